@@ -1,0 +1,110 @@
+// The geometry of a cache. Plain data: the model and the implementation each derive their own
+// sizes and addresses from it.
+#pragma once
+
+#include <absl/status/status.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kvproof/entry_format.h"
+
+namespace kvproof {
+
+enum class GroupKind : uint8_t {
+  kFull,    // Every token.
+  kWindow,  // Sink tokens and the last `window_tokens`.
+  kPooled,  // One quantized entry per `entry_tokens` tokens.
+  kRing,    // The last `ring_tokens` raw tokens, from which a pooled group's open entry is made.
+  kSsm,     // One running state per request, and snapshots of it in the tree.
+};
+
+const char* name_of(GroupKind kind);
+
+// One space of block ids, and the memory behind it.
+struct PoolConfig {
+  // The pool hands out, and backs with memory, the ids in [first_block, num_blocks).
+  int32_t num_blocks = 0;
+  int32_t first_block = 0;
+  // The block stride of each tensor. Every block id has a place in every tensor.
+  std::vector<int64_t> stride_bytes;
+
+  friend bool operator==(const PoolConfig&, const PoolConfig&) = default;
+};
+
+// Layers that keep the same tokens and share a table. Sizes are those of one layer.
+struct GroupConfig {
+  std::string name;
+  GroupKind kind = GroupKind::kFull;
+  int32_t layers = 1;
+  // Groups in one tensor overlay the same memory; only their block ids keep them apart.
+  int32_t pool = 0;
+  int32_t tensor = 0;
+
+  // full, window, pooled: the tokens that a table cell stands for. Divides `block_tokens`.
+  int32_t page_tokens = 0;
+
+  // full, window: either keys and values per head (GQA), a page holding its keys, then its values,
+  int32_t kv_heads = 0;
+  int32_t head_bytes = 0;
+  bool heads_first = false;  // [head, token, byte] rather than [token, head, byte].
+  // or a latent and a rotary part, side by side for each token (MLA).
+  int32_t latent_bytes = 0;
+  int32_t rope_bytes = 0;
+
+  // window
+  int32_t window_tokens = 0;
+  int32_t sink_tokens = 0;
+
+  // pooled
+  int32_t entry_tokens = 0;
+  Fp8Format fp8_format = Fp8Format::kE4m3fn;
+  PageLayout page_layout = PageLayout::kLinear;
+  std::optional<int32_t> rides_on;  // The full group whose blocks it uses, in another tensor.
+  std::optional<int32_t> ring;      // Its ring group, unless `entry_tokens` is 1.
+
+  // ring
+  int32_t ring_tokens = 0;
+
+  // ssm
+  int32_t state_bytes = 0;
+
+  friend bool operator==(const GroupConfig&, const GroupConfig&) = default;
+};
+
+// Whether the group's table has cells for every block ordinal, rather than one for the request.
+inline bool is_paged(const GroupConfig& group) {
+  return group.kind != GroupKind::kRing && group.kind != GroupKind::kSsm;
+}
+
+struct Config {
+  int32_t block_tokens = 0;
+  int32_t max_model_len = 0;
+  // The rows of each table.
+  int32_t max_requests = 0;
+  // The speculative tokens per step that rings must have room for.
+  int32_t draft_tokens = 0;
+  // Makes a manager recount its bookkeeping after every operation.
+  bool deep_checks = false;
+  std::vector<PoolConfig> pools;
+  std::vector<GroupConfig> groups;
+
+  int32_t group_count() const { return static_cast<int32_t>(groups.size()); }
+  int32_t pool_count() const { return static_cast<int32_t>(pools.size()); }
+  friend bool operator==(const Config&, const Config&) = default;
+};
+
+inline constexpr int32_t kMaxModelLen = 1 << 24;
+inline constexpr int32_t kMaxBlockTokens = 1 << 16;
+inline constexpr int32_t kMaxRequests = 1 << 16;
+inline constexpr int32_t kMaxGroups = 64;
+inline constexpr int32_t kMaxEntryTokens = 128;
+inline constexpr int64_t kMaxStrideBytes = int64_t{1} << 30;
+inline constexpr int64_t kMaxTableCells = int64_t{1} << 30;
+
+// The error names the first field that is wrong, as in "groups[1].page_tokens: ...".
+absl::Status validate(const Config& config);
+
+}  // namespace kvproof

@@ -1,0 +1,1 @@
+kvproof_layer(vocabulary SOURCES config.cc tokens.cc USES absl::status absl::strings)
