@@ -1,0 +1,153 @@
+#include "model/addresses.h"
+
+#include <algorithm>
+
+namespace kvproof::model {
+namespace {
+
+// The functions below count bytes from the start of a page.
+
+std::vector<ByteRange> token_bytes(const GroupConfig& group, int64_t token) {
+  if (group.latent_bytes > 0) {
+    const int64_t bytes = group.latent_bytes + group.rope_bytes;
+    return {{ByteOffset{token * bytes}, bytes}};
+  }
+  std::vector<ByteRange> ranges;
+  for (const int64_t half : {0, 1}) {
+    for (int64_t head = 0; head < group.kv_heads; ++head) {
+      const int64_t heads_before =
+          half * group.kv_heads * group.page_tokens +
+          (group.heads_first ? head * group.page_tokens + token : token * group.kv_heads + head);
+      ranges.push_back({ByteOffset{heads_before * group.head_bytes}, group.head_bytes});
+    }
+  }
+  return ranges;
+}
+
+std::vector<ByteRange> entry_bytes(const GroupConfig& group, int64_t entry) {
+  std::vector<ByteRange> ranges;
+  if (group.page_layout == PageLayout::kLinear) {
+    ranges.push_back({ByteOffset{entry * kEntryChannels}, kEntryChannels});
+  } else {
+    // The values are an array [entries / 16][8 tiles][16 entries][16 channels].
+    for (int64_t tile = 0; tile < 8; ++tile) {
+      ranges.push_back({ByteOffset{((entry / 16 * 8 + tile) * 16 + entry % 16) * 16}, 16});
+    }
+  }
+  const int64_t page_entries = group.page_tokens / group.entry_tokens;
+  ranges.push_back({ByteOffset{page_entries * kEntryChannels + entry * 4}, 4});
+  return ranges;
+}
+
+// A ring is an array [key, gate][ring_tokens][128] of bfloat16.
+std::vector<ByteRange> ring_bytes(const GroupConfig& group, int64_t row) {
+  constexpr int64_t kRowBytes = int64_t{2} * kEntryChannels;
+  return {{ByteOffset{row * kRowBytes}, kRowBytes},
+          {ByteOffset{(group.ring_tokens + row) * kRowBytes}, kRowBytes}};
+}
+
+std::vector<ByteRange> bytes_in_page(const GroupConfig& group, Position position) {
+  switch (group.kind) {
+    case GroupKind::kFull:
+    case GroupKind::kWindow:
+      return token_bytes(group, position.value % group.page_tokens);
+    case GroupKind::kPooled:
+      return entry_bytes(group, position.value % group.page_tokens / group.entry_tokens);
+    case GroupKind::kRing:
+      return ring_bytes(group, position.value % group.ring_tokens);
+    case GroupKind::kSsm:
+      return {{ByteOffset{0}, group.state_bytes}};
+  }
+  return {};
+}
+
+int32_t pages_in_block(const Config& config, const GroupConfig& group) {
+  return is_paged(group) ? config.block_tokens / group.page_tokens : 1;
+}
+
+}  // namespace
+
+BlockList locked_blocks(const Config& config, int32_t group, const RequestView& request) {
+  BlockList blocks;
+  for (const BlockUse& use : request.blocks) {
+    if (!use.locked || use.group != config.groups[group].rides_on.value_or(group)) continue;
+    const size_t index = use.ordinal == kBadBlockOrdinal ? 0 : use.ordinal.value;
+    blocks.resize(std::max(blocks.size(), index + 1), kNoBlock);
+    blocks[index] = use.block;
+  }
+  return blocks;
+}
+
+BlockId block_of(const Config& config, int32_t group, const BlockList& blocks, Position position) {
+  const size_t index = is_paged(config.groups[group]) ? position.value / config.block_tokens : 0;
+  return position.value >= 0 && index < blocks.size() ? blocks[index] : kNoBlock;
+}
+
+std::vector<PageIndex> table_row(const Config& config, int32_t group, const BlockList& blocks) {
+  const int32_t pages = pages_in_block(config, config.groups[group]);
+  std::vector<PageIndex> cells;
+  for (const BlockId block : blocks) {
+    for (int32_t page = 0; page < pages; ++page) {
+      cells.push_back(block == kNoBlock ? kBadPageIndex : PageIndex{block.value * pages + page});
+    }
+  }
+  return cells;
+}
+
+Slot slot_of(const Config& config, int32_t group, const BlockList& blocks, Position position) {
+  const GroupConfig& shape = config.groups[group];
+  const int64_t block = block_of(config, group, blocks, position).value;
+  if (block == kNoBlock.value) return kNoSlot;
+  const int64_t token = block * config.block_tokens + position.value % config.block_tokens;
+  switch (shape.kind) {
+    case GroupKind::kFull:
+    case GroupKind::kWindow:
+      return Slot{token};
+    case GroupKind::kPooled:
+      return (token + 1) % shape.entry_tokens == 0 ? Slot{token / shape.entry_tokens} : kNoSlot;
+    case GroupKind::kRing:
+      return Slot{block * shape.ring_tokens + position.value % shape.ring_tokens};
+    case GroupKind::kSsm:
+      return Slot{block};
+  }
+  return kNoSlot;
+}
+
+int64_t page_bytes(const GroupConfig& group) {
+  const int32_t tokens = is_paged(group) ? group.page_tokens : std::max(group.ring_tokens, 1);
+  const ByteRange last = bytes_in_page(group, Position{tokens - 1}).back();
+  return last.begin.value + last.bytes;
+}
+
+std::vector<ByteRange> bytes_of(const Config& config, int32_t group, BlockId block,
+                                Position position) {
+  const GroupConfig& shape = config.groups[group];
+  const int64_t stride = config.pools[shape.pool].stride_bytes[shape.tensor];
+  const int64_t page =
+      is_paged(shape) ? position.value % config.block_tokens / shape.page_tokens : 0;
+  std::vector<ByteRange> ranges = bytes_in_page(shape, position);
+  for (ByteRange& range : ranges) {
+    range.begin.value += block.value * stride + page * (stride / pages_in_block(config, shape));
+  }
+  return ranges;
+}
+
+std::vector<Position> selected_tokens(std::span<const Entry> picks, Position query,
+                                      int32_t entry_tokens, int32_t width) {
+  constexpr Position kAbsent{-1};
+  const size_t visible = (query.value + 1) / entry_tokens;
+  std::vector<Position> tokens;
+  for (const Entry pick : picks.first(std::min(picks.size(), visible))) {
+    const bool seen = pick.value >= 0 && static_cast<size_t>(pick.value) < visible;
+    for (int32_t token = 0; token < entry_tokens; ++token) {
+      tokens.push_back(seen ? Position{pick.value * entry_tokens + token} : kAbsent);
+    }
+  }
+  for (auto open = static_cast<int32_t>(visible) * entry_tokens; open <= query.value; ++open) {
+    tokens.emplace_back(open);
+  }
+  tokens.resize(width, kAbsent);
+  return tokens;
+}
+
+}  // namespace kvproof::model

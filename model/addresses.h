@@ -1,0 +1,49 @@
+// Where a request's data belongs: the reference result of every kernel that computes an address.
+//
+// Kernels start from a table cell. The reference starts from the block, and never from a table, so
+// a table in the wrong unit cannot fool both. Block ids are those of the subject under test.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "kvproof/config.h"
+#include "kvproof/subject.h"
+
+namespace kvproof::model {
+
+// One group's locked blocks by ordinal, with kNoBlock in the gaps. A ring or a state has one.
+using BlockList = std::vector<BlockId>;
+
+BlockList locked_blocks(const Config& config, int32_t group, const RequestView& request);
+
+// The block that holds this token, its entry, its ring row or the state after it; or kNoBlock.
+BlockId block_of(const Config& config, int32_t group, const BlockList& blocks, Position position);
+
+// The cells of the request's table row, as far as its last block. All later ones are bad.
+std::vector<PageIndex> table_row(const Config& config, int32_t group, const BlockList& blocks);
+
+// Where a step writes this token. kNoSlot without a block, and for a token that closes no entry.
+Slot slot_of(const Config& config, int32_t group, const BlockList& blocks, Position position);
+
+// What one page of the group holds, without padding.
+int64_t page_bytes(const GroupConfig& group);
+
+struct ByteRange {
+  ByteOffset begin;
+  int64_t bytes = 0;
+};
+
+// Where the bytes of this token lie in the group's tensor, in the order in which a dense array
+// would hold them: keys then values by head; latent then rotary part; an entry's values then its
+// scale; a ring row's key then its gate; the whole state.
+std::vector<ByteRange> bytes_of(const Config& config, int32_t group, BlockId block,
+                                Position position);
+
+// The tokens that a query attends to when it picks these entries, of which -1 is absent: those of
+// the entries it can see, then those of its open entry. Padded with -1 to `width`.
+std::vector<Position> selected_tokens(std::span<const Entry> picks, Position query,
+                                      int32_t entry_tokens, int32_t width);
+
+}  // namespace kvproof::model
