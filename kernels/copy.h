@@ -1,0 +1,71 @@
+// Moving bytes, a warp at a time. Sizes and offsets are multiples of 4.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/views.h"
+
+namespace kvproof::kernels {
+
+struct alignas(16) Quad {
+  uint32_t x, y, z, w;
+};
+
+template <class Word, class Warp, class To, class From>
+KVPROOF_DEVICE void copy_words(Warp& warp, Slice<To> to, Slice<From> from) {
+  const auto source = warp.read(as<const Word>(from));
+  const auto destination = warp.write(as<Word>(to));
+  warp.for_each(narrow(as<Word>(to).count),
+                [&](int32_t word) { destination[word] = source[word]; });
+}
+
+template <class Warp, class To, class From>
+KVPROOF_DEVICE void copy_bytes(Warp& warp, Slice<To> to, Slice<From> from) {
+  if ((to.address() | from.address() | to.bytes()) % sizeof(Quad) == 0) {
+    copy_words<Quad>(warp, to, from);
+  } else {
+    copy_words<uint32_t>(warp, to, from);
+  }
+}
+
+struct BlockCopy {
+  BlockId source;  // kNoBlock zeroes the destination.
+  BlockId destination;
+};
+
+// Copies the first `bytes` of each block. Destinations are distinct, and none is a source.
+struct CopyBlocks {
+  static constexpr int32_t kItemBytes = 4096;
+
+  TensorView tensor;  // With one page per block.
+  Span<const BlockCopy> copies;
+  int32_t bytes = 0;
+  ErrorWord errors;
+
+  int64_t items() const { return copies.size * ceil_div(bytes, kItemBytes); }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
+    const int32_t pieces = ceil_div(bytes, kItemBytes);
+    const BlockCopy copy = load(warp, copies, item / pieces);
+    const bool zeroes = copy.source.value == kNoBlock.value;
+    const PageIndex source = expanded_page(copy.source, 1, 0);
+    const PageIndex destination = expanded_page(copy.destination, 1, 0);
+    const PageRange& pool = tensor.layout.pages;
+    if (!pool.contains(destination.value) || !(zeroes || pool.contains(source.value))) {
+      errors.report(warp, 0, item / pieces);
+      return;
+    }
+    const int32_t begin = narrow(item % pieces) * kItemBytes;
+    const int32_t count = bytes - begin < kItemBytes ? bytes - begin : kItemBytes;
+    const Slice<uint8_t> to = tensor.slice(destination, begin, count);
+    if (zeroes) {
+      const auto words = warp.write(as<uint32_t>(to));
+      warp.for_each(count / 4, [&](int32_t word) { words[word] = 0; });
+    } else {
+      copy_bytes(warp, to, tensor.slice(source, begin, count));
+    }
+  }
+};
+
+}  // namespace kvproof::kernels

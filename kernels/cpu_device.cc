@@ -1,0 +1,93 @@
+#include "kernels/cpu_device.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <string>
+
+namespace kvproof::kernels {
+namespace {
+
+using std::to_string;
+
+[[noreturn]] void throw_conflict(const Access& write, const char* verb, const Access& other) {
+  throw AccessError(AccessError::Kind::kConflict, "in one launch, warp " + to_string(write.item) +
+                                                      " writes bytes that warp " +
+                                                      to_string(other.item) + " " + verb);
+}
+
+// Sorts the writes and joins those of one warp that touch. They are then disjoint.
+void join_writes(std::vector<Access>& writes) {
+  if (!std::ranges::is_sorted(writes, {}, &Access::begin)) {
+    std::ranges::sort(writes, {}, &Access::begin);
+  }
+  size_t last = 0;
+  for (const Access& write : writes) {
+    Access& previous = writes[last];
+    if (write.item == previous.item && write.begin <= previous.end) {
+      previous.end = std::max(previous.end, write.end);
+    } else if (write.begin < previous.end) {
+      throw_conflict(previous, "also writes", write);
+    } else {
+      writes[++last] = write;
+    }
+  }
+  writes.resize(last + 1);
+}
+
+}  // namespace
+
+CpuDevice::CpuDevice(int32_t lanes) : lanes_(lanes) {
+  if (lanes != 32 && lanes != 64) throw DeviceError("cpu: a warp has 32 or 64 lanes");
+}
+
+std::string CpuDevice::description() const { return to_string(lanes_) + " lanes per warp"; }
+
+void* CpuDevice::allocate(int64_t bytes) {
+  // Of a large pool, calloc leaves the untouched pages without memory.
+  void* memory = std::calloc(bytes, 1);
+  if (memory == nullptr) throw DeviceError("cpu: cannot allocate " + to_string(bytes) + " bytes");
+  return memory;
+}
+
+void CpuDevice::release(void* memory) noexcept { std::free(memory); }
+
+void CpuDevice::fill(void* memory, uint8_t byte, int64_t bytes) {
+  std::memset(memory, byte, bytes);
+}
+
+void CpuDevice::upload(void* to, const void* from, int64_t bytes) { std::memcpy(to, from, bytes); }
+
+void CpuDevice::download(void* to, const void* from, int64_t bytes) { upload(to, from, bytes); }
+
+void CpuDevice::begin_launch() {
+  reads_.clear();
+  writes_.clear();
+}
+
+void CpuDevice::end_launch() {
+  if (writes_.empty()) return;
+  join_writes(writes_);
+  for (const Access& read : reads_) {
+    if (read.end <= writes_.front().begin || read.begin >= writes_.back().end) continue;
+    auto write = std::ranges::upper_bound(writes_, read.begin, {}, &Access::end);
+    for (; write != writes_.end() && write->begin < read.end; ++write) {
+      if (write->item != read.item) throw_conflict(*write, "reads", read);
+    }
+  }
+  if (write_log_ != nullptr) write_log_->insert(write_log_->end(), writes_.begin(), writes_.end());
+}
+
+void throw_out_of_bounds(int64_t offset_bytes, int64_t bytes, int64_t buffer_bytes) {
+  throw AccessError(AccessError::Kind::kOutOfBounds,
+                    "a kernel touches " + to_string(bytes) + " bytes at offset " +
+                        to_string(offset_bytes) + " of " + to_string(buffer_bytes));
+}
+
+void throw_misaligned(int64_t offset_bytes, int64_t alignment) {
+  throw AccessError(AccessError::Kind::kOutOfBounds,
+                    "a kernel's access at offset " + to_string(offset_bytes) +
+                        " is not aligned to " + to_string(alignment) + " bytes");
+}
+
+}  // namespace kvproof::kernels

@@ -1,0 +1,62 @@
+// Where kernels run. A device is one in-order queue of work, and belongs to one thread.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+
+namespace kvproof::kernels {
+
+enum class Backend : uint8_t { kCpu, kCuda, kHip };
+
+const char* name_of(Backend backend);
+
+// The backend is absent or has failed, which says nothing about the code under test.
+struct DeviceError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual Backend backend() const = 0;
+  // The card, or the lanes of the cpu backend.
+  virtual std::string description() const = 0;
+
+  // Zeroed, and aligned to 16 bytes.
+  virtual void* allocate(int64_t bytes) = 0;
+  virtual void release(void* memory) noexcept = 0;
+  virtual void fill(void* memory, uint8_t byte, int64_t bytes) = 0;
+  // The source may change as soon as this returns.
+  virtual void upload(void* to, const void* from, int64_t bytes) = 0;
+  // Waits for all earlier work.
+  virtual void download(void* to, const void* from, int64_t bytes) = 0;
+};
+
+// Throws DeviceError if the backend was not built or has no card.
+std::unique_ptr<Device> open_device(Backend backend, int32_t cpu_lanes = 32);
+
+// A GPU backend that opens, or else the cpu.
+Backend best_backend();
+
+// The next two are defined once per backend.
+template <Backend kBackend>
+std::unique_ptr<Device> open_gpu();
+template <Backend kBackend, class Kernel>
+void launch_on(Device& device, const Kernel& kernel);
+
+template <class Kernel>
+void launch(Device& device, const Kernel& kernel) {
+  if (kernel.items() == 0) return;
+#if defined(KVPROOF_WITH_CUDA)
+  if (device.backend() == Backend::kCuda) return launch_on<Backend::kCuda>(device, kernel);
+#endif
+#if defined(KVPROOF_WITH_HIP)
+  if (device.backend() == Backend::kHip) return launch_on<Backend::kHip>(device, kernel);
+#endif
+  launch_on<Backend::kCpu>(device, kernel);
+}
+
+}  // namespace kvproof::kernels

@@ -1,0 +1,116 @@
+// Writing and gathering tokens that are stored whole: GQA keys and values, MLA latents, states.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/copy.h"
+#include "kernels/numerics.h"
+#include "kernels/views.h"
+
+namespace kvproof::kernels {
+
+using KvPart = KvPartOf<int32_t>;
+
+// Keys and values, or a latent and a rotary part. The second may be empty.
+template <class T>
+struct Both {
+  T first;
+  T second;
+
+  KVPROOF_HOST_DEVICE const T& operator[](int32_t part) const { return part == 0 ? first : second; }
+};
+
+using KvLayout = Both<KvPart>;
+
+KVPROOF_HOST_DEVICE inline int32_t token_bytes(const KvPart& part) {
+  return part.heads * part.head_bytes;
+}
+
+// Calls `move(in_cache, in_dense)` for each contiguous run of one token's bytes.
+template <class Byte, class Move>
+KVPROOF_DEVICE void for_each_run(const TensorView& cache, const KvLayout& layout, Spot spot,
+                                 const Both<Span<Byte>>& dense, int64_t token, Move move) {
+  for (int32_t which = 0; which < 2; ++which) {
+    const KvPart& part = layout[which];
+    const int32_t run_heads = part.head_stride_bytes == part.head_bytes ? part.heads : 1;
+    const int32_t bytes = run_heads * part.head_bytes;
+    for (int32_t head = 0; head < part.heads && bytes > 0; head += run_heads) {
+      move(cache.slice(spot.page, head_byte(part, spot.row, head), bytes),
+           dense[which].slice((token * part.heads + head) * part.head_bytes, bytes));
+    }
+  }
+}
+
+struct WriteKv {
+  TensorView cache;
+  KvLayout layout;
+  Span<const Slot> slots;            // [tokens]; distinct, or negative to skip.
+  Both<Span<const uint8_t>> inputs;  // [tokens or more, heads, head_bytes]
+  ErrorWord errors;
+
+  int64_t items() const { return slots.size; }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t token) const {
+    const Spot spot = cache.find(warp, load(warp, slots, token), errors, token);
+    if (!spot.exists()) return;
+    for_each_run(cache, layout, spot, inputs, token,
+                 [&](Slice<uint8_t> to, Slice<const uint8_t> from) { copy_bytes(warp, to, from); });
+  }
+};
+
+// As WriteKv, but stores each input divided by its head's scale, as one FP8 byte.
+struct WriteKvFp8 {
+  TensorView cache;
+  KvLayout layout;
+  Span<const Slot> slots;
+  Both<Span<const Bf16>> inputs;   // [tokens or more, heads, head_bytes]
+  Both<Span<const float>> scales;  // [1] or [heads]
+  Fp8Format format = Fp8Format::kE4m3fn;
+  ErrorWord errors;
+
+  int64_t items() const { return slots.size; }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t token) const {
+    const Spot spot = cache.find(warp, load(warp, slots, token), errors, token);
+    if (!spot.exists()) return;
+    for (int32_t which = 0; which < 2; ++which) {
+      const KvPart& part = layout[which];
+      const int32_t count = part.head_bytes;
+      for (int32_t head = 0; head < part.heads && count > 0; ++head) {
+        const float scale = load(warp, scales[which], scales[which].size == 1 ? 0 : head);
+        const auto from =
+            warp.read(inputs[which].slice((token * part.heads + head) * count, count));
+        const auto to = warp.write(cache.slice(spot.page, head_byte(part, spot.row, head), count));
+        warp.for_each(count,
+                      [&](int32_t at) { to[at] = to_fp8(to_float(from[at]) / scale, format); });
+      }
+    }
+  }
+};
+
+// Copies the tokens of each row into dense arrays. The outputs of padding stay as they are.
+struct GatherKv {
+  TensorView cache;
+  KvLayout layout;
+  TableView table;
+  BatchView rows;
+  int32_t tokens = 0;
+  Both<Span<uint8_t>> outputs;  // [tokens, heads, head_bytes]
+  ErrorWord errors;
+
+  int64_t items() const { return tokens; }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
+    const Member<Position> token = rows.find(warp, narrow(item));
+    if (token.is_padding()) return;
+    const Spot spot = table.find(warp, token.table_row, token.index);
+    if (!spot.exists()) return errors.report(warp, token.row, token.index.value);
+    for_each_run(cache, layout, spot, outputs, item,
+                 [&](Slice<uint8_t> from, Slice<uint8_t> to) { copy_bytes(warp, to, from); });
+  }
+};
+
+}  // namespace kvproof::kernels

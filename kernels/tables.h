@@ -1,0 +1,90 @@
+// The kernels that prepare a step. A kernel is a struct of arguments; a warp runs each of its
+// `items()`, in no order. docs/kernels.md has the contracts.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/views.h"
+
+namespace kvproof::kernels {
+
+// Kernels with one lane per element give a warp this many.
+inline constexpr int64_t kItemElements = 64;
+
+template <class Warp, class Body>
+KVPROOF_DEVICE void for_each_in_item(Warp& warp, int64_t item, int64_t elements, Body body) {
+  const int64_t first = item * kItemElements;
+  const int64_t count = elements - first < kItemElements ? elements - first : kItemElements;
+  warp.for_each(narrow(count), [&](int32_t index) { body(narrow(first + index)); });
+}
+
+// Expands changed blocks into the cells of all tables.
+struct UpdateTables {
+  Span<const TableView> tables;  // [groups]
+  Span<const TableUpdate> updates;
+  ErrorWord errors;
+
+  int64_t items() const { return ceil_div(updates.size, kItemElements); }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
+    for_each_in_item(warp, item, updates.size, [&](int32_t index) {
+      if (!apply(warp, load(warp, updates, index))) errors.report(warp, 0, index);
+    });
+  }
+
+  template <class Warp>
+  KVPROOF_DEVICE bool apply(Warp& warp, TableUpdate update) const {
+    if (!is_within<int64_t>(update.group, 0, tables.size)) return false;
+    const TableView table = load(warp, tables, update.group);
+    const TableLayout& layout = table.layout;
+    const int32_t pages = layout.pages_per_block;
+    const bool clears = update.block.value == kNoBlock.value;
+    if (!is_within(update.table_row, 0, layout.rows) ||
+        !is_within(update.ordinal.value, 0, layout.columns / pages) ||
+        !(clears || layout.pages.contains(widen(update.block.value) * pages))) {
+      return false;
+    }
+    for (int32_t part = 0; part < pages; ++part) {
+      const Column column = expanded_column(update.ordinal, pages, part);
+      store(warp, table.cells, cell_index(update.table_row, layout.columns, column),
+            clears ? PageIndex{kBadPageIndex.value} : expanded_page(update.block, pages, part));
+    }
+    return true;
+  }
+};
+
+// The slot of every token in every group.
+struct MapSlots {
+  Span<const TableView> tables;  // [groups]
+  BatchView batch;
+  int32_t width = 0;  // At least the batch's tokens; the rest get no slot.
+  Span<Slot> slots;   // [groups, width]
+  ErrorWord errors;
+
+  int64_t items() const { return tables.size * ceil_div<int64_t>(width, kItemElements); }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
+    const int64_t group = item % tables.size;
+    const TableView table = load(warp, tables, group);
+    for_each_in_item(warp, item / tables.size, width, [&](int32_t token) {
+      store(warp, slots, group * width + token, map(warp, table, batch.find(warp, token)));
+    });
+  }
+
+  template <class Warp>
+  KVPROOF_DEVICE Slot map(Warp& warp, const TableView& table, Member<Position> token) const {
+    const Slot none{kNoSlot.value};
+    if (token.is_padding()) return none;
+    const Spot spot = table.find(warp, token.table_row, token.index);
+    if (!spot.exists()) {
+      errors.report(warp, token.row, token.index.value);
+      return none;
+    }
+    if (!closes_entry(token.index, table.layout.entry_tokens)) return none;
+    return slot_of(spot.page, table.layout.page_rows(), spot.row);
+  }
+};
+
+}  // namespace kvproof::kernels

@@ -1,0 +1,93 @@
+// From the entries that a sparse query picks to the slots that it attends to.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+#include "kernels/views.h"
+
+namespace kvproof::kernels {
+
+// Lists the tokens of the picked entries, then those of the query's open entry, then -1. A query
+// that sees fewer entries than there are picks uses only that many picks.
+struct ExpandTopK {
+  Span<const Position> queries;  // -1 for padding.
+  Span<const Entry> picks;       // [queries, pick_count]; -1 for none.
+  int32_t pick_count = 0;
+  int32_t entry_tokens = 1;
+  int32_t width = 0;
+  Span<Position> tokens;  // [queries, width]
+
+  int64_t items() const { return queries.size; }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t row) const {
+    const Position query{larger(load(warp, queries, row).value, -1)};
+    const Entry open = open_entry(query, entry_tokens);
+    const int32_t used = open.value < pick_count ? open.value : pick_count;
+    const auto picked = warp.read(picks.slice(row * pick_count, used));
+    const auto out = warp.write(tokens.slice(row * width, width));
+    warp.for_each(width, [&](int32_t column) {
+      const int32_t index = column / entry_tokens;
+      const Entry entry = index < used ? picked[index] : open;
+      const bool listed = index < used ? is_within(entry.value, 0, open.value) : index == used;
+      const Position token = listed ? token_of(entry, entry_tokens, column % entry_tokens) : query;
+      out[column] = listed && token.value <= query.value ? token : Position{-1};
+    });
+  }
+};
+
+// Translates each query's tokens through its table row. -1 and padding rows give -1; so, with a
+// report, does a token that has no page or whose slot does not fit `Int`.
+template <class Int>
+struct TopKToSlots {
+  static constexpr int64_t kLargest = std::numeric_limits<Int>::max();
+
+  TableView table;
+  int32_t page_stride_rows = 0;    // The table's page_tokens, unless pages are padded.
+  Span<const int32_t> table_rows;  // [queries]
+  Span<const Position> tokens;     // [queries, width]
+  int32_t width = 0;
+  Span<SlotOf<Int>> slots;  // [queries, width]
+  // [queries], or empty. With counts, the slots that exist move to the front, in order.
+  Span<int32_t> counts;
+  ErrorWord errors;
+
+  int64_t items() const { return table_rows.size; }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t row) const {
+    const int32_t table_row = load(warp, table_rows, row);
+    const auto in = warp.read(tokens.slice(row * width, width));
+    const auto out = warp.write(slots.slice(row * width, width));
+    const auto translate = [&](int32_t column) {
+      if (column >= width || table_row < 0 || in[column].value < 0) return SlotOf<Int>{-1};
+      const Spot spot = table.find(warp, table_row, in[column]);
+      const Slot slot = slot_of(spot.page, page_stride_rows, spot.row);
+      if (spot.exists() && slot.value <= kLargest) return SlotOf<Int>{static_cast<Int>(slot.value)};
+      errors.report(warp, row, in[column].value);
+      return SlotOf<Int>{-1};
+    };
+    if (counts.size == 0) {
+      warp.for_each(width, [&](int32_t column) { out[column] = translate(column); });
+      return;
+    }
+    int32_t count = 0;
+    for (int32_t first = 0; first < width; first += Warp::kLanes) {
+      typename Warp::template PerLane<SlotOf<Int>> slot;
+      const uint64_t found = warp.ballot([&](int32_t lane) {
+        slot[lane] = translate(first + lane);
+        return slot[lane].value >= 0;
+      });
+      warp.each_lane([&](int32_t lane) {
+        const uint64_t earlier = found & ((uint64_t{1} << lane) - 1);
+        if (slot[lane].value >= 0) out[count + Warp::count_bits(earlier)] = slot[lane];
+      });
+      count += Warp::count_bits(found);
+    }
+    warp.for_each(width - count, [&](int32_t rest) { out[count + rest] = SlotOf<Int>{-1}; });
+    warp.for_each(1, [&](int32_t /*lane*/) { store(warp, counts, row, count); });
+  }
+};
+
+}  // namespace kvproof::kernels
