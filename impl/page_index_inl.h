@@ -1,0 +1,104 @@
+// How BasicCacheManager locks and releases a request's blocks, and keeps its table row in step.
+// A page-index cell names a block exactly while the request locks it at that ordinal.
+#pragma once
+
+#include <algorithm>
+#include <utility>
+
+#include "impl/cache_manager.h"
+
+namespace kvproof::impl {
+
+template <class Rules>
+Claim& BasicCacheManager<Rules>::claim(Request& request, Place place) {
+  return request.claims[static_cast<size_t>(place.ordinal) * groups_ + place.group];
+}
+
+template <class Rules>
+int32_t BasicCacheManager<Rules>::ordinal_count(const Request& request) const {
+  return static_cast<int32_t>(request.claims.size() / groups_);
+}
+
+// Returns what the cell held. kBadBlockOrdinal has no cell.
+template <class Rules>
+BlockId BasicCacheManager<Rules>::exchange_cell(Request& request, Place place, BlockId block) {
+  if (place.ordinal == kBadBlockOrdinal.value) return BlockId{kBadPageIndex.value};
+  return std::exchange(claim(request, place).cell, block);
+}
+
+template <class Rules>
+void BasicCacheManager<Rules>::lock(Request& request, Place place, BlockId block) {
+  if (exchange_cell(request, place, block).value != kBadPageIndex.value) failed_check_ = "INDEX-2";
+  update_tables(request, place, block);
+}
+
+template <class Rules>
+void BasicCacheManager<Rules>::unlock(Request& request, Place place, BlockId block) {
+  const BlockId found = exchange_cell(request, place, kNoBlock);
+  if (!Rules::release_finds(Ordinal{place.ordinal}, block, found)) failed_check_ = "INDEX-3";
+  update_tables(request, place, kNoBlock);
+}
+
+template <class Rules>
+void BasicCacheManager<Rules>::update_tables(const Request& request, Place place, BlockId block) {
+  // A ring or a state is found through the one cell of a table of its own.
+  const Ordinal ordinal{std::max(place.ordinal, 0)};
+  for (const int32_t table : store_.group(place.group).tables) {
+    commands_.table_updates.push_back({table, request.table_row, ordinal, block});
+  }
+}
+
+template <class Rules>
+void BasicCacheManager<Rules>::unlock_all(Request& request) {
+  const int32_t ordinals = ordinal_count(request);
+  for (int32_t group = 0; group < groups_; ++group) {
+    const BlockId live = request.live[group];
+    if (live != kNoBlock) unlock(request, {kBadBlockOrdinal.value, group}, live);
+    if (store_.group(group).role != Role::kList) continue;
+    for (Place place{0, group}; place.ordinal < ordinals; ++place.ordinal) {
+      if (store_.is_stale(group, place.ordinal, request.history_tokens)) continue;
+      unlock(request, place, claim(request, place).block);
+    }
+  }
+  request.active = false;
+}
+
+template <class Rules>
+void BasicCacheManager<Rules>::release(Request& request, Place place) {
+  Claim& own = claim(request, place);
+  if (own.cell != kNoBlock) unlock(request, place, own.block);
+  if (own.block != kNoBlock)
+    store_.pool_of(place.group).release(std::exchange(own.block, kNoBlock));
+}
+
+template <class Rules>
+void BasicCacheManager<Rules>::release_from(Request& request, int32_t first_ordinal) {
+  for (int32_t ordinal = ordinal_count(request) - 1; ordinal >= first_ordinal; --ordinal) {
+    for (int32_t group = 0; group < groups_; ++group) release(request, {ordinal, group});
+  }
+  request.claims.resize(static_cast<size_t>(first_ordinal) * groups_);
+}
+
+// Lists the stale places with ordinals in [first, end) that were not stale at `since_tokens`.
+template <class Rules>
+void BasicCacheManager<Rules>::collect_stale(const Request& request, int32_t first, int32_t end,
+                                             int32_t since_tokens) {
+  collected_.clear();
+  for (int32_t group = 0; group < groups_; ++group) {
+    if (store_.group(group).window_tokens == 0) continue;
+    const int32_t lowest =
+        std::max({first, store_.group(group).sink_blocks, store_.stale_end(group, since_tokens)});
+    const int32_t stale_end = std::min(end, store_.stale_end(group, request.history_tokens));
+    for (int32_t ordinal = stale_end - 1; ordinal >= lowest; --ordinal) {
+      collected_.push_back({ordinal, group});
+    }
+  }
+}
+
+template <class Rules>
+void BasicCacheManager<Rules>::release_collected(Request& request) {
+  std::ranges::sort(collected_, {}, [](Place at) { return std::pair(-at.ordinal, at.group); });
+  for (const Place place : collected_) release(request, place);
+}
+
+}  // namespace kvproof::impl

@@ -1,0 +1,110 @@
+// The nodes of the radix tree, in flat arrays, with one hash set from (parent, tokens) to child.
+//
+// A node is attached, and can be matched, or an orphan: pruned, but kept for its tokens because a
+// request's path runs through it. A node lives while it is attached or has a reference, from a
+// child or from a request. Roots are never pruned; they go with their last reference.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "impl/block_pool.h"
+#include "kvproof/tokens.h"
+
+namespace kvproof::impl {
+
+class RadixTree {
+ public:
+  struct Node {
+    size_t hash = 0;
+    NodeId parent = kNoNode;  // None for a root.
+    int32_t references = 0;
+    int32_t ordinal = -1;
+    // Of attached children only.
+    NodeId first_child = kNoNode;
+    NodeId previous_sibling = kNoNode;
+    NodeId next_sibling = kNoNode;
+    bool attached = false;
+  };
+
+  RadixTree(int32_t block_tokens, int32_t groups);
+  // The hash set points back at the tree.
+  RadixTree(const RadixTree&) = delete;
+  RadixTree& operator=(const RadixTree&) = delete;
+
+  const Node& operator[](NodeId id) const { return nodes_[id]; }
+  bool is_root(NodeId id) const { return nodes_[id].parent == kNoNode; }
+  std::span<const Token> tokens(NodeId id) const {
+    return std::span(tokens_).subspan(static_cast<size_t>(id) * block_tokens_, block_tokens_);
+  }
+  // By group.
+  std::span<BlockId> blocks(NodeId id) {
+    return std::span(blocks_).subspan(static_cast<size_t>(id) * groups_, groups_);
+  }
+  std::span<const BlockId> blocks(NodeId id) const {
+    return std::span(blocks_).subspan(static_cast<size_t>(id) * groups_, groups_);
+  }
+
+  NodeId find_root(const Scope& scope) const;
+  NodeId find_child(NodeId parent, std::span<const Token> tokens) const;
+
+  // A cursor is a reference that a request moves along its path.
+  NodeId open_cursor(const Scope& scope);
+  void move_cursor(NodeId& cursor, NodeId to);
+  void close_cursor(NodeId cursor) { unreference(cursor); }
+  // Moves to the child with these tokens, which is made if need be.
+  void descend(NodeId& cursor, std::span<const Token> tokens);
+  // Moves from an orphan to the attached node with the same prefix, remaking what is missing.
+  void reattach(NodeId& cursor);
+
+  // The node must be no root, and have no attached children and no blocks.
+  void detach(NodeId id);
+
+  // Every node, dead ones too, has an id below this.
+  int32_t id_count() const { return static_cast<int32_t>(nodes_.size()); }
+  int32_t dead_count() const { return static_cast<int32_t>(dead_.size()); }
+  const absl::flat_hash_map<NodeId, Scope>& roots() const { return scopes_; }
+
+ private:
+  struct ChildKey {
+    NodeId parent;
+    std::span<const Token> tokens;
+    size_t hash;
+  };
+  struct Hash {
+    using is_transparent = void;
+    const RadixTree* tree;
+    size_t operator()(NodeId id) const { return (*tree)[id].hash; }
+    size_t operator()(const ChildKey& key) const { return key.hash; }
+  };
+  struct Equal {
+    using is_transparent = void;
+    const RadixTree* tree;
+    bool operator()(NodeId a, NodeId b) const { return a == b; }
+    bool operator()(NodeId id, const ChildKey& key) const;
+  };
+  using ScopeKey = std::pair<std::optional<uint64_t>, std::optional<uint64_t>>;
+
+  static ChildKey key_of(NodeId parent, std::span<const Token> tokens);
+  NodeId make_node();
+  NodeId make_child(const ChildKey& key);
+  void unreference(NodeId id);
+
+  size_t block_tokens_;
+  size_t groups_;
+  std::vector<Node> nodes_;
+  std::vector<Token> tokens_;
+  std::vector<BlockId> blocks_;
+  std::vector<NodeId> dead_;
+  absl::flat_hash_set<NodeId, Hash, Equal> children_;
+  absl::flat_hash_map<ScopeKey, NodeId> roots_;
+  absl::flat_hash_map<NodeId, Scope> scopes_;
+};
+
+}  // namespace kvproof::impl
