@@ -1,0 +1,11 @@
+kvproof_layer(cli
+  SOURCES checking.cc config_file.cc geometry_flags.cc history_file.cc json_input.cc listing.cc
+          report.cc run.cc trace_file.cc
+  USES kvproof::properties absl::str_format absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_source_files_properties(run.cc PROPERTIES COMPILE_DEFINITIONS
+                                              KVPROOF_VERSION="${PROJECT_VERSION}")
+
+add_executable(kvproof main.cc)
+target_link_libraries(kvproof PRIVATE kvproof::cli)
+set_target_properties(kvproof PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS kvproof)

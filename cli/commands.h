@@ -1,0 +1,57 @@
+// The commands of the program, apart from the parsing of their flags.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "kernels/device.h"
+
+namespace kvproof::cli {
+
+enum class Exit : uint8_t { kHolds = 0, kViolation = 1, kBadInput = 2, kUndecided = 3 };
+
+struct Console {
+  std::ostream& results;
+  std::ostream& notes;
+  bool shows_progress = false;  // Whether `notes` is a terminal.
+};
+
+// Every flag of every command. Each command accepts those that it uses.
+struct Flags {
+  std::string file;
+  bool json = false;
+  bool verbose = false;
+  bool verify = false;
+
+  std::string preset;
+  std::string config;
+  std::optional<int32_t> block_size;
+  std::optional<int32_t> num_blocks;
+  std::optional<int32_t> max_model_len;
+
+  std::optional<kernels::Backend> backend;
+  std::string fault;
+  std::string out = "failures";
+  std::optional<uint64_t> seed;
+  std::optional<int64_t> histories;
+  std::optional<int64_t> operations;
+  std::optional<double> seconds;
+  std::optional<int32_t> jobs;
+  std::optional<int64_t> limit;
+  std::optional<int32_t> hash_block_size;
+};
+
+// They throw InputError and DeviceError.
+Exit check(const Flags& flags, Console& console);
+Exit replay(const Flags& flags, Console& console);
+Exit trace(const Flags& flags, Console& console);
+Exit list_faults(const Flags& flags, Console& console);
+Exit list_invariants(const Flags& flags, Console& console);
+
+// The whole program. The arguments are without its name.
+Exit run(std::vector<std::string> arguments, Console& console);
+
+}  // namespace kvproof::cli

@@ -1,0 +1,22 @@
+// A Config as JSON: a file of its own, or the header of a history. docs/files.md has the format.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+#include <string>
+
+#include "cli/json_input.h"
+#include "kvproof/config.h"
+
+namespace kvproof::cli {
+
+// Of configs and of histories. Every earlier version must go on being read.
+inline constexpr int32_t kFormatVersion = 1;
+
+// These throw InputError, also for a config that is not valid.
+void check_version(const Field& version);
+Config read_config(const Field& field);
+Config read_config_file(const std::string& file);
+
+nlohmann::ordered_json to_json(const Config& config);
+
+}  // namespace kvproof::cli

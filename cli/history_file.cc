@@ -1,0 +1,183 @@
+#include "cli/history_file.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "cli/config_file.h"
+
+namespace kvproof::cli {
+namespace {
+
+using nlohmann::ordered_json;
+using properties::Overloaded;
+
+// In a prompt, and in all rows of a step. Above any max_model_len, so that refusals can be written.
+constexpr int32_t kMostTokens = 2 * kMaxModelLen;
+constexpr int32_t kMostPaddingTokens = 1 << 16;
+constexpr Token kLargestToken = std::numeric_limits<Token>::max();
+
+Tokens read_tokens(const Field& field) {
+  Tokens tokens;
+  for (const Field& item : field.items()) {
+    TokenRun run{.count = 1};
+    if (item.is_object()) {
+      Object fields(item);
+      run.first = fields.get("from").int32(0);
+      run.count = fields.get("count").int32(0, kMostTokens);
+      fields.finish();
+      if (run.count - 1 > kLargestToken - run.first)
+        item.fail(absl::StrCat("runs past token ", kLargestToken));
+    } else {
+      run.first = item.int32(0);
+    }
+    tokens.append(run);
+    if (tokens.size() > kMostTokens)
+      field.fail(absl::StrCat("has more than ", kMostTokens, " tokens"));
+  }
+  return tokens;
+}
+
+RequestId read_request(const Field& field) {
+  return RequestId{field.integer(0, std::numeric_limits<int64_t>::max())};
+}
+
+Probe read_probe(Object& fields) {
+  Probe probe;
+  if (const auto prompt = fields.find("prompt")) probe.prompt = read_tokens(*prompt);
+  if (const auto salt = fields.find("salt")) probe.scope.salt = salt->bits();
+  if (const auto adapter = fields.find("adapter")) probe.scope.adapter = adapter->bits();
+  if (const auto limit = fields.find("limit")) probe.limit = limit->int32();
+  return probe;
+}
+
+Step read_step(const Field& rows, bool settles) {
+  Step step{.settles = settles};
+  int32_t tokens = 0;
+  for (const Field& row : rows.items()) {
+    Object fields(row);
+    if (const auto padding = fields.find("padding")) {
+      step.rows.push_back({{}, Tokens(TokenRun{0, padding->int32(0, kMostPaddingTokens)})});
+    } else {
+      step.rows.push_back({read_request(fields.get("request")), read_tokens(fields.get("tokens"))});
+    }
+    fields.finish();
+    tokens += step.rows.back().tokens.size();
+    if (tokens > kMostTokens) rows.fail(absl::StrCat("have more than ", kMostTokens, " tokens"));
+  }
+  return step;
+}
+
+Operation read_operation(Object& fields) {
+  static const std::vector<std::string> names = {
+      "create",   "probe",  "resume", "suspend",         "resize", "step",
+      "schedule", "settle", "commit", "stop_committing", "close"};
+  const std::string& name = names[fields.get("op").choice(names)];
+  if (name == "probe") return read_probe(fields);
+  if (name == "step" || name == "schedule") return read_step(fields.get("rows"), name == "step");
+  if (name == "settle") return Settle{};
+  const RequestId request = read_request(fields.get("request"));
+  if (name == "create") {
+    const std::optional<Field> priority = fields.find("priority");
+    return Create{request, read_probe(fields), priority ? priority->int32() : kDefaultPriority};
+  }
+  if (name == "commit") {
+    const std::optional<Field> final = fields.find("final");
+    return Commit{request, fields.get("length_tokens").int32(), final && final->boolean()};
+  }
+  if (name == "resize") return Resize{request, fields.get("capacity_tokens").int32()};
+  if (name == "resume") return Resume{request};
+  if (name == "suspend") return Suspend{request};
+  if (name == "stop_committing") return StopCommitting{request};
+  return Close{request};
+}
+
+ordered_json to_json(const Tokens& tokens) {
+  ordered_json list = ordered_json::array();
+  for (const auto [first, count] : tokens.runs()) {
+    if (count > 4) {
+      list.push_back({{"from", first}, {"count", count}});
+    } else {
+      for (int32_t index = 0; index < count; ++index) list.push_back(first + index);
+    }
+  }
+  return list;
+}
+
+ordered_json with_probe(ordered_json line, const Probe& probe) {
+  if (!probe.prompt.empty()) line["prompt"] = to_json(probe.prompt);
+  if (probe.scope.salt) line["salt"] = *probe.scope.salt;
+  if (probe.scope.adapter) line["adapter"] = *probe.scope.adapter;
+  if (probe.limit != Probe{}.limit) line["limit"] = probe.limit;
+  return line;
+}
+
+ordered_json to_json(const Step& step) {
+  ordered_json rows = ordered_json::array();
+  for (const auto& [request, tokens] : step.rows) {
+    rows.push_back(request ? ordered_json{{"request", request->value}, {"tokens", to_json(tokens)}}
+                           : ordered_json{{"padding", tokens.size()}});
+  }
+  return {{"op", step.settles ? "step" : "schedule"}, {"rows", rows}};
+}
+
+ordered_json to_json(const Operation& operation) {
+  const auto on = [](const char* name, RequestId id) {
+    return ordered_json{{"op", name}, {"request", id.value}};
+  };
+  return std::visit(
+      Overloaded{[&](const Create& op) {
+                   ordered_json line = with_probe(on("create", op.request), op.match);
+                   if (op.priority != kDefaultPriority) line["priority"] = op.priority;
+                   return line;
+                 },
+                 [&](const Resize& op) {
+                   ordered_json line = on("resize", op.request);
+                   line["capacity_tokens"] = op.capacity_tokens;
+                   return line;
+                 },
+                 [&](const Commit& op) {
+                   ordered_json line = on("commit", op.request);
+                   line["length_tokens"] = op.length_tokens;
+                   if (op.final) line["final"] = true;
+                   return line;
+                 },
+                 [](const Probe& op) { return with_probe({{"op", "probe"}}, op); },
+                 [](const Step& op) { return to_json(op); },
+                 [](const Settle& /*op*/) { return ordered_json{{"op", "settle"}}; },
+                 [&](const Resume& op) { return on("resume", op.request); },
+                 [&](const Suspend& op) { return on("suspend", op.request); },
+                 [&](const StopCommitting& op) { return on("stop_committing", op.request); },
+                 [&](const Close& op) { return on("close", op.request); }},
+      operation);
+}
+
+}  // namespace
+
+properties::History read_history_file(const std::string& file) {
+  std::optional<properties::History> history;
+  read_json_lines(file, [&](const Field& line) {
+    Object fields(line);
+    if (history) {
+      history->operations.push_back(read_operation(fields));
+    } else {
+      check_version(fields.get("version"));
+      history = {read_config(fields.get("config"))};
+    }
+    fields.finish();
+    return true;
+  });
+  if (!history) throw InputError(file + ":1: version: is missing; the file has no header line");
+  return *history;
+}
+
+std::string to_json_lines(const properties::History& history) {
+  std::string text =
+      ordered_json{{"version", kFormatVersion}, {"config", cli::to_json(history.config)}}.dump() +
+      "\n";
+  for (const Operation& operation : history.operations) text += to_json(operation).dump() + "\n";
+  return text;
+}
+
+}  // namespace kvproof::cli

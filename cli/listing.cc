@@ -1,0 +1,63 @@
+// The commands that print a table: faults and invariants.
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cli/report.h"
+#include "properties/faults/faults.h"
+
+namespace kvproof::cli {
+namespace {
+
+using nlohmann::ordered_json;
+using properties::Fault;
+using properties::Invariant;
+
+std::vector<std::string> faults_caught_by(const Invariant& invariant) {
+  std::vector<std::string> names;
+  for (const Fault& fault : properties::faults()) {
+    if (std::ranges::count(fault.caught_by, invariant.id) > 0) names.emplace_back(fault.name);
+  }
+  return names;
+}
+
+}  // namespace
+
+Exit list_faults(const Flags& flags, Console& console) {
+  ordered_json list;
+  for (const Fault& fault : properties::faults()) {
+    list.push_back({{"name", fault.name},
+                    {"source", fault.source},
+                    {"runtime", true},
+                    {"mistake", fault.mistake}});
+    if (!flags.json)
+      console.results << absl::StrFormat("%s  (%s)\n    %s\n", fault.name, fault.source,
+                                         fault.mistake);
+  }
+  if (flags.json) print_json({{"faults", list}}, console);
+  return Exit::kHolds;
+}
+
+Exit list_invariants(const Flags& flags, Console& console) {
+  std::vector<Invariant> sorted(properties::invariants().begin(), properties::invariants().end());
+  std::ranges::sort(sorted, {}, [](const Invariant& one) { return std::string_view(one.id); });
+  ordered_json list;
+  for (const Invariant& invariant : sorted) {
+    const std::vector<std::string> faults = faults_caught_by(invariant);
+    list.push_back({{"id", invariant.id},
+                    {"statement", invariant.statement},
+                    {"level", name_of(invariant.level)},
+                    {"faults", faults}});
+    if (flags.json) continue;
+    console.results << absl::StrFormat("%-9s %-11s %s\n", invariant.id, name_of(invariant.level),
+                                       invariant.statement);
+    if (!faults.empty())
+      console.results << absl::StrFormat("%21s catches %s\n", "", absl::StrJoin(faults, ", "));
+  }
+  if (flags.json) print_json({{"invariants", list}}, console);
+  return Exit::kHolds;
+}
+
+}  // namespace kvproof::cli

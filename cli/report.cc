@@ -1,0 +1,149 @@
+#include "cli/report.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+#include "cli/history_file.h"
+#include "properties/words.h"
+
+namespace kvproof::cli {
+namespace {
+
+using absl::StrCat;
+using nlohmann::ordered_json;
+using properties::situations;
+
+constexpr int64_t kMostListedOperations = 20;
+
+std::string shell_word(const std::string& path) {
+  const std::string word = StrCat(path.starts_with('-') ? "./" : "", path);
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("/._-").find(c) != std::string::npos;
+  };
+  return std::ranges::all_of(word, is_plain)
+             ? word
+             : StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
+}
+
+void print_counterexample(const Report& report, const properties::Counterexample& found,
+                          const Flags& flags, std::ostream& out) {
+  const auto& [history, failure, unshrunk] = found;
+  const int64_t count = std::ssize(history.operations);
+  out << "FAILED  " << failure.invariant->id << "  " << failure.invariant->statement << "\n"
+      << "  at operation " << failure.operations << " of " << count
+      << (unshrunk > count ? StrCat(" (shrunk from ", unshrunk, ")") : "") << ": "
+      << properties::words(history.operations[failure.operations - 1]) << "\n"
+      << "  " << absl::StrReplaceAll(failure.detail, {{"\n", "\n  "}}) << "\n";
+  if (failure.operations <= kMostListedOperations) {
+    std::vector<std::string> groups(history.config.groups.size());
+    for (int32_t at = 0; at < std::ssize(groups); ++at)
+      groups[at] = properties::group_words(history.config, at);
+    out << "  history, with " << history.config.block_tokens << "-token blocks and "
+        << absl::StrJoin(groups, ", ") << ":\n";
+    for (int64_t at = 0; at < failure.operations; ++at) {
+      out << absl::StrFormat("  %4d  %s\n", at + 1, properties::words(history.operations[at]));
+    }
+  }
+  if (report.file.empty()) return;
+  out << "  replay: kvproof replay " << shell_word(report.file) << " --backend " << report.backend
+      << (flags.fault.empty() ? "" : " --fault " + flags.fault) << "\n";
+}
+
+void print_situations(const properties::Reached& reached, bool verbose, std::ostream& out) {
+  const int64_t missed = std::ranges::count(reached.counts, 0);
+  out << "  reached " << std::ssize(situations()) - missed << " of " << situations().size()
+      << " situations" << (verbose || missed == 0 ? "" : " (--verbose lists them)") << "\n";
+  for (size_t at = 0; verbose && at < situations().size(); ++at) {
+    out << absl::StrFormat("  %12s  %s\n", with_commas(reached.counts[at]), situations()[at].name);
+  }
+}
+
+}  // namespace
+
+void save_counterexample(Report& report, const Flags& flags, Console& console) {
+  if (!report.findings.counterexample) return;
+  const std::string text = to_json_lines(report.findings.counterexample->history);
+  const std::filesystem::path file =
+      std::filesystem::path(flags.out) /
+      absl::StrFormat("%s-%08x.jsonl", report.findings.counterexample->failure.invariant->id,
+                      static_cast<uint32_t>(std::hash<std::string>()(text)));
+  std::error_code error;
+  std::filesystem::create_directories(flags.out, error);
+  if (!error && (std::ofstream(file) << text << std::flush)) {
+    report.file = file.string();
+    return;
+  }
+  if (!error) error.assign(errno, std::generic_category());
+  console.notes << "kvproof: cannot write " << file.string() << ": " << error.message()
+                << ". Here is the history:\n"
+                << text;
+}
+
+ordered_json to_json(const Report& report) {
+  const properties::Findings& findings = report.findings;
+  ordered_json object = {{"backend", report.backend}, {"device", report.device}};
+  if (report.seed) object["seed"] = *report.seed;
+  object["histories"] = findings.histories;
+  object["operations"] = findings.operations;
+  object["seconds"] = report.seconds;
+  for (size_t at = 0; at < situations().size(); ++at)
+    object["reached"][situations()[at].name] = findings.reached.counts[at];
+  object["failures"] = ordered_json::array();
+  if (const auto& found = findings.counterexample) {
+    object["failures"].push_back(
+        {{"invariant", found->failure.invariant->id},
+         {"operations", found->failure.operations},
+         {"file", report.file.empty() ? ordered_json() : ordered_json(report.file)},
+         {"detail", found->failure.detail}});
+  }
+  return object;
+}
+
+void print(const Report& report, const Flags& flags, Console& console) {
+  const properties::Findings& findings = report.findings;
+  std::ostream& out = console.results;
+  if (findings.counterexample) print_counterexample(report, *findings.counterexample, flags, out);
+  out << (findings.counterexample ? "  after " : "OK  ") << with_commas(findings.operations)
+      << " operations in " << with_commas(findings.histories)
+      << (findings.histories == 1 ? " history, " : " histories, ")
+      << absl::StrFormat("%.1f s, on %s (%s)", report.seconds, report.backend, report.device)
+      << (report.seed ? StrCat(", seed ", *report.seed) : "") << "\n";
+  if (!findings.counterexample) print_situations(findings.reached, flags.verbose, out);
+}
+
+void print_json(const ordered_json& value, Console& console) {
+  // A file's name need not be UTF-8.
+  console.results << value.dump(2, ' ', false, ordered_json::error_handler_t::replace) << "\n";
+}
+
+std::string with_commas(int64_t number) {
+  std::string digits = StrCat(number);
+  for (int64_t at = std::ssize(digits) - 3; at > (number < 0 ? 1 : 0); at -= 3)
+    digits.insert(at, ",");
+  return digits;
+}
+
+double Progress::seconds() const {
+  return properties::Seconds(std::chrono::steady_clock::now() - start_).count();
+}
+
+void Progress::show(const std::string& text) {
+  if (!console_.shows_progress || seconds() - shown_at_ < 0.1) return;
+  shown_at_ = seconds();
+  console_.notes << absl::StrFormat("\r%5.0f s  %s\x1b[K", shown_at_, text) << std::flush;
+}
+
+void Progress::erase() {
+  if (std::exchange(shown_at_, 0) > 0) console_.notes << "\r\x1b[K" << std::flush;
+}
+
+}  // namespace kvproof::cli

@@ -1,0 +1,54 @@
+// What `check`, `replay` and `trace --verify` print.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <string>
+
+#include "cli/commands.h"
+#include "properties/campaign.h"
+
+namespace kvproof::cli {
+
+struct Report {
+  std::string backend;
+  std::string device;
+  std::optional<uint64_t> seed;
+  double seconds = 0;
+  properties::Findings findings;
+  std::string file;  // Of the counterexample. Empty if it could not be saved.
+
+  Exit exit() const { return findings.counterexample ? Exit::kViolation : Exit::kHolds; }
+};
+
+// Writes the counterexample, if any, under `--out`. Should that fail, it goes to the notes.
+void save_counterexample(Report& report, const Flags& flags, Console& console);
+
+nlohmann::ordered_json to_json(const Report& report);
+void print(const Report& report, const Flags& flags, Console& console);
+void print_json(const nlohmann::ordered_json& value, Console& console);
+
+// As in 1,234,567.
+std::string with_commas(int64_t number);
+
+// A clock, and one line on a terminal that is rewritten as work goes on and erased at the end.
+class Progress {
+ public:
+  explicit Progress(Console& console) : console_(console) {}
+  ~Progress() { erase(); }
+  Progress(const Progress&) = delete;
+  Progress& operator=(const Progress&) = delete;
+
+  double seconds() const;
+  void show(const std::string& text);
+  void erase();
+
+ private:
+  Console& console_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  double shown_at_ = 0;
+};
+
+}  // namespace kvproof::cli

@@ -1,0 +1,183 @@
+// Parses the command line, runs the command, and turns errors into exit statuses.
+#include <absl/strings/numbers.h>
+#include <absl/strings/str_cat.h>
+#include <absl/time/time.h>
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <filesystem>
+#include <limits>
+
+#include "cli/commands.h"
+#include "cli/json_input.h"
+#include "properties/faults/faults.h"
+#include "properties/presets.h"
+
+namespace kvproof::cli {
+namespace {
+
+using Command = Exit (*)(const Flags&, Console&);
+
+class Parser {
+ public:
+  Parser() {
+    app_.set_version_flag("--version", "kvproof " KVPROOF_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer("Exit status: 0 holds, 1 a violation, 2 bad input or usage, 3 could not decide.");
+
+    add_command("check", "Check the implementation against the model on random histories", check);
+    add_geometry();
+    add_subject();
+    add_number("--seed", flags_.seed, 0, "Makes the same histories again (default: random)");
+    add_number("--histories", flags_.histories, 1, "Stop after this many histories");
+    add_number("--operations", flags_.operations, 1, "Stop after at least this many operations");
+    add_time();
+    add_number("--jobs", flags_.jobs, 1, "Threads (default: one per core, up to 8)", 1024);
+    add_out();
+    command_->add_flag("-v,--verbose", flags_.verbose, "List the situations reached");
+
+    add_command("replay", "Run one history file with every check on", replay);
+    command_->add_option("FILE", flags_.file, "A history")->required();
+    add_subject();
+    command_->add_flag("-v,--verbose", flags_.verbose, "Print the result of each operation");
+
+    add_command("trace", "Count the prefix hits of a request trace", trace);
+    command_->add_option("FILE", flags_.file, "A trace in the Mooncake format")->required();
+    add_geometry();
+    add_number("--block-size", flags_.block_size, 1, "Tokens per block (default: 16)",
+               kMaxBlockTokens)
+        ->excludes("--preset", "--config");
+    add_number("--hash-block-size", flags_.hash_block_size, 1,
+               "Tokens per hash id (default: 512 or 16, whichever fits)", kMaxBlockTokens);
+    add_number("--limit", flags_.limit, 1, "Read only this many requests");
+    command_->add_flag("--verify", flags_.verify,
+                       "Serve the requests concurrently, with every check on");
+    add_subject()->needs("--verify");
+    add_out();
+    command_->add_flag("-v,--verbose", flags_.verbose, "List the situations reached");
+
+    add_command("faults", "List the known bugs that --fault puts back in", list_faults);
+    add_command("invariants", "List the rules that are checked", list_invariants);
+  }
+
+  Exit run(std::vector<std::string> arguments, Console& console) {
+    std::ranges::reverse(arguments);  // As CLI11 wants them.
+    try {
+      app_.parse(arguments);
+    } catch (const CLI::Success& success) {
+      app_.exit(success, console.results, console.notes);
+      return Exit::kHolds;
+    } catch (const CLI::ParseError& error) {
+      throw InputError(absl::StrCat(error.what(), " (--help lists the commands and flags)"));
+    }
+    if (chosen_ != nullptr) return chosen_(flags_, console);
+    console.notes << app_.help();
+    return Exit::kBadInput;
+  }
+
+ private:
+  void add_command(const char* name, const char* help, Command command) {
+    command_ = app_.add_subcommand(name, help)->footer("");
+    command_->callback([this, command] { chosen_ = command; });
+    command_->add_flag("--json", flags_.json, "Print the result as JSON");
+  }
+
+  CLI::Option* add_text(const char* name, const char* type, const char* help,
+                        const std::function<void(const std::string&)>& take) {
+    return command_->add_option_function<std::string>(name, take, help)->type_name(type);
+  }
+
+  // CLI11's own conversion reads 010 as 8, and wraps a negative seed.
+  template <class Int>
+  CLI::Option* add_number(const char* name, std::optional<Int>& flag,
+                          std::type_identity_t<Int> least, const char* help,
+                          std::type_identity_t<Int> most = std::numeric_limits<Int>::max()) {
+    return add_text(name, "N", help, [=, &flag](const std::string& text) {
+      Int number = 0;
+      if (!absl::SimpleAtoi(text, &number) || number < least || number > most) {
+        throw InputError(absl::StrCat(name, ": expected a whole number from ", least, " to ", most,
+                                      ", found \"", text, "\""));
+      }
+      flag = number;
+    });
+  }
+
+  void add_time() {
+    add_text("--time", "DURATION", "Stop after this long, as in 30s, 5m or 8h (default: 10s)",
+             [this](const std::string& text) {
+               absl::Duration time;
+               if ((!absl::ParseDuration(text, &time) && !absl::ParseDuration(text + "s", &time)) ||
+                   time <= absl::ZeroDuration()) {
+                 throw InputError(absl::StrCat(
+                     "--time: expected a duration such as 30s, 5m or 8h, found \"", text, "\""));
+               }
+               flags_.seconds = absl::ToDoubleSeconds(time);
+             });
+  }
+
+  void add_out() {
+    add_text("--out", "DIR", "Where a failing history is saved (default: failures)",
+             [this](const std::string& path) {
+               std::error_code ignored;
+               if (path.empty() || (std::filesystem::exists(path, ignored) &&
+                                    !std::filesystem::is_directory(path, ignored))) {
+                 throw InputError(absl::StrCat("--out: \"", path, "\" is not a folder"));
+               }
+               flags_.out = path;
+             });
+  }
+
+  void add_geometry() {
+    command_->add_option("--preset", flags_.preset, "A built-in layout")
+        ->check(CLI::IsMember(properties::preset_names()));
+    command_->add_option("--config", flags_.config, "A layout in a JSON file")
+        ->check(CLI::ExistingFile)
+        ->excludes("--preset");
+    add_number("--num-blocks", flags_.num_blocks, 1, "The blocks of each pool");
+    add_number("--max-model-len", flags_.max_model_len, 1, "The most tokens of a request",
+               kMaxModelLen);
+  }
+
+  // Returns --fault.
+  CLI::Option* add_subject() {
+    add_text("--backend", "TEXT", "Where kernels run (default: a GPU if there is one)",
+             [this](const std::string& name) {
+               using kernels::Backend;
+               flags_.backend = name == "cpu"    ? Backend::kCpu
+                                : name == "cuda" ? Backend::kCuda
+                                                 : Backend::kHip;
+             })
+        ->check(CLI::IsMember({"cpu", "cuda", "hip"}));
+    std::vector<std::string> names;
+    for (const properties::Fault& fault : properties::faults()) names.emplace_back(fault.name);
+    return command_
+        ->add_option("--fault", flags_.fault,
+                     "Put a known bug back in; `kvproof faults` lists them")
+        ->check(CLI::IsMember(names).description(""));
+  }
+
+  CLI::App app_{"Checks a paged KV cache against a reference model.", "kvproof"};
+  CLI::App* command_ = nullptr;  // The one being described.
+  Command chosen_ = nullptr;
+  Flags flags_;
+};
+
+}  // namespace
+
+Exit run(std::vector<std::string> arguments, Console& console) {
+  const auto fail = [&](Exit exit, const char* why) {
+    console.notes << "kvproof: " << why << "\n";
+    return exit;
+  };
+  try {
+    return Parser().run(std::move(arguments), console);
+  } catch (const InputError& error) {
+    return fail(Exit::kBadInput, error.what());
+  } catch (const kernels::DeviceError& error) {
+    return fail(Exit::kUndecided, error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(Exit::kUndecided, "out of host memory");
+  }
+}
+
+}  // namespace kvproof::cli

@@ -1,0 +1,114 @@
+#include "properties/campaign.h"
+
+#include <array>
+#include <atomic>
+#include <future>
+#include <limits>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "properties/generator.h"
+#include "properties/shrinker.h"
+
+namespace kvproof::properties {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+int32_t lanes_of_history(int64_t index) { return index % 2 == 0 ? 32 : 64; }
+
+class Run {
+ public:
+  explicit Run(const Campaign& campaign) : campaign_(campaign) {}
+
+  Findings finish() {
+    std::vector<std::future<void>> workers;
+    workers.reserve(campaign_.jobs);
+    for (int32_t job = 0; job < campaign_.jobs; ++job) {
+      workers.push_back(std::async(std::launch::async, [this] { work_or_stop_all(); }));
+    }
+    for (std::future<void>& worker : workers) worker.get();
+    if (std::optional<Counterexample>& found = findings_.counterexample) {
+      const auto device = kernels::open_device(campaign_.backend, lanes_of_history(failed_index_));
+      found = shrink_failure(found->history, found->failure, campaign_.implementation, *device,
+                             campaign_.shrink_time);
+    }
+    return findings_;
+  }
+
+ private:
+  void work_or_stop_all() {
+    try {
+      work();
+    } catch (...) {
+      failed_index_ = -1;
+      throw;
+    }
+  }
+
+  void work() {
+    const std::array devices = {kernels::open_device(campaign_.backend, lanes_of_history(0)),
+                                kernels::open_device(campaign_.backend, lanes_of_history(1))};
+    while (const std::optional<int64_t> next = take_index()) {
+      const int64_t index = *next;
+      History history = generate_history(campaign_.seed, index, campaign_.layout);
+      const auto goes_on = [&](const Operation&, const Checker&) {
+        return has_time() && index < failed_index_;
+      };
+      Verdict verdict =
+          check_history(history, campaign_.implementation, *devices[index % 2], goes_on);
+
+      const std::lock_guard lock(mutex_);
+      ++findings_.histories;
+      findings_.operations += verdict.operations;
+      findings_.reached += verdict.reached;
+      if (verdict.failure && index < failed_index_) {
+        failed_index_ = index;
+        findings_.counterexample = {std::move(history), std::move(*verdict.failure)};
+      }
+      if (campaign_.progress) campaign_.progress(findings_.histories, findings_.operations);
+    }
+  }
+
+  std::optional<int64_t> take_index() {
+    const std::lock_guard lock(mutex_);
+    const bool spent = (campaign_.histories && next_index_ >= *campaign_.histories) ||
+                       (campaign_.operations && findings_.operations >= *campaign_.operations);
+    if (spent || next_index_ > failed_index_ || (next_index_ > 0 && !has_time())) return {};
+    return next_index_++;
+  }
+
+  bool has_time() const { return !campaign_.time || Clock::now() - start_ < *campaign_.time; }
+
+  const Campaign& campaign_;
+  const Clock::time_point start_ = Clock::now();
+  std::atomic<int64_t> failed_index_ = std::numeric_limits<int64_t>::max();
+  std::mutex mutex_;
+  int64_t next_index_ = 0;
+  Findings findings_;
+};
+
+}  // namespace
+
+Findings run_campaign(const Campaign& campaign) { return Run(campaign).finish(); }
+
+Counterexample shrink_failure(const History& history, const Failure& failure,
+                              const Implementation& implementation, kernels::Device& device,
+                              Seconds time) {
+  Counterexample smallest{history, failure, failure.operations};
+  smallest.history.operations.resize(failure.operations);
+  // The shrinker keeps every candidate that fails, so the last failure is that of its result.
+  const auto fails_after = [&](const History& candidate) -> std::optional<int64_t> {
+    const std::optional<Failure> again = check_history(candidate, implementation, device).failure;
+    if (!again || again->invariant != failure.invariant) return {};
+    smallest.failure = *again;
+    return again->operations;
+  };
+  const Clock::time_point start = Clock::now();
+  smallest.history =
+      shrink(smallest.history, fails_after, [&] { return Clock::now() - start < time; });
+  return smallest;
+}
+
+}  // namespace kvproof::properties

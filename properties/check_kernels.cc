@@ -1,0 +1,10 @@
+// Compiled once per backend.
+#include "properties/check_kernels.h"
+
+#include "kernels/instantiate.h"
+
+KVPROOF_KERNEL(kvproof::properties::WriteStamps);
+KVPROOF_KERNEL(kvproof::properties::CheckStamps);
+KVPROOF_KERNEL(kvproof::properties::CheckEntries);
+KVPROOF_KERNEL(kvproof::properties::AdoptWrites);
+KVPROOF_KERNEL(kvproof::properties::FindChange);

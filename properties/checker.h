@@ -1,0 +1,68 @@
+// Runs operations on a subject, the model and a device, and checks every invariant after each.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "properties/engine.h"
+#include "properties/history.h"
+#include "properties/implementation.h"
+#include "properties/invariants.h"
+#include "properties/situations.h"
+
+namespace kvproof::properties {
+
+struct Failure {
+  const Invariant* invariant = nullptr;
+  int64_t operations = 0;  // Those run, the failing one included.
+  std::string detail;
+};
+
+// The first invariant of this stage that the evidence breaks.
+std::optional<Failure> check_stage(Stage stage, const Evidence& evidence);
+
+class Checker {
+ public:
+  // The config must be valid. Deep checks are on whatever it says.
+  Checker(const Config& config, const Implementation& implementation, kernels::Device& device,
+          Guard guard = Guard::kCheapest);
+
+  // Not to be called again after a failure.
+  std::optional<Failure> apply(const Operation& operation);
+  // Whether the sweep that a large pool may still owe finds nothing.
+  bool finish();
+
+  const Result& last_result() const { return last_result_; }
+  const CacheView& view() const { return view_; }
+  const Reached& reached() const { return reached_; }
+  int64_t operations() const { return operations_; }
+
+ private:
+  Config config_;
+  std::unique_ptr<Subject> subject_;
+  model::Cache model_;
+  Engine engine_;
+  CacheView view_;
+  Result last_result_;
+  Reached reached_;
+  int64_t operations_ = 0;
+};
+
+struct Verdict {
+  int64_t operations = 0;
+  Reached reached;
+  std::optional<Failure> failure;
+};
+
+// Told of each operation that passed. Returning false ends the run early.
+using Observer = std::function<bool(const Operation&, const Checker&)>;
+
+// A stray write that a late sweep finds is traced to its operation by running again.
+Verdict check_history(const History& history, const Implementation& implementation,
+                      kernels::Device& device, const Observer& observer = nullptr,
+                      Guard guard = Guard::kCheapest);
+
+}  // namespace kvproof::properties

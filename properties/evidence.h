@@ -1,0 +1,89 @@
+// Everything observed of one operation. Invariants are functions of this and nothing else.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/buffer.h"
+#include "kernels/cpu_device.h"
+#include "kvproof/subject.h"
+#include "model/cache.h"
+
+namespace kvproof::properties {
+
+// A kernel set its error word.
+struct KernelReport {
+  std::string kernel;
+  std::optional<int32_t> group;
+  std::optional<kernels::Report> place;  // If it is a batch row and a position.
+};
+
+// The first read of a group that returned the wrong data.
+struct WrongRead {
+  int32_t group = 0;
+  RequestId request;
+  Position position;  // For an entry its first token, and for a state its last.
+  std::string expected;
+  std::string found;
+};
+
+// What the top-k kernels made of one query's picks.
+struct Selection {
+  int32_t pooled_group = 0;
+  int32_t attention_group = 0;
+  RequestId request;
+  Position query;
+  std::vector<Entry> picks;
+  std::vector<Slot> slots;
+};
+
+struct StrayWrite {
+  int32_t pool = 0;
+  int32_t tensor = 0;
+  ByteOffset byte;
+};
+
+struct DeviceEvidence {
+  std::optional<kernels::AccessError> access_error;  // Nothing ran after it.
+  std::vector<KernelReport> reports;
+  std::vector<Slot> slots;  // [group, token of the batch]
+  std::vector<WrongRead> wrong_reads;
+  std::vector<Selection> selections;
+  std::optional<StrayWrite> stray_write;
+};
+
+// The device's tables, one after another.
+struct TableCells {
+  std::vector<kernels::TableLayout> layouts;
+  std::vector<PageIndex> cells;
+};
+
+struct Evidence {
+  const Config& config;
+  const Operation& operation;
+
+  // Of the subject.
+  Result result;
+  const Commands& commands;
+  const CacheView& before;
+  const CacheView& after;
+
+  // Of the model, after the operation.
+  Result model_result;
+  const model::Cache& model;
+  const CacheView& model_view;
+
+  // Only once the manager has passed its checks do its commands run.
+  const TableCells& tables;
+  DeviceEvidence device;
+
+  // The step that this operation scheduled, or null.
+  const Step* step() const { return result.ok() ? std::get_if<Step>(&operation) : nullptr; }
+};
+
+// What a check says: nothing, or where and how the invariant is broken.
+using Violation = std::optional<std::string>;
+
+}  // namespace kvproof::properties

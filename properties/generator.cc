@@ -1,0 +1,53 @@
+#include "properties/generator.h"
+
+#include <rapidcheck.h>
+#include <rapidcheck/state.h>
+
+#include <memory>
+#include <utility>
+
+#include "model/cache.h"
+#include "properties/chooser.h"
+#include "properties/geometry.h"
+
+namespace kvproof::properties {
+namespace {
+
+// The subject is not run here: the checker takes the finished history, and so does the shrinker,
+// since RapidCheck's own costs up to n^3 steps and cannot shrink a config.
+struct Command final : rc::state::Command<model::Cache, History> {
+  explicit Command(Operation chosen) : operation(std::move(chosen)) {}
+
+  void apply(model::Cache& cache) const override {
+    cache = model::apply(std::move(cache), operation).cache;
+  }
+
+  Operation operation;
+};
+
+using CommandPointer = std::shared_ptr<const Command::CommandType>;
+
+}  // namespace
+
+History generate_history(uint64_t seed, uint64_t index, const std::optional<Config>& layout) {
+  rc::Random random(rc::Random::Key{seed, index, 0, 0});
+  Dice dice(random.split());
+  const Geometry geometry = layout ? narrowed_geometry(dice, *layout) : random_geometry(dice);
+  const Habits habits = random_habits(dice, geometry.reach_tokens);
+
+  const auto next = [&habits](const model::Cache& cache) {
+    return rc::Gen<CommandPointer>([&](const rc::Random& own, int /*size*/) {
+      Dice own_dice(own);
+      return rc::shrinkable::just<CommandPointer>(
+          std::make_shared<const Command>(choose_operation(own_dice, habits, cache)));
+    });
+  };
+  const auto commands = rc::state::gen::commands(model::Cache{geometry.config}, next);
+  History history{geometry.config};
+  for (const CommandPointer& command : commands(random, geometry.most_operations).value()) {
+    history.operations.push_back(static_cast<const Command&>(*command).operation);
+  }
+  return history;
+}
+
+}  // namespace kvproof::properties

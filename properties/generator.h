@@ -1,0 +1,14 @@
+// Random histories, as a RapidCheck state machine over the model.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "properties/history.h"
+
+namespace kvproof::properties {
+
+// The `index`th history of a seed. Without a layout to follow, it draws its own geometry.
+History generate_history(uint64_t seed, uint64_t index, const std::optional<Config>& layout);
+
+}  // namespace kvproof::properties

@@ -1,0 +1,106 @@
+#include "properties/invariants.h"
+
+#include "properties/checks.h"
+
+namespace kvproof::properties {
+namespace {
+
+Violation manager_did_not_report(const Evidence& evidence, std::string_view id) {
+  if (evidence.result.outcome != Outcome::kFailedCheck || evidence.result.detail != id) return {};
+  return "the manager's own check failed";
+}
+
+constexpr Level kInternal = Level::kInternal;
+constexpr Level kContract = Level::kContract;
+constexpr Level kRefinement = Level::kRefinement;
+constexpr Stage kManager = Stage::kManager;
+constexpr Stage kDevice = Stage::kDevice;
+
+constexpr Invariant kInvariants[] = {
+    {"INDEX-2", kInternal, kManager, "locking a block finds kBadPageIndex in its cell",
+     [](const Evidence& evidence) { return manager_did_not_report(evidence, "INDEX-2"); }},
+    {"INDEX-3", kInternal, kManager,
+     "releasing a lock finds its own block in the cell, or kBadPageIndex under kBadBlockOrdinal",
+     [](const Evidence& evidence) { return manager_did_not_report(evidence, "INDEX-3"); }},
+    {"TREE-3", kInternal, kManager, "every attached node can be reached from its scope's root",
+     [](const Evidence& evidence) { return manager_did_not_report(evidence, "TREE-3"); }},
+    {"BOOK-1", kInternal, kManager, "every count that the manager keeps equals a recount",
+     [](const Evidence& evidence) { return manager_did_not_report(evidence, "BOOK-1"); }},
+
+    {"OWN-1", kContract, kManager, "every block in use lies in its group's pool",
+     blocks_are_in_their_pool},
+    {"REQ-1", kContract, kManager,
+     "a request has a table row to itself, and committed <= history <= capacity <= max_model_len",
+     lengths_are_ordered},
+    {"INDEX-4", kContract, kManager,
+     "live ssm and ring blocks, and only they, are locked under kBadBlockOrdinal",
+     only_live_blocks_have_bad_ordinal},
+    {"REQ-2", kContract, kManager,
+     "a request has every block that it can still read or write, locked if active and else held, "
+     "and none past its capacity",
+     needed_blocks_are_pinned},
+    {"REQ-3", kContract, kManager,
+     "a stale block is never locked, and is held only while a later commit could publish it",
+     stale_blocks_are_released},
+    {"OWN-2", kContract, kManager,
+     "a block serves one group and ordinal, and is not shared while it can be written",
+     block_has_one_purpose},
+    {"TREE-1", kContract, kManager,
+     "the tree holds exactly the nodes with a block at or below them", tree_has_no_empty_branch},
+    {"TREE-2", kContract, kManager, "a published block stays in the tree while a request uses it",
+     used_block_is_never_evicted},
+    {"OWN-3", kContract, kManager, "every block is exactly one of free, droppable and in use",
+     no_block_leaks},
+    {"REFUSE-1", kContract, kManager, "a refusal or a probe changes nothing and asks for no work",
+     refusal_changes_nothing},
+    {"STEP-1", kContract, kManager, "a step's batch continues each request where its history ends",
+     batch_is_the_step},
+    {"STEP-2", kContract, kManager, "the requests of a step stay as they are until it settles",
+     unsettled_step_keeps_its_blocks},
+    {"INDEX-5", kContract, kManager, "an operation updates a table cell at most once",
+     cell_is_updated_once},
+
+    {"MODEL-1", kRefinement, kManager, "hits and refusals are the model's", results_agree},
+    {"MODEL-2", kRefinement, kManager, "each request has the model's state, lengths and places",
+     requests_agree},
+    {"MODEL-3", kRefinement, kManager,
+     "the tree has the model's nodes, with the same groups cached", trees_agree},
+    {"MODEL-4", kRefinement, kManager, "blocks are shared exactly as in the model", sharing_agrees},
+    {"MODEL-5", kRefinement, kManager, "blocks would be evicted in the model's order",
+     eviction_orders_agree},
+
+    {"MEM-1", kContract, kDevice, "every access of a kernel is aligned and inside its buffer",
+     accesses_are_in_bounds},
+    {"MEM-2", kContract, kDevice, "in one launch, no warp writes what another reads or writes",
+     warps_do_not_conflict},
+    {"INDEX-1", kContract, kDevice,
+     "a table row holds the pages of the blocks that its request locks, and else kBadPageIndex",
+     tables_expand_locked_blocks},
+    {"SLOT-1", kContract, kDevice, "no position leaves its table, and no page its pool",
+     no_kernel_reports},
+    {"SLOT-2", kContract, kDevice,
+     "each token maps to its own place in its request's block, and padding to none",
+     slots_are_right},
+    {"DATA-1", kContract, kDevice, "attention reads what was written for that prefix",
+     tokens_read_back},
+    {"DATA-2", kContract, kDevice, "a pooled entry is made of exactly its own tokens",
+     entries_read_back},
+    {"DATA-3", kContract, kDevice, "a step starts from the SSM state of exactly its history",
+     states_read_back},
+    {"TOPK-1", kContract, kDevice,
+     "top-k yields the slots of the picked entries' tokens and of the open entry's, and no others",
+     top_k_selects_own_tokens},
+    {"MEM-3", kContract, kDevice,
+     "an operation writes no cache memory but its own tokens and states", nothing_else_is_written},
+};
+
+}  // namespace
+
+const char* name_of(Level level) {
+  constexpr const char* kNames[] = {"internal", "contract", "refinement"};
+  return kNames[static_cast<int>(level)];
+}
+
+std::span<const Invariant> invariants() { return kInvariants; }
+
+}  // namespace kvproof::properties

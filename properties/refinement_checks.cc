@@ -1,0 +1,139 @@
+// The subject against the model, up to a renaming of block ids.
+#include <absl/container/flat_hash_map.h>
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "properties/checks.h"
+#include "properties/words.h"
+
+namespace kvproof::properties {
+namespace {
+
+using absl::StrCat;
+
+// The first key at which two maps differ, where values are compared by `same`.
+template <class Map, class Same, class Describe>
+Violation first_difference(const Map& expected, const Map& found, Same same, Describe describe) {
+  const auto [left, right] = std::ranges::mismatch(
+      expected, found,
+      [&](const auto& a, const auto& b) { return a.first == b.first && same(a.second, b.second); });
+  if (left == expected.end() && right == found.end()) return {};
+  const bool left_first =
+      right == found.end() || (left != expected.end() && left->first < right->first);
+  const auto& key = left_first ? left->first : right->first;
+  const auto side = [&](const Map& map) {
+    return map.contains(key) ? describe(map.at(key)) : std::string("it does not exist");
+  };
+  return mismatch(words(key), side(expected), side(found));
+}
+
+// Calls `pair(pool, model's id, subject's id)` for what each block is for. Requests and trees
+// agree.
+template <class Pair>
+void for_each_purpose(const Evidence& evidence, Pair pair) {
+  const auto pool_of = [&](size_t group) { return evidence.config.groups[group].pool; };
+  auto request = evidence.after.requests.begin();
+  for (const auto& [id, expected] : evidence.model_view.requests) {
+    const std::vector<BlockUse>& found = request++->second.blocks;
+    for (size_t use = 0; use < found.size(); ++use) {
+      pair(pool_of(found[use].group), expected.blocks[use].block, found[use].block);
+    }
+  }
+  auto node = evidence.after.tree.begin();
+  for (const auto& [prefix, expected] : evidence.model_view.tree) {
+    const std::vector<BlockId>& found = node++->second;
+    for (size_t group = 0; group < found.size(); ++group) {
+      if (found[group] != kNoBlock) pair(pool_of(group), expected[group], found[group]);
+    }
+  }
+}
+
+// From a pool and one side's id to the other side's.
+using Renaming = absl::flat_hash_map<std::pair<int32_t, int32_t>, BlockId>;
+
+}  // namespace
+
+Violation results_agree(const Evidence& evidence) {
+  if (evidence.result.outcome == evidence.model_result.outcome &&
+      evidence.result.hit_tokens == evidence.model_result.hit_tokens) {
+    return {};
+  }
+  return mismatch("the result", words(evidence.model_result), words(evidence.result));
+}
+
+Violation requests_agree(const Evidence& evidence) {
+  const auto same = [](const RequestView& a, const RequestView& b) {
+    const auto state = [](const RequestView& request) {
+      return std::tuple(request.active, request.committing, request.committed_tokens,
+                        request.history_tokens, request.capacity_tokens);
+    };
+    const auto place = [](const BlockUse& use) {
+      return std::tuple(use.group, use.ordinal, use.locked);
+    };
+    return state(a) == state(b) && std::ranges::equal(a.blocks, b.blocks, {}, place, place);
+  };
+  const auto describe = [](const RequestView& request) {
+    const auto place = [](std::string* out, const BlockUse& use) {
+      absl::StrAppend(out, use.group, ":", use.ordinal.value, use.locked ? "" : " (held)");
+    };
+    return StrCat(request.active ? "active" : "suspended", request.committing ? "" : ", stopped",
+                  ", committed ", request.committed_tokens, ", history ", request.history_tokens,
+                  ", capacity ", request.capacity_tokens, ", blocks at group:ordinal [",
+                  absl::StrJoin(request.blocks, ", ", place), "]");
+  };
+  return first_difference(evidence.model_view.requests, evidence.after.requests, same, describe);
+}
+
+Violation trees_agree(const Evidence& evidence) {
+  const auto is_cached = [](BlockId block) { return block != kNoBlock; };
+  const auto same = [&](const std::vector<BlockId>& a, const std::vector<BlockId>& b) {
+    return std::ranges::equal(a, b, {}, is_cached, is_cached);
+  };
+  const auto describe = [&](const std::vector<BlockId>& blocks) {
+    std::vector<std::string> groups;
+    for (size_t group = 0; group < blocks.size(); ++group) {
+      if (is_cached(blocks[group])) groups.push_back(quoted(evidence.config.groups[group].name));
+    }
+    return groups.empty() ? "no blocks" : StrCat("blocks for ", absl::StrJoin(groups, ", "));
+  };
+  return first_difference(evidence.model_view.tree, evidence.after.tree, same, describe);
+}
+
+Violation sharing_agrees(const Evidence& evidence) {
+  Renaming to_subject;
+  Renaming to_model;
+  Violation violation;
+  for_each_purpose(evidence, [&](int32_t pool, BlockId expected, BlockId found) {
+    const BlockId twin = to_subject.try_emplace({pool, expected.value}, found).first->second;
+    if (twin != found) {
+      violation = StrCat("pool ", pool, ": ", words(twin), " and ", words(found), " should be one");
+    } else if (to_model.try_emplace({pool, found.value}, expected).first->second != expected) {
+      violation = StrCat("pool ", pool, ": ", words(found), " is shared, where the model has two");
+    }
+  });
+  return violation;
+}
+
+Violation eviction_orders_agree(const Evidence& evidence) {
+  Renaming to_subject;
+  for_each_purpose(evidence, [&](int32_t pool, BlockId expected, BlockId found) {
+    to_subject.try_emplace({pool, expected.value}, found);
+  });
+  for (int32_t pool = 0; pool < evidence.config.pool_count(); ++pool) {
+    const std::vector<BlockId>& order = evidence.model_view.pools[pool].droppable;
+    for (size_t rank = 0; rank < order.size(); ++rank) {
+      const BlockId expected = to_subject.at({pool, order[rank].value});
+      const BlockId found = evidence.after.pools[pool].droppable[rank];
+      if (found == expected) continue;
+      return mismatch(StrCat("pool ", pool, ", victim ", rank + 1, " of ", order.size()),
+                      words(expected), words(found));
+    }
+  }
+  return {};
+}
+
+}  // namespace kvproof::properties

@@ -1,0 +1,184 @@
+// What must hold of each request, and of the work that an operation asks for.
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "model/addresses.h"
+#include "model/blocks.h"
+#include "properties/checks.h"
+#include "properties/words.h"
+
+namespace kvproof::properties {
+namespace {
+
+using absl::StrCat;
+
+std::string place_words(const Config& config, RequestId id, int32_t group, Ordinal ordinal) {
+  return StrCat(words(id), ", ", group_words(config, group), ", ordinal ", ordinal.value);
+}
+
+std::string use_words(const BlockUse* use) {
+  return use == nullptr ? "no block"
+                        : StrCat(words(use->block), use->locked ? ", locked" : ", held");
+}
+
+const BlockUse* find_use(const RequestView& request, int32_t group, Ordinal ordinal) {
+  const auto place = [](const BlockUse& use) { return std::pair(use.group, use.ordinal); };
+  const auto found = std::ranges::lower_bound(request.blocks, std::pair(group, ordinal), {}, place);
+  const bool exists = found != request.blocks.end() && place(*found) == std::pair(group, ordinal);
+  return exists ? &*found : nullptr;
+}
+
+// The ordinals at which the request must have a block of this group.
+std::vector<Ordinal> needed_ordinals(const Config& config, const RequestView& request,
+                                     int32_t group) {
+  const GroupConfig& shape = config.groups[group];
+  if (!is_paged(shape)) return std::vector(request.active ? 1 : 0, kBadBlockOrdinal);
+  std::vector<Ordinal> ordinals;
+  for (int32_t at = 0; !shape.rides_on && at * config.block_tokens < request.capacity_tokens;
+       ++at) {
+    if (!model::is_stale(config, {Ordinal{at}, group}, request.history_tokens)) {
+      ordinals.emplace_back(at);
+    }
+  }
+  return ordinals;
+}
+
+std::string row_words(const std::vector<BatchRow>& batch, size_t index) {
+  if (index >= batch.size()) return "no row";
+  return StrCat("table row ", batch[index].table_row, ", ", batch[index].token_count,
+                " tokens from position ", batch[index].first_position.value);
+}
+
+}  // namespace
+
+Violation lengths_are_ordered(const Evidence& evidence) {
+  std::set<int32_t> rows;
+  for (const auto& [id, request] : evidence.after.requests) {
+    if (request.table_row < 0 || request.table_row >= evidence.config.max_requests ||
+        !rows.insert(request.table_row).second) {
+      return StrCat(words(id), " has table row ", request.table_row, ", which is taken or absent");
+    }
+    const int32_t lengths[] = {0, request.committed_tokens, request.history_tokens,
+                               request.capacity_tokens, evidence.config.max_model_len};
+    if (!std::ranges::is_sorted(lengths)) {
+      return StrCat(words(id), " has committed ", request.committed_tokens, ", history ",
+                    request.history_tokens, " and capacity ", request.capacity_tokens);
+    }
+  }
+  return {};
+}
+
+Violation only_live_blocks_have_bad_ordinal(const Evidence& evidence) {
+  for (const auto& [id, request] : evidence.after.requests) {
+    for (const BlockUse& use : request.blocks) {
+      const GroupConfig& group = evidence.config.groups[use.group];
+      const bool is_held_snapshot = group.kind == GroupKind::kSsm && !use.locked;
+      const bool fits = use.ordinal == kBadBlockOrdinal
+                            ? !is_paged(group)
+                            : use.ordinal.value >= 0 && (is_paged(group) || is_held_snapshot);
+      if (!fits) {
+        return StrCat(place_words(evidence.config, id, use.group, use.ordinal), ": ",
+                      use_words(&use));
+      }
+    }
+  }
+  return {};
+}
+
+Violation needed_blocks_are_pinned(const Evidence& evidence) {
+  const Config& config = evidence.config;
+  for (const auto& [id, request] : evidence.after.requests) {
+    for (int32_t group = 0; group < config.group_count(); ++group) {
+      for (const Ordinal ordinal : needed_ordinals(config, request, group)) {
+        const BlockUse* use = find_use(request, group, ordinal);
+        if (use != nullptr && use->locked == request.active) continue;
+        return mismatch(place_words(config, id, group, ordinal),
+                        request.active ? "a locked block" : "a held block", use_words(use));
+      }
+    }
+    for (const BlockUse& use : request.blocks) {
+      if (int64_t{use.ordinal.value} * config.block_tokens < request.capacity_tokens) continue;
+      return mismatch(place_words(config, id, use.group, use.ordinal),
+                      StrCat("no block, at a capacity of ", request.capacity_tokens),
+                      use_words(&use));
+    }
+  }
+  return {};
+}
+
+Violation stale_blocks_are_released(const Evidence& evidence) {
+  const Config& config = evidence.config;
+  for (const auto& [id, request] : evidence.after.requests) {
+    for (const BlockUse& use : request.blocks) {
+      if (!model::is_stale(config, {use.ordinal, use.group}, request.history_tokens)) continue;
+      const bool awaits_commit =
+          request.committing && use.ordinal.value >= request.committed_tokens / config.block_tokens;
+      if (awaits_commit && !use.locked) continue;
+      return mismatch(StrCat(place_words(config, id, use.group, use.ordinal), ", stale after ",
+                             request.history_tokens, " tokens"),
+                      awaits_commit ? "a held block" : "no block, as no commit can publish it",
+                      use_words(&use));
+    }
+  }
+  return {};
+}
+
+Violation refusal_changes_nothing(const Evidence& evidence) {
+  if (evidence.result.ok() && !std::holds_alternative<Probe>(evidence.operation)) return {};
+  const char* changed = evidence.before.requests != evidence.after.requests ? "a request changed"
+                        : evidence.before != evidence.after ? "the tree or a pool changed"
+                        : !evidence.commands.empty()        ? "it asks for device work"
+                                                            : nullptr;
+  if (changed == nullptr) return {};
+  return StrCat("the result is \"", words(evidence.result), "\", yet ", changed);
+}
+
+Violation batch_is_the_step(const Evidence& evidence) {
+  std::vector<BatchRow> expected;
+  if (const Step* step = evidence.step()) {
+    for (const StepRow& row : step->rows) {
+      expected.push_back({.token_count = row.tokens.size()});
+      if (!row.request) continue;
+      const auto found = evidence.before.requests.find(*row.request);
+      if (found == evidence.before.requests.end())
+        return StrCat(words(*row.request), " is unknown");
+      expected.back().table_row = found->second.table_row;
+      expected.back().first_position = Position{found->second.history_tokens};
+    }
+  }
+  const std::vector<BatchRow>& batch = evidence.commands.batch;
+  if (batch == expected) return {};
+  const size_t index = std::ranges::mismatch(expected, batch).in1 - expected.begin();
+  return mismatch(StrCat("batch row ", index), row_words(expected, index), row_words(batch, index));
+}
+
+Violation unsettled_step_keeps_its_blocks(const Evidence& evidence) {
+  if (!evidence.model.unsettled_step) return {};
+  for (const StepRow& row : *evidence.model.unsettled_step) {
+    if (!row.request) continue;
+    const auto after = evidence.after.requests.find(*row.request);
+    if (after == evidence.after.requests.end() ||
+        after->second != evidence.before.requests.at(*row.request)) {
+      return StrCat(words(*row.request), " changed, though its step has not settled");
+    }
+  }
+  return {};
+}
+
+Violation cell_is_updated_once(const Evidence& evidence) {
+  std::vector<std::tuple<int32_t, int32_t, int32_t>> cells;
+  cells.reserve(evidence.commands.table_updates.size());
+  for (const TableUpdate& update : evidence.commands.table_updates) {
+    cells.emplace_back(update.group, update.table_row, update.ordinal.value);
+  }
+  std::ranges::sort(cells);
+  const auto twice = std::ranges::adjacent_find(cells);
+  if (twice == cells.end()) return {};
+  const auto [group, row, ordinal] = *twice;
+  return StrCat("group ", group, ", table row ", row, ", ordinal ", ordinal, " has two updates");
+}
+
+}  // namespace kvproof::properties
