@@ -128,7 +128,7 @@ void print_json(const ordered_json& value, Console& console) {
 std::string with_commas(int64_t number) {
   std::string digits = StrCat(number);
   for (int64_t at = std::ssize(digits) - 3; at > (number < 0 ? 1 : 0); at -= 3)
-    digits.insert(at, ",");
+    digits.insert(digits.begin() + at, ',');
   return digits;
 }
 

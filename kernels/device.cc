@@ -5,8 +5,7 @@
 namespace kvproof::kernels {
 
 const char* name_of(Backend backend) {
-  constexpr const char* kNames[] = {"cpu", "cuda", "hip"};
-  return kNames[static_cast<int>(backend)];
+  return backend == Backend::kCpu ? "cpu" : backend == Backend::kCuda ? "cuda" : "hip";
 }
 
 std::unique_ptr<Device> open_device(Backend backend, int32_t cpu_lanes) {

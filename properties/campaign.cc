@@ -1,5 +1,6 @@
 #include "properties/campaign.h"
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <future>
@@ -29,15 +30,38 @@ class Run {
       workers.push_back(std::async(std::launch::async, [this] { work_or_stop_all(); }));
     }
     for (std::future<void>& worker : workers) worker.get();
-    if (std::optional<Counterexample>& found = findings_.counterexample) {
-      const auto device = kernels::open_device(campaign_.backend, lanes_of_history(failed_index_));
-      found = shrink_failure(found->history, found->failure, campaign_.implementation, *device,
-                             campaign_.shrink_time);
-    }
+    if (findings_.counterexample) shrink_counterexample(*findings_.counterexample);
     return findings_;
   }
 
  private:
+  // Shrinking can stall in a local minimum. Where failures are common, the next few get a turn.
+  void shrink_counterexample(Counterexample& best) const {
+    constexpr int64_t kShortEnough = 10;
+    constexpr int32_t kMostTurns = 4;
+    const Clock::time_point start = Clock::now();
+    const auto time_left = [&] { return campaign_.shrink_time - Seconds(Clock::now() - start); };
+    const int64_t last = failed_index_ + std::min<int64_t>(4 * failed_index_ + 200, 2000);
+    int32_t turns = 0;
+    for (int64_t index = failed_index_; index <= last && turns < kMostTurns; ++index) {
+      const auto device = kernels::open_device(campaign_.backend, lanes_of_history(index));
+      const History history = generate_history(campaign_.seed, index, campaign_.layout);
+      const std::optional<Failure> failure =
+          turns == 0 ? best.failure
+                     : check_history(history, campaign_.implementation, *device).failure;
+      if (failure) {
+        Counterexample shrunk =
+            shrink_failure(history, *failure, campaign_.implementation, *device, time_left());
+        if (turns++ == 0 || shrunk.failure.operations < best.failure.operations) {
+          best = std::move(shrunk);
+        }
+      }
+      if (best.failure.operations <= kShortEnough || time_left() < campaign_.shrink_time * 0.9) {
+        return;
+      }
+    }
+  }
+
   void work_or_stop_all() {
     try {
       work();

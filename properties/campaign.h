@@ -40,8 +40,8 @@ struct Findings {
   std::optional<Counterexample> counterexample;
 };
 
-// The cpu backend takes turns at 32 and 64 lanes. Of several failing histories the first is kept,
-// so the number of jobs does not change the counterexample.
+// The cpu backend takes turns at 32 and 64 lanes. Shrinking starts from the first history that
+// fails, so the number of jobs does not change the counterexample.
 Findings run_campaign(const Campaign& campaign);
 
 // The smallest history found in time that breaks the same invariant.

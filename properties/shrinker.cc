@@ -1,9 +1,9 @@
 #include "properties/shrinker.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
+#include "properties/request_rewrites.h"
 #include "properties/simplifications.h"
 
 namespace kvproof::properties {
@@ -49,26 +49,13 @@ class Shrinker {
     return history;
   }
 
-  std::set<RequestId> requests() const {
-    std::set<RequestId> ids;
-    for (const Operation& operation : best_.operations) {
-      if (const std::optional<RequestId> id = request_of(operation)) ids.insert(*id);
-    }
-    return ids;
-  }
-
-  static History without(History history, RequestId id) {
-    std::erase_if(history.operations, [&](const Operation& op) { return request_of(op) == id; });
-    for (Operation& operation : history.operations) {
-      Step* step = std::get_if<Step>(&operation);
-      if (step != nullptr)
-        std::erase_if(step->rows, [&](const StepRow& row) { return row.request == id; });
-    }
-    return history;
-  }
-
   void drop_requests() {
-    for (const RequestId id : requests()) accept(without(best_, id));
+    accept(with_requests_renumbered(best_));
+    for (size_t next = 0; has_time_();) {
+      std::vector<History> fewer = with_one_request_fewer(best_);
+      while (next < fewer.size() && !accept(std::move(fewer[next]))) ++next;
+      if (next >= fewer.size()) return;
+    }
   }
 
   void drop_stretches() {
@@ -93,8 +80,7 @@ class Shrinker {
   }
 
   void drop_with_another_change() {
-    std::vector<History> shorter;
-    for (const RequestId id : requests()) shorter.push_back(without(best_, id));
+    std::vector<History> shorter = with_one_request_fewer(best_);
     const size_t size = best_.operations.size();
     for (size_t count = 6; count > 0; --count) {
       for (size_t first = 0; first + count < size && has_time_(); ++first) {

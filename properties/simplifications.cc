@@ -241,6 +241,11 @@ std::vector<History> with_simpler_config(const History& history) {
   for (int32_t group = 0; group < config.group_count(); ++group)
     simplify_group(variants, group, config);
   variants.add([](History& one) { set_dense_strides(one.config); });
+  variants.add([](History& one) {
+    for (Operation& operation : one.operations) {
+      if (auto* create = std::get_if<Create>(&operation)) create->match.scope = {};
+    }
+  });
   variants.lower([](History& one) -> int32_t& { return one.config.max_requests; }, 1);
   variants.lower([](History& one) -> int32_t& { return one.config.max_model_len; }, 1);
   std::vector<History> all = variants.take();

@@ -1,0 +1,97 @@
+#include "properties/request_rewrites.h"
+
+#include <map>
+#include <set>
+#include <utility>
+
+namespace kvproof::properties {
+namespace {
+
+template <class Visit>
+void for_each_id(Operation& operation, Visit visit) {
+  if (Step* step = std::get_if<Step>(&operation)) {
+    for (StepRow& row : step->rows) {
+      if (row.request) visit(*row.request);
+    }
+  }
+  std::visit(
+      [&](auto& known) {
+        if constexpr (requires { known.request; }) visit(known.request);
+      },
+      operation);
+}
+
+// Appends what is left of the operation without the request.
+void append_without(History& history, Operation operation, RequestId id) {
+  if (request_of(operation) == id) return;
+  if (Step* step = std::get_if<Step>(&operation)) {
+    std::erase_if(step->rows, [&](const StepRow& row) { return row.request == id; });
+  }
+  history.operations.push_back(std::move(operation));
+}
+
+History without(const History& history, RequestId id) {
+  History rest{history.config};
+  for (const Operation& operation : history.operations) append_without(rest, operation, id);
+  return rest;
+}
+
+// A request that only hits what `elder` computed is often not needed.
+History with_takeover(const History& history, RequestId elder, RequestId heir) {
+  History merged{history.config};
+  bool created = false;
+  bool resumed = false;
+  for (const Operation& operation : history.operations) {
+    if (request_of(operation) == heir) {
+      if (!std::exchange(created, true)) continue;
+      if (std::holds_alternative<Resume>(operation) && !std::exchange(resumed, true)) continue;
+    }
+    if (created) {
+      append_without(merged, operation, elder);
+    } else if (operation != Operation(Close{elder})) {
+      merged.operations.push_back(operation);
+    }
+  }
+  for (Operation& operation : merged.operations) {
+    for_each_id(operation, [&](RequestId& id) { id = id == heir ? elder : id; });
+  }
+  return merged;
+}
+
+}  // namespace
+
+History with_requests_renumbered(History history) {
+  std::map<RequestId, RequestId> numbers;
+  int64_t next = 0;
+  for (Operation& operation : history.operations) {
+    const std::optional<RequestId> own = request_of(operation);
+    for_each_id(operation, [&](RequestId& id) {
+      const auto [number, is_new] = numbers.try_emplace(id, next);
+      next += is_new ? 1 : 0;
+      id = number->second;
+    });
+    if (own && std::holds_alternative<Close>(operation)) numbers.erase(*own);
+  }
+  return history;
+}
+
+std::vector<History> with_one_request_fewer(const History& history) {
+  // Every pair is tried, so only once few are left.
+  constexpr size_t kMostForTakeovers = 8;
+  std::set<RequestId> ids;
+  for (const Operation& operation : history.operations) {
+    if (const std::optional<RequestId> id = request_of(operation)) ids.insert(*id);
+  }
+  std::vector<History> all;
+  all.reserve(ids.size());
+  for (const RequestId id : ids) all.push_back(without(history, id));
+  if (ids.size() > kMostForTakeovers) return all;
+  for (const RequestId elder : ids) {
+    for (const RequestId heir : ids) {
+      if (elder < heir) all.push_back(with_takeover(history, elder, heir));
+    }
+  }
+  return all;
+}
+
+}  // namespace kvproof::properties
