@@ -1,7 +1,9 @@
 #include "cli/json_input.h"
 
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -11,8 +13,6 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 #include <system_error>
-
-#include "properties/words.h"
 
 namespace kvproof::cli {
 namespace {
@@ -31,8 +31,7 @@ constexpr size_t kMostDepth = 32;
 }
 
 std::string child_path(const std::string& path, const std::string& key) {
-  const std::string shown = properties::quoted(key.substr(0, 80));
-  return StrCat(path, path.empty() ? "" : ".", shown.substr(1, shown.size() - 2));
+  return StrCat(path, path.empty() ? "" : ".", key.substr(0, 80));
 }
 
 // The parser keeps no positions and lets a later key replace an earlier one, so this pass over the
@@ -164,6 +163,10 @@ std::string contents(const std::string& file) {
 }
 
 }  // namespace
+
+InputError::InputError(const std::string& message)
+    : runtime_error(absl::StrReplaceAll(absl::Utf8SafeCEscape(message),
+                                        {{R"(\\)", R"(\)"}, {R"(\")", "\""}, {R"(\')", "'"}})) {}
 
 void Field::fail(const std::string& cause) const { fail_on(*source_, path_, cause); }
 

@@ -15,9 +15,9 @@
 
 namespace kvproof::cli {
 
-// The user's input is wrong. The message is complete.
+// The user's input is wrong. The message is complete, and its control characters get escaped.
 struct InputError : std::runtime_error {
-  using std::runtime_error::runtime_error;
+  explicit InputError(const std::string& message);
 };
 
 // Where a JSON value came from.

@@ -21,6 +21,8 @@ class Buffer {
     resize(size);
   }
 
+  Buffer(Device& device, std::span<const T> values) : Buffer(device) { assign(values); }
+
   // Growing loses the contents.
   Span<T> resize(int64_t size) {
     if (size > capacity_) {

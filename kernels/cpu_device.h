@@ -24,7 +24,7 @@ struct Access {
   int64_t item = 0;
 };
 
-class CpuDevice final : public Device {
+class CpuDevice : public Device {
  public:
   explicit CpuDevice(int32_t lanes);
 

@@ -8,7 +8,7 @@ namespace kvproof::model {
 namespace {
 
 // Sylvester's construction: H(a, b) = (H(a) + H(b), H(a) - H(b)).
-void transform(std::span<double> values) {  // NOLINT(misc-no-recursion): seven levels.
+void transform(std::span<double> values) {
   const size_t half = values.size() / 2;
   if (half == 0) return;
   transform(values.first(half));

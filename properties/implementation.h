@@ -1,6 +1,7 @@
 // What is under test: a manager, and the layouts that its tables and kernels are given.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -11,8 +12,8 @@
 namespace kvproof::properties {
 
 struct Implementation {
-  std::unique_ptr<Subject> (*make_manager)(const Config& config);
-  std::vector<kernels::TableLayout> (*table_layouts)(const Config& config);
+  std::function<std::unique_ptr<Subject>(const Config&)> make_manager;
+  std::function<std::vector<kernels::TableLayout>(const Config&)> table_layouts;
 };
 
 // That of impl/ and kernels/, with no fault.

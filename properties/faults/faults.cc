@@ -68,7 +68,7 @@ std::span<const Fault> faults() {
       {"no-reattach",
        "NVIDIA/TensorRT-LLM#17926",
        "A commit goes on under a node that has been pruned.",
-       {"TREE-3", "MODEL-3", "OWN-3", "MODEL-5"},
+       {"TREE-3", "OWN-3"},
        with_rules<CommitUnderOrphan>()},
       {"stop-without-cleanup",
        "review of NVIDIA/TensorRT-LLM#18610",

@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# What the other scripts share. All of it writes to standard error, which leaves standard output
+# to the program.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+
+say() { printf 'kvproof: %s\n' "$*" >&2; }
+
+# Installs those of the given Debian packages that are missing.
+install_packages() {
+  local package missing=() as_root=()
+  if ! command -v apt-get >/dev/null; then
+    say "this is not Debian or Ubuntu, so nothing is installed; it needs: $*"
+    return
+  fi
+  for package; do
+    if [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>&1) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+  say "installing with apt-get: ${missing[*]}"
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get -qq update >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get -qq install --yes --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+install_build_packages() {
+  install_packages g++ cmake ninja-build libabsl-dev libcli11-dev libgmock-dev libgtest-dev \
+    librapidcheck-dev nlohmann-json3-dev
+}
+
+# Builds one target of the release preset in build/, silently if it is up to date.
+build() {
+  install_build_packages
+  if [[ ! -f $root/build/build.ninja ]]; then
+    say "building in $root/build; the first time takes a few minutes"
+    cmake -S "$root" --preset release >&2
+  fi
+  if [[ $(ninja -C "$root/build" -n "$1") != *'no work to do'* ]]; then
+    ninja -C "$root/build" "$1" >&2
+  fi
+}

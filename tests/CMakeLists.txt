@@ -1,0 +1,15 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(kvproof_tests ${sources})
+target_link_libraries(kvproof_tests PRIVATE kvproof::cli GTest::gmock GTest::gtest_main)
+set_target_properties(kvproof_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+gtest_discover_tests(kvproof_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST
+                     NO_PRETTY_VALUES)
+
+add_test(NAME Layers.model_may_not_include_a_formula
+         COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-layers ${CMAKE_CURRENT_BINARY_DIR}/layers)
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/layers/model/borrowed.h "#include \"kernels/formulas.h\"\n")
+set_tests_properties(Layers.model_may_not_include_a_formula
+                     PROPERTIES PASS_REGULAR_EXPRESSION "model/ may not include")

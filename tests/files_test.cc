@@ -1,0 +1,164 @@
+#include <absl/strings/str_replace.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/config_file.h"
+#include "cli/history_file.h"
+#include "cli/trace_file.h"
+#include "properties/generator.h"
+#include "properties/presets.h"
+#include "tests/support.h"
+
+namespace kvproof::tests {
+namespace {
+
+using absl::StrReplaceAll;
+
+constexpr const char* kStoredHistory = "tests/histories/every-field-of-version-1.jsonl";
+
+constexpr const char* kConfig = R"({
+  "block_tokens": 4, "max_model_len": 16, "max_requests": 2,
+  "pools": [{"num_blocks": 8, "stride_bytes": 64}],
+  "groups": [
+    {"name": "attention", "kind": "full",
+     "page_tokens": 2,
+     "latent_bytes": 16}
+  ]
+})";
+
+class Files : public testing::Test {
+ protected:
+  // Without the folder, which stands before the file's name.
+  template <class Read>
+  std::string complaint(Read read, const std::string& text) const {
+    try {
+      read(folder.write("file", text));
+    } catch (const cli::InputError& error) {
+      return StrReplaceAll(error.what(), {{folder.path(), ""}});
+    }
+    return "none";
+  }
+
+  Folder folder;
+};
+
+TEST_F(Files, any_history_is_read_as_it_was_written) {
+  for (uint64_t index = 0; index < 200; ++index) {
+    const properties::History history = properties::generate_history(2, index, {});
+    const std::string file = folder.write("history", cli::to_json_lines(history));
+    ASSERT_TRUE(cli::read_history_file(file) == history) << contents(file);
+  }
+}
+
+TEST_F(Files, every_preset_is_read_as_it_was_written) {
+  for (const std::string& name : properties::preset_names()) {
+    const std::string file = folder.write("config", cli::to_json(preset(name)).dump(2));
+    EXPECT_TRUE(cli::read_config_file(file) == preset(name)) << name;
+  }
+}
+
+TEST_F(Files, no_field_of_a_version_1_history_is_lost) {
+  const std::string stored = contents(kStoredHistory);
+  EXPECT_EQ(cli::to_json_lines(cli::read_history_file(kStoredHistory)),
+            stored.substr(stored.find('\n') + 1));
+}
+
+TEST_F(Files, history_may_be_saved_by_any_editor) {
+  const std::string clean = contents(kStoredHistory);
+  for (const std::string& text :
+       {"\xEF\xBB\xBF" + clean, StrReplaceAll(clean, {{"\n", "\r\n"}}),
+        StrReplaceAll(clean, {{"\n", "\r"}}), StrReplaceAll(clean, {{"\n", " \n\t\n"}}),
+        clean.substr(0, clean.size() - 1), StrReplaceAll(clean, {{":32,", ": 32.0 ,"}}),
+        StrReplaceAll(clean, {{R"("op":"close","request":7)", R"("request":7,"op":"close")"}})}) {
+    EXPECT_TRUE(cli::read_history_file(folder.write("history", text)) ==
+                cli::read_history_file(kStoredHistory))
+        << text;
+  }
+}
+
+TEST_F(Files, bad_config_is_refused_with_its_line_field_and_cause) {
+  const std::tuple<const char*, const char*, const char*> cases[] = {
+      {"", "", "none"},
+      {R"("page_tokens": 2)", R"("page_tokens": 3)",
+       "file:6: groups[0].page_tokens: 3 does not divide block_tokens (4)"},
+      {R"("page_tokens": 2)", R"("page_tokens": "2")",
+       R"(file:6: groups[0].page_tokens: expected a whole number, found "2")"},
+      {R"("page_tokens": 2)", R"("page_tokens": 2.5)", "file:6: groups[0].page_tokens: expected"},
+      {R"("page_tokens": 2)", R"("page_tokens": 4294967298)",
+       "file:6: groups[0].page_tokens: expected a number from"},
+      {"page_tokens", "page_token", "file:6: groups[0].page_token: is not a field here; those are"},
+      {"page_tokens", "latent_bytes", "file:7: groups[0].latent_bytes: appears twice"},
+      {"full", "dense", "file:5: groups[0].kind: expected one of full, window, pooled, ring, ssm"},
+      {"full", "window", "file:5: groups[0].window_tokens: is missing"},
+      {R"("num_blocks": 8)", R"("num_blocks": 0)", "file:3: pools[0].num_blocks: must be from 1"},
+      {R"("page_tokens": 2,)", R"("page_tokens": 2)", "file:7: not valid JSON near groups[0]"},
+      {R"("max_requests": 2)", R"("version": 2)", "file:2: version: a later kvproof wrote this"}};
+  for (const auto& [from, to, message] : cases) {
+    EXPECT_THAT(complaint(cli::read_config_file, StrReplaceAll(kConfig, {{from, to}})),
+                testing::StartsWith(message));
+  }
+}
+
+TEST_F(Files, bad_history_line_is_refused_with_its_line_field_and_cause) {
+  const std::string header =
+      R"({"version":1,"config":)" + StrReplaceAll(kConfig, {{"\n", ""}}) + "}\n\n";
+  const std::pair<const char*, const char*> cases[] = {
+      {R"({"op":"settle"})", "none"},
+      {R"({"op":"grow"})", "file:3: op: expected one of create, probe,"},
+      {R"({"op":"resize","request":0})", "file:3: capacity_tokens: is missing"},
+      {R"({"op":"close","request":0,"final":true})", "file:3: final: is not a field here"},
+      {R"({"op":"probe","prompt":[1,-2]})", "file:3: prompt[1]: expected a number from 0 to"},
+      {R"({"op":"probe","prompt":[{"from":2147483647,"count":2}]})",
+       "file:3: prompt[0]: runs past token 2147483647"},
+      {R"({"op":"step","rows":[{"request":0,"tokens":[{"from":0,"count":1e9}]}]})",
+       "file:3: rows[0].tokens[0].count: expected a number from 0 to 33554432"},
+      {R"({"op":"settle")", "file:3: not valid JSON"},
+      {"[]", "file:3: expected an object, found a list"}};
+  for (const auto& [line, message] : cases) {
+    EXPECT_THAT(complaint(cli::read_history_file, header + line), testing::StartsWith(message));
+  }
+  EXPECT_EQ(complaint(cli::read_history_file, R"({"op":"settle"})"), "file:1: version: is missing");
+  EXPECT_THAT(complaint(cli::read_history_file, ""), HasSubstr("no header line"));
+}
+
+TEST_F(Files, input_past_a_limit_is_refused) {
+  EXPECT_EQ(complaint(cli::read_config_file, std::string(100'000, '[')),
+            "file:1: nested more than 32 deep");
+  std::filesystem::resize_file(folder.write("huge", ""), (int64_t{1} << 30) + 1);
+  EXPECT_EQ(complaint([&](const auto&) { cli::read_config_file(folder.path("huge")); }, ""),
+            "huge: larger than the limit of 1 GiB");
+  EXPECT_THAT(complaint(cli::read_config_file, std::string("\xFF\xFE{\0}\0", 6)),
+              HasSubstr("save it as UTF-8"));
+}
+
+TEST_F(Files, control_characters_in_a_name_do_not_reach_the_terminal) {
+  const std::string twice = R"({"name": "\u001b[2J", "kind": "ssm", "state_bytes": 4},)";
+  for (const std::string& text :
+       {StrReplaceAll(kConfig, {{"page_tokens", R"(\u001b[2J)"}}),
+        StrReplaceAll(kConfig, {{R"("groups": [)", R"("groups": [)" + twice + twice}}),
+        StrReplaceAll(kConfig,
+                      {{R"("groups": [)", R"("groups": [)" + twice +
+                                              R"({"name": "b", "kind": "pooled", "ring": "c",
+                                                  "entry_tokens": 2},)"}})}) {
+    EXPECT_THAT(complaint(cli::read_config_file, text),
+                testing::AllOf(HasSubstr("[2J"), testing::Not(HasSubstr("\x1b"))));
+  }
+}
+
+TEST_F(Files, trace_ids_become_tokens_that_agree_where_the_ids_do) {
+  const std::string file = folder.write("trace", R"(
+{"timestamp": 0.5, "input_length": 20, "output_length": 3, "hash_ids": [70, 71], "turn": 1}
+{"input_length": 32, "hash_ids": [70, 72]})");
+  const auto requests = cli::read_trace_file(file, {}, {});
+  ASSERT_EQ(requests.size(), 2);
+  EXPECT_EQ(requests[0].prompt.size(), 20);
+  EXPECT_EQ(requests[0].output_tokens, 3);
+  EXPECT_EQ(requests[0].prompt.slice(0, 16), requests[1].prompt.slice(0, 16));
+  EXPECT_NE(requests[0].prompt.slice(16, 17), requests[1].prompt.slice(16, 17));
+  EXPECT_THAT(complaint([](const auto& name) { cli::read_trace_file(name, {}, {}); },
+                        R"({"input_length": 100, "hash_ids": [1, 2]})"),
+              testing::StartsWith("file:1: hash_ids: 2 ids of 512 or 16 tokens each do not make"));
+}
+
+}  // namespace
+}  // namespace kvproof::tests

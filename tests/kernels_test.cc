@@ -1,0 +1,162 @@
+// Every kernel agrees with the model; and a kernel with one mistake would not.
+#include "kernels/cpu_device.h"
+#include "properties/per_kernel/differential.h"
+#include "tests/support.h"
+
+namespace kvproof::tests {
+namespace {
+
+using namespace kernels;  // NOLINT(google-build-using-namespace): all of them are tested.
+
+class Kernel : public OnDevice {
+ protected:
+  // The first violation, when the kernel runs on arguments changed by `mistake`.
+  template <class Arguments>
+  std::string search(std::function<void(Arguments&)> mistake = [](Arguments&) {}) {
+    const properties::Run<Arguments> subject = [&](Device& on, Arguments arguments) {
+      mistake(arguments);
+      launch(on, arguments);
+    };
+    for (uint64_t index = 0; index < 300; ++index) {
+      properties::Dice dice(rc::Random(rc::Random::Key{index}));
+      if (const properties::Violation violation = check_kernel(dice, device(), subject)) {
+        return "case " + std::to_string(index) + ": " + *violation;
+      }
+    }
+    return "holds";
+  }
+
+  // Sends a kernel's reports elsewhere.
+  template <class Arguments>
+  std::string search_when_silenced() {
+    const ErrorWords elsewhere(device());
+    return search<Arguments>([&](Arguments& kernel) { kernel.errors = elsewhere[0]; });
+  }
+};
+
+TEST_P(Kernel, table_update_expands_each_block_into_its_pages) {
+  EXPECT_EQ(search<UpdateTables>(), "holds");
+  EXPECT_THAT(search<UpdateTables>([](auto& kernel) { kernel.updates.size /= 2; }),
+              HasSubstr("the table of"));
+  EXPECT_THAT(search_when_silenced<UpdateTables>(), HasSubstr("the error word"));
+}
+
+TEST_P(Kernel, slot_mapping_gives_each_token_its_own_slot) {
+  EXPECT_EQ(search<MapSlots>(), "holds");
+  EXPECT_THAT(search<MapSlots>([](auto& kernel) { kernel.width /= 2; }), HasSubstr("slots["));
+  EXPECT_THAT(search_when_silenced<MapSlots>(), HasSubstr("the error word"));
+}
+
+TEST_P(Kernel, kv_write_changes_only_the_bytes_of_its_slots) {
+  EXPECT_EQ(search<WriteKv>(), "holds");
+  EXPECT_THAT(search<WriteKv>([](auto& kernel) { kernel.layout.second.offset_bytes = 0; }),
+              HasSubstr("the memory of"));
+  EXPECT_THAT(search_when_silenced<WriteKv>(), HasSubstr("the error word"));
+}
+
+TEST_P(Kernel, fp8_kv_write_stores_the_nearest_code) {
+  EXPECT_EQ(search<WriteKvFp8>(), "holds");
+  EXPECT_THAT(search<WriteKvFp8>([](auto& kernel) { kernel.format = Fp8Format::kE4m3fn; }),
+              HasSubstr("the memory of"));
+  EXPECT_THAT(search<WriteKvFp8>([](auto& kernel) { kernel.scales.first.size = 1; }),
+              HasSubstr("the memory of"));
+}
+
+TEST_P(Kernel, kv_gather_copies_each_token_and_leaves_padding_alone) {
+  EXPECT_EQ(search<GatherKv>(), "holds");
+  EXPECT_THAT(search<GatherKv>([](auto& kernel) { kernel.layout.first.row_stride_bytes = 0; }),
+              HasSubstr("the first output"));
+  EXPECT_THAT(search_when_silenced<GatherKv>(), HasSubstr("the error word"));
+}
+
+TEST_P(Kernel, block_copy_copies_or_zeroes_whole_states) {
+  EXPECT_EQ(search<CopyBlocks>(), "holds");
+  EXPECT_THAT(search<CopyBlocks>([](auto& kernel) { kernel.bytes = std::min(kernel.bytes, 4096); }),
+              HasSubstr("the memory of"));
+  EXPECT_THAT(search_when_silenced<CopyBlocks>(), HasSubstr("the error word"));
+}
+
+TEST_P(Kernel, entry_is_the_pooled_transformed_and_quantized_tokens) {
+  EXPECT_EQ(search<WriteEntries>(), "holds");
+  EXPECT_THAT(search<WriteEntries>([](auto& kernel) { kernel.page_layout = PageLayout::kLinear; }),
+              HasSubstr("channel"));
+  EXPECT_THAT(search<WriteEntries>([](auto& kernel) { kernel.format = Fp8Format::kE4m3fn; }),
+              HasSubstr("channel"));
+  EXPECT_THAT(
+      search<WriteEntries>([](auto& kernel) { kernel.inputs.second = kernel.inputs.first; }),
+      HasSubstr("entry"));
+  EXPECT_THAT(search<WriteEntries>([](auto& kernel) { kernel.limit /= 2; }), HasSubstr("scale"));
+  EXPECT_THAT(search_when_silenced<WriteEntries>(), HasSubstr("the error word"));
+}
+
+TEST_P(Kernel, ring_keeps_the_last_tokens_at_its_real_stride) {
+  EXPECT_EQ(search<WriteRing>(), "holds");
+  const auto assume_dense = [](WriteRing& kernel) {  // As in vllm-project/vllm#57477.
+    kernel.ring.layout.page_stride_bytes = 2 * kRingRowBytes * kernel.ring.layout.page_rows;
+  };
+  EXPECT_THAT(search<WriteRing>(assume_dense), HasSubstr("the memory of"));
+  EXPECT_THAT(search_when_silenced<WriteRing>(), HasSubstr("the error word"));
+}
+
+TEST_P(Kernel, entry_gather_copies_values_and_scales) {
+  EXPECT_EQ(search<GatherEntries>(), "holds");
+  EXPECT_THAT(search<GatherEntries>([](auto& kernel) { kernel.page_layout = PageLayout::kLinear; }),
+              HasSubstr("values["));
+  EXPECT_THAT(search<GatherEntries>([](auto& kernel) { kernel.cache.layout.page_rows = 0; }),
+              HasSubstr("scales["));
+}
+
+TEST_P(Kernel, top_k_expands_to_picked_entries_and_the_open_one) {
+  EXPECT_EQ(search<ExpandTopK>(), "holds");
+  EXPECT_THAT(search<ExpandTopK>([](auto& kernel) { --kernel.pick_count; }), HasSubstr("tokens["));
+}
+
+TEST_P(Kernel, top_k_translates_through_the_requests_own_row) {
+  using Narrow = TopKToSlots<int32_t>;
+  EXPECT_EQ(search<Narrow>(), "holds");
+  EXPECT_EQ(search<TopKToSlots<int64_t>>(), "holds");
+  EXPECT_THAT(search<Narrow>(
+                  [](auto& kernel) { kernel.page_stride_rows = kernel.table.layout.page_tokens; }),
+              HasSubstr("slots["));
+  EXPECT_THAT(search<Narrow>([](auto& kernel) { kernel.counts = {}; }), HasSubstr("slots["));
+  EXPECT_THAT(search_when_silenced<Narrow>(), HasSubstr("the error word"));
+}
+
+KVPROOF_TEST_ON_EVERY_BACKEND(Kernel);
+
+// Copies between 16-byte blocks on the cpu backend.
+std::string access_error(int64_t bytes, const std::vector<BlockCopy>& copies, int32_t stride = 16) {
+  CpuDevice device(32);
+  const Buffer<uint8_t> memory(device, bytes);
+  const Buffer<BlockCopy> list(device, copies);
+  const ErrorWords errors(device);
+  const TensorView tensor{{1, stride, {PageIndex{0}, PageIndex{4}}}, memory.span()};
+  try {
+    launch(device, CopyBlocks{tensor, list.span(), 16, errors[0]});
+  } catch (const AccessError& error) {
+    return error.what();
+  }
+  return "none";
+}
+
+TEST(CpuBackend, reports_an_access_outside_its_buffer) {
+  EXPECT_EQ(access_error(64, {{BlockId{0}, BlockId{3}}}), "none");
+  EXPECT_EQ(access_error(60, {{BlockId{0}, BlockId{3}}}),
+            "a kernel touches 16 bytes at offset 48 of 60");
+  EXPECT_THAT(access_error(60, {{BlockId{3}, BlockId{0}}}), HasSubstr("at offset 48 of 60"));
+}
+
+TEST(CpuBackend, reports_a_misaligned_access) {
+  EXPECT_THAT(access_error(64, {{BlockId{0}, BlockId{1}}}, 18), HasSubstr("not aligned"));
+}
+
+TEST(CpuBackend, reports_warps_that_race) {
+  EXPECT_EQ(access_error(64, {{BlockId{0}, BlockId{1}}, {BlockId{0}, BlockId{2}}}), "none");
+  EXPECT_THAT(access_error(64, {{BlockId{0}, BlockId{2}}, {BlockId{1}, BlockId{2}}}),
+              HasSubstr("also writes"));
+  EXPECT_THAT(access_error(64, {{BlockId{0}, BlockId{1}}, {BlockId{1}, BlockId{2}}}),
+              HasSubstr("warp 0 writes bytes that warp 1 reads"));
+}
+
+}  // namespace
+}  // namespace kvproof::tests

@@ -1,0 +1,77 @@
+#include "tests/support.h"
+
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "cli/commands.h"
+#include "properties/presets.h"
+
+namespace kvproof::tests {
+namespace {
+
+std::string setting(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): nothing sets one.
+  return value == nullptr ? "" : value;
+}
+
+}  // namespace
+
+void OnDevice::SetUp() {
+  const std::string required = setting("KVPROOF_REQUIRE_BACKEND");
+  ASSERT_THAT(required, testing::AnyOf("", "cpu", "cuda", "hip")) << "KVPROOF_REQUIRE_BACKEND";
+  try {
+    device_ = kernels::open_device(GetParam().backend, GetParam().lanes);
+  } catch (const kernels::DeviceError& error) {
+    ASSERT_NE(required, name_of(GetParam().backend)) << error.what();
+    GTEST_SKIP() << error.what();
+  }
+}
+
+std::vector<Target> all_targets() {
+  using kernels::Backend;
+  return {{"cpu32", Backend::kCpu},
+          {"cpu64", Backend::kCpu, 64},
+          {"cuda", Backend::kCuda},
+          {"hip", Backend::kHip}};
+}
+
+Config preset(const std::string& name) { return properties::find_preset(name).value(); }
+
+std::string verdict_of(const std::optional<properties::Failure>& failure) {
+  return failure ? failure->invariant->id + (": " + failure->detail) : "ok";
+}
+
+std::string data_file(const std::string& name) {
+  const std::filesystem::path folder = setting("KVPROOF_DATA");
+  return !folder.empty() && exists(folder / name) ? (folder / name).string() : "";
+}
+
+Folder::Folder() {
+  std::string name = testing::TempDir() + "kvproof-XXXXXX";
+  path_ = mkdtemp(name.data());
+}
+
+Folder::~Folder() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+std::string Folder::write(const std::string& name, const std::string& text) const {
+  std::ofstream(path(name), std::ios::binary) << text;
+  return path(name);
+}
+
+std::string contents(const std::string& file) {
+  return (std::ostringstream() << std::ifstream(file, std::ios::binary).rdbuf()).str();
+}
+
+Output kvproof(const std::vector<std::string>& arguments) {
+  std::ostringstream results;
+  std::ostringstream notes;
+  cli::Console console{results, notes};
+  const int status = static_cast<int>(cli::run(arguments, console));
+  return {status, results.str(), notes.str()};
+}
+
+}  // namespace kvproof::tests

@@ -1,0 +1,94 @@
+// What the tests share. They run in the repository's root.
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <memory>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "kernels/device.h"
+#include "kvproof/operation.h"
+#include "properties/checker.h"
+
+namespace kvproof {
+
+template <class Tag, class Int>
+void PrintTo(const Unit<Tag, Int>& unit, std::ostream* out) {
+  *out << unit.value;
+}
+
+}  // namespace kvproof
+
+namespace kvproof::tests {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+struct Target {
+  const char* name;
+  kernels::Backend backend;
+  int32_t lanes = 32;
+
+  friend void PrintTo(const Target& target, std::ostream* out) { *out << target.name; }
+};
+
+// Skips a GPU that is absent, unless KVPROOF_REQUIRE_BACKEND names it.
+class OnDevice : public testing::TestWithParam<Target> {
+ protected:
+  void SetUp() override;
+  kernels::Device& device() const { return *device_; }
+
+ private:
+  std::unique_ptr<kernels::Device> device_;
+};
+
+std::vector<Target> all_targets();
+
+#define KVPROOF_TEST_ON_EVERY_BACKEND(suite)                                            \
+  INSTANTIATE_TEST_SUITE_P(On, suite, testing::ValuesIn(kvproof::tests::all_targets()), \
+                           [](const auto& test) { return test.param.name; })
+
+Config preset(const std::string& name);
+
+// "ok", or the id of the broken invariant and the details.
+std::string verdict_of(const std::optional<properties::Failure>& failure);
+
+inline constexpr RequestId kA{0};
+inline constexpr RequestId kB{1};
+
+inline Tokens run(Token first, int32_t count) { return Tokens(TokenRun{first, count}); }
+inline Step step(RequestId request, const Tokens& tokens) { return {{{request, tokens}}}; }
+
+// A file under the folder that KVPROOF_DATA names, or empty if it is not there.
+std::string data_file(const std::string& name);
+
+// A new folder, removed at the end.
+class Folder {
+ public:
+  Folder();
+  ~Folder();
+  Folder(const Folder&) = delete;
+  Folder& operator=(const Folder&) = delete;
+
+  std::string path(const std::string& name = "") const { return path_ / name; }
+  std::string write(const std::string& name, const std::string& text) const;
+
+ private:
+  std::filesystem::path path_;
+};
+
+std::string contents(const std::string& file);
+
+struct Output {
+  int status = 0;
+  std::string results;
+  std::string notes;
+};
+
+Output kvproof(const std::vector<std::string>& arguments);
+
+}  // namespace kvproof::tests
