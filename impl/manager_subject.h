@@ -15,7 +15,7 @@ class ManagerSubject final : public Subject {
   explicit ManagerSubject(const Config& config) : manager_(config) {}
 
   Result apply(const Operation& operation) override {
-    return std::visit([this](const auto& known) { return run(known); }, operation);
+    return std::visit([this](const auto& known) { return this->run(known); }, operation);
   }
   const Commands& commands() const override { return manager_.commands(); }
   CacheView view() const override { return manager_.view(); }

@@ -132,14 +132,14 @@ TEST_F(Files, input_past_a_limit_is_refused) {
 }
 
 TEST_F(Files, control_characters_in_a_name_do_not_reach_the_terminal) {
-  const std::string twice = R"({"name": "\u001b[2J", "kind": "ssm", "state_bytes": 4},)";
-  for (const std::string& text :
-       {StrReplaceAll(kConfig, {{"page_tokens", R"(\u001b[2J)"}}),
-        StrReplaceAll(kConfig, {{R"("groups": [)", R"("groups": [)" + twice + twice}}),
-        StrReplaceAll(kConfig,
-                      {{R"("groups": [)", R"("groups": [)" + twice +
-                                              R"({"name": "b", "kind": "pooled", "ring": "c",
-                                                  "entry_tokens": 2},)"}})}) {
+  const std::pair<const char*, const char*> changes[] = {
+      {"page_tokens", R"(\u001b[2J)"},
+      {R"("groups": [)", R"("groups": [{"name": "\u001b[2J", "kind": "ssm", "state_bytes": 4},
+                                      {"name": "\u001b[2J", "kind": "ssm", "state_bytes": 4},)"},
+      {R"("groups": [)",
+       R"("groups": [{"name": "\u001b[2J", "kind": "pooled", "entry_tokens": 2, "ring": "x"},)"}};
+  for (const auto& [from, to] : changes) {
+    const std::string text = StrReplaceAll(kConfig, {{from, to}});
     EXPECT_THAT(complaint(cli::read_config_file, text),
                 testing::AllOf(HasSubstr("[2J"), testing::Not(HasSubstr("\x1b"))));
   }

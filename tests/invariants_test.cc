@@ -171,9 +171,18 @@ class EachInvariant : public testing::TestWithParam<properties::Invariant> {};
 
 TEST_P(EachInvariant, can_fail) {
   const std::string id = GetParam().id;
-  if (id == "DATA-1" || id == "DATA-2" || id == "TOPK-1" || id == "MEM-1") {
+  if (id == "DATA-1" || id == "DATA-2" || id == "TOPK-1") {
     FlakyDevice device(32);
     EXPECT_TRUE(is_first_to_fail(id, properties::shipped_implementation(), device));
+  } else if (id == "MEM-1") {
+    // Pages far too long, for a request whose first block is the pool's last.
+    const properties::History history{
+        preset("tiny-full"),
+        {Create{kA}, Resume{kA}, Resize{kA, 28}, Create{kB}, Resume{kB}, Resize{kB, 4}, Close{kA},
+         Resize{kB, 16}, step(kB, run(0, 16))}};
+    kernels::CpuDevice device(32);
+    EXPECT_THAT(verdict_of(check_history(history, mistakes().at("SLOT-2"), device).failure),
+                testing::StartsWith("MEM-1: a kernel touches"));
   } else {
     kernels::CpuDevice device(32);
     EXPECT_TRUE(is_first_to_fail(id, mistakes().at(id), device));

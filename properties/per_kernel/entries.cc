@@ -161,6 +161,7 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::GatherEntr
   const int32_t entry_tokens = scene.shape().entry_tokens;
   std::vector<BatchRow> batch = random_batch(dice, config);
   std::vector<kernels::RowsBuffer<Entry>::Row> rows;
+  rows.reserve(batch.size());
   for (auto& [table_row, first, count] : batch) {
     rows.push_back({table_row, Entry{first.value /= entry_tokens}, count /= entry_tokens});
   }
