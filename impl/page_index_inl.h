@@ -19,16 +19,16 @@ int32_t BasicCacheManager<Rules>::ordinal_count(const Request& request) const {
   return static_cast<int32_t>(request.claims.size() / groups_);
 }
 
-// Returns what the cell held. kBadBlockOrdinal has no cell.
 template <class Rules>
 BlockId BasicCacheManager<Rules>::exchange_cell(Request& request, Place place, BlockId block) {
-  if (place.ordinal == kBadBlockOrdinal.value) return BlockId{kBadPageIndex.value};
-  return std::exchange(claim(request, place).cell, block);
+  return Rules::exchange_cell(Ordinal{place.ordinal}, block, [&](Ordinal /*ordinal*/) -> BlockId& {
+    return claim(request, place).cell;
+  });
 }
 
 template <class Rules>
 void BasicCacheManager<Rules>::lock(Request& request, Place place, BlockId block) {
-  if (exchange_cell(request, place, block).value != kBadPageIndex.value) failed_check_ = "INDEX-2";
+  if (!Rules::lock_finds(exchange_cell(request, place, block))) failed_check_ = "INDEX-2";
   update_tables(request, place, block);
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "impl/radix_tree.h"
 #include "kvproof/units.h"
@@ -23,6 +24,20 @@ struct SoundRules {
   static void reattach(RadixTree& tree, NodeId& cursor) { tree.reattach(cursor); }
 
   static bool releases_stale_blocks(Stop /*how*/) { return true; }
+
+  // Puts `block` in the ordinal's cell, and returns what was there. kBadBlockOrdinal has no cell.
+  template <class Int, class CellAt>
+  static BlockIdOf<Int> exchange_cell(OrdinalOf<Int> ordinal, BlockIdOf<Int> block,
+                                      CellAt cell_at) {
+    if (ordinal.value == kBadBlockOrdinal.value) return BlockIdOf<Int>{kBadPageIndex.value};
+    return std::exchange(cell_at(ordinal), block);
+  }
+
+  // What taking a lock must find in the page-index cell.
+  template <class Int>
+  static bool lock_finds(BlockIdOf<Int> found) {
+    return found.value == kBadPageIndex.value;
+  }
 
   // What releasing the lock on `own` must find in the page-index cell.
   template <class Int>

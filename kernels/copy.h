@@ -51,7 +51,7 @@ struct CopyBlocks {
     const bool zeroes = copy.source.value == kNoBlock.value;
     const PageIndex source = expanded_page(copy.source, 1, 0);
     const PageIndex destination = expanded_page(copy.destination, 1, 0);
-    const PageRange& pool = tensor.layout.pages;
+    const PageRangeOf<int32_t>& pool = tensor.layout.pages;
     if (!pool.contains(destination.value) || !(zeroes || pool.contains(source.value))) {
       errors.report(warp, 0, item / pieces);
       return;

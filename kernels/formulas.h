@@ -127,6 +127,15 @@ struct KvPartOf {
   Int head_stride_bytes{};
 };
 
+// Keys and values, or a latent and a rotary part. The second may be empty.
+template <class T>
+struct Both {
+  T first;
+  T second;
+
+  KVPROOF_HOST_DEVICE const T& operator[](int32_t part) const { return part == 0 ? first : second; }
+};
+
 template <class Int>
 KVPROOF_HOST_DEVICE Int head_byte(const KvPartOf<Int>& part, Int row, Int head) {
   return part.offset_bytes + row * part.row_stride_bytes + head * part.head_stride_bytes;

@@ -11,15 +11,6 @@ namespace kvproof::kernels {
 
 using KvPart = KvPartOf<int32_t>;
 
-// Keys and values, or a latent and a rotary part. The second may be empty.
-template <class T>
-struct Both {
-  T first;
-  T second;
-
-  KVPROOF_HOST_DEVICE const T& operator[](int32_t part) const { return part == 0 ? first : second; }
-};
-
 using KvLayout = Both<KvPart>;
 
 KVPROOF_HOST_DEVICE inline int32_t token_bytes(const KvPart& part) {

@@ -37,18 +37,11 @@ struct UpdateTables {
   KVPROOF_DEVICE bool apply(Warp& warp, TableUpdate update) const {
     if (!is_within<int64_t>(update.group, 0, tables.size)) return false;
     const TableView table = load(warp, tables, update.group);
-    const TableLayout& layout = table.layout;
-    const int32_t pages = layout.pages_per_block;
-    const bool clears = update.block.value == kNoBlock.value;
-    if (!is_within(update.table_row, 0, layout.rows) ||
-        !is_within(update.ordinal.value, 0, layout.columns / pages) ||
-        !(clears || layout.pages.contains(widen(update.block.value) * pages))) {
-      return false;
-    }
-    for (int32_t part = 0; part < pages; ++part) {
-      const Column column = expanded_column(update.ordinal, pages, part);
-      store(warp, table.cells, cell_index(update.table_row, layout.columns, column),
-            clears ? PageIndex{kBadPageIndex.value} : expanded_page(update.block, pages, part));
+    if (!may_update(table.layout, update.table_row, update.ordinal, update.block)) return false;
+    for (int32_t part = 0; part < table.layout.pages_per_block; ++part) {
+      const auto [index, page] =
+          cell_write(table.layout, update.table_row, update.ordinal, update.block, part);
+      store(warp, table.cells, index, page);
     }
     return true;
   }
@@ -75,15 +68,9 @@ struct MapSlots {
 
   template <class Warp>
   KVPROOF_DEVICE Slot map(Warp& warp, const TableView& table, Member<Position> token) const {
-    const Slot none{kNoSlot.value};
-    if (token.is_padding()) return none;
     const Spot spot = table.find(warp, token.table_row, token.index);
-    if (!spot.exists()) {
-      errors.report(warp, token.row, token.index.value);
-      return none;
-    }
-    if (!closes_entry(token.index, table.layout.entry_tokens)) return none;
-    return slot_of(spot.page, table.layout.page_rows(), spot.row);
+    if (!spot.exists() && !token.is_padding()) errors.report(warp, token.row, token.index.value);
+    return slot_to_write(table.layout, spot, token.index);
   }
 };
 

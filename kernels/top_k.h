@@ -22,17 +22,12 @@ struct ExpandTopK {
 
   template <class Warp>
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t row) const {
-    const Position query{larger(load(warp, queries, row).value, -1)};
-    const Entry open = open_entry(query, entry_tokens);
-    const int32_t used = open.value < pick_count ? open.value : pick_count;
-    const auto picked = warp.read(picks.slice(row * pick_count, used));
+    const Position query = load(warp, queries, row);
+    const auto picked = warp.read(picks.slice(row * pick_count, pick_count));
     const auto out = warp.write(tokens.slice(row * width, width));
     warp.for_each(width, [&](int32_t column) {
-      const int32_t index = column / entry_tokens;
-      const Entry entry = index < used ? picked[index] : open;
-      const bool listed = index < used ? is_within(entry.value, 0, open.value) : index == used;
-      const Position token = listed ? token_of(entry, entry_tokens, column % entry_tokens) : query;
-      out[column] = listed && token.value <= query.value ? token : Position{-1};
+      out[column] = listed_token(query, entry_tokens, pick_count, column,
+                                 [&](int32_t index) { return picked[index]; });
     });
   }
 };
@@ -61,12 +56,12 @@ struct TopKToSlots {
     const auto in = warp.read(tokens.slice(row * width, width));
     const auto out = warp.write(slots.slice(row * width, width));
     const auto translate = [&](int32_t column) {
-      if (column >= width || table_row < 0 || in[column].value < 0) return SlotOf<Int>{-1};
-      const Spot spot = table.find(warp, table_row, in[column]);
-      const Slot slot = slot_of(spot.page, page_stride_rows, spot.row);
-      if (spot.exists() && slot.value <= kLargest) return SlotOf<Int>{static_cast<Int>(slot.value)};
-      errors.report(warp, row, in[column].value);
-      return SlotOf<Int>{-1};
+      const Position token = column < width ? in[column] : Position{-1};
+      const Slot slot =
+          slot_to_attend(table.find(warp, table_row, token), page_stride_rows, kLargest);
+      if (slot.value < 0 && table_row >= 0 && token.value >= 0)
+        errors.report(warp, row, token.value);
+      return SlotOf<Int>{static_cast<Int>(slot.value)};
     };
     if (counts.size == 0) {
       warp.for_each(width, [&](int32_t column) { out[column] = translate(column); });

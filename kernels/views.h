@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/formulas.h"
+#include "kernels/lookup.h"
 #include "kernels/span.h"
 #include "kvproof/commands.h"
 #include "kvproof/units.h"
@@ -22,63 +22,19 @@ struct ErrorWord {
   }
 };
 
-// The pages that a pool backs with memory.
-struct PageRange {
-  PageIndex first;
-  PageIndex end;
-
-  KVPROOF_HOST_DEVICE bool contains(int64_t page) const {
-    return is_within<int64_t>(page, first.value, end.value);
-  }
-};
-
-enum class Mapping : uint8_t {
-  kPaged,    // The position chooses the column.
-  kPrivate,  // A ring or a state: the one cell serves every position.
-};
-
-struct TableLayout {
-  Mapping mapping = Mapping::kPaged;
-  int32_t rows = 0;
-  int32_t columns = 0;
-  int32_t pages_per_block = 1;
-  int32_t page_tokens = 1;  // A ring's tokens; 1 for a state.
-  int32_t entry_tokens = 1;
-  PageRange pages;
-
-  KVPROOF_HOST_DEVICE int32_t page_rows() const { return page_tokens / entry_tokens; }
-};
-
-// A row of a page, or of none.
-struct Spot {
-  PageIndex page{-1};
-  int32_t row = 0;
-
-  KVPROOF_HOST_DEVICE bool exists() const { return page.value >= 0; }
-};
+using TableLayout = TableLayoutOf<int32_t>;
+using TensorLayout = TensorLayoutOf<int32_t>;
+using Spot = SpotOf<int32_t>;
 
 struct TableView {
   TableLayout layout;
   Span<PageIndex> cells;  // [rows, columns]
 
-  // None for a position outside the table, or a cell that names no page of the pool.
   template <class Warp>
   KVPROOF_DEVICE Spot find(Warp& warp, int32_t table_row, Position position) const {
-    if (position.value < 0 || !is_within(table_row, 0, layout.rows)) return {};
-    const bool paged = layout.mapping == Mapping::kPaged;
-    const Column column = paged ? column_of(position, layout.page_tokens) : Column{0};
-    if (!is_within(column.value, 0, layout.columns)) return {};
-    const PageIndex page = load(warp, cells, cell_index(table_row, layout.columns, column));
-    if (!layout.pages.contains(page.value)) return {};
-    return {page, paged ? page_row(position, layout.page_tokens, layout.entry_tokens)
-                        : ring_row(position, layout.page_tokens)};
+    return find_spot(layout, table_row, position,
+                     [&](int32_t index) { return load(warp, cells, index); });
   }
-};
-
-struct TensorLayout {
-  int32_t page_rows = 1;
-  int32_t page_stride_bytes = 0;
-  PageRange pages;
 };
 
 // One layer's cache.
@@ -89,18 +45,13 @@ struct TensorView {
   // None for a negative slot, which means "skip"; also, with a report, for one outside the pool.
   template <class Warp>
   KVPROOF_DEVICE Spot find(Warp& warp, Slot slot, ErrorWord errors, int64_t index) const {
-    if (slot.value < 0) return {};
-    const int64_t page = page_of(slot, layout.page_rows).value;
-    if (layout.pages.contains(page))
-      return {PageIndex{narrow(page)}, row_of(slot, layout.page_rows)};
-    errors.report(warp, 0, index);
-    return {};
+    const Spot spot = spot_of_slot(layout, slot);
+    if (slot.value >= 0 && !spot.exists()) errors.report(warp, 0, index);
+    return spot;
   }
 
   KVPROOF_HOST_DEVICE Slice<uint8_t> slice(PageIndex page, int32_t in_page, int32_t count) const {
-    const ByteOffset origin = byte_offset(layout.pages.first, layout.page_stride_bytes, 0);
-    const ByteOffset offset = byte_offset(page, layout.page_stride_bytes, in_page);
-    return bytes.slice(offset.value - origin.value, count);
+    return bytes.slice(offset_in_tensor(layout, page, in_page), count);
   }
 };
 

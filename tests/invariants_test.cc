@@ -94,6 +94,26 @@ struct LeaksACursor : impl::SoundRules {
   }
 };
 
+struct LeavesCellsSet : impl::SoundRules {
+  static BlockId exchange_cell(Ordinal ordinal, BlockId block, auto cell_at) {
+    if (block == kNoBlock && ordinal != kBadBlockOrdinal) return cell_at(ordinal);
+    return SoundRules::exchange_cell(ordinal, block, cell_at);
+  }
+};
+
+struct ExpectsATakenCell : impl::SoundRules {
+  static bool lock_finds(BlockId found) { return found != kNoBlock; }
+};
+
+template <class Rules>
+Implementation with_rules() {
+  Implementation implementation = properties::shipped_implementation();
+  implementation.make_manager = [](const Config& config) {
+    return std::make_unique<impl::ManagerSubject<Rules>>(config);
+  };
+  return implementation;
+}
+
 std::map<std::string, Implementation> mistakes() {
   std::map<std::string, Implementation> all = {
       {"OWN-1", lying([](Answer& a) { a.each_use([](auto& use) { use.block = kNoBlock; }); })},
@@ -127,10 +147,8 @@ std::map<std::string, Implementation> mistakes() {
          for (StateCopy& copy : a.commands.state_copies) copy.destination.value ^= 1;
        })},
       {"DATA-3", lying([](Answer& a) { a.commands.state_copies.clear(); })},
-      {"BOOK-1", properties::shipped_implementation()}};
-  all["BOOK-1"].make_manager = [](const Config& config) {
-    return std::make_unique<impl::ManagerSubject<LeaksACursor>>(config);
-  };
+      {"BOOK-1", with_rules<LeaksACursor>()},
+      {"INDEX-2", with_rules<ExpectsATakenCell>()}};
   for (const properties::Fault& fault : properties::faults()) {
     for (const std::string_view id : fault.caught_by) all.emplace(id, fault.implementation);
   }
@@ -190,7 +208,7 @@ TEST_P(EachInvariant, can_fail) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Of, EachInvariant,
-                         testing::ValuesIn(properties::invariants().begin() + 1,
+                         testing::ValuesIn(properties::invariants().begin(),
                                            properties::invariants().end()),
                          [](const auto& test) {
                            std::string name = test.param.id;
@@ -198,24 +216,16 @@ INSTANTIATE_TEST_SUITE_P(Of, EachInvariant,
                            return name;
                          });
 
-// Marks the committing request suspended behind the manager's back, so that it is locked twice.
-struct ForgetsItsLocks : impl::SoundRules {
-  static void reattach(impl::RadixTree& /*tree*/, impl::NodeId& cursor) {
-    char* const request = reinterpret_cast<char*>(&cursor) - offsetof(impl::Request, cursor);
-    reinterpret_cast<impl::Request*>(request)->active = false;
-  }
-};
-
-TEST(Invariants, locking_twice_fails_the_first_invariant_and_poisons_the_manager) {
-  impl::ManagerSubject<ForgetsItsLocks> manager(preset("tiny-full"));
-  for (const Operation& operation : std::vector<Operation>{Create{kA}, Resume{kA}, Resize{kA, 4},
-                                                           step(kA, run(0, 4)), Commit{kA, 4}}) {
+TEST(Invariants, failed_internal_check_poisons_the_manager) {
+  impl::ManagerSubject<LeavesCellsSet> manager(preset("tiny-full"));
+  for (const Operation& operation :
+       std::vector<Operation>{Create{kA}, Resume{kA}, Resize{kA, 4}, Suspend{kA}}) {
     ASSERT_TRUE(manager.apply(operation).ok());
   }
   for (const Operation& operation : std::vector<Operation>{Resume{kA}, Probe{}, Close{kA}}) {
     const Result result = manager.apply(operation);
     EXPECT_EQ(result.outcome, Outcome::kFailedCheck);
-    EXPECT_EQ(result.detail, properties::invariants().front().id);
+    EXPECT_EQ(result.detail, "INDEX-2");
     EXPECT_TRUE(manager.commands().empty());
   }
 }

@@ -62,7 +62,7 @@ int64_t check_attention(const GroupConfig& group, Rules& rules) {
     rules.words("rope_bytes", group.rope_bytes, 0);
     return (int64_t{group.latent_bytes} + group.rope_bytes) * group.page_tokens;
   }
-  rules.range("kv_heads", group.kv_heads, 1, 1024);
+  rules.range("kv_heads", group.kv_heads, 1, kMaxKvHeads);
   rules.words("head_bytes", group.head_bytes, kWordBytes);
   return rules.ok() ? int64_t{2} * group.kv_heads * group.head_bytes * group.page_tokens : 0;
 }
@@ -170,7 +170,7 @@ absl::Status validate(const Config& config) {
   rules.range("block_tokens", config.block_tokens, 1, kMaxBlockTokens);
   rules.range("max_model_len", config.max_model_len, 1, kMaxModelLen);
   rules.range("max_requests", config.max_requests, 1, kMaxRequests);
-  rules.range("draft_tokens", config.draft_tokens, 0, 1024);
+  rules.range("draft_tokens", config.draft_tokens, 0, kMaxDraftTokens);
   rules.require(!config.pools.empty() && config.pool_count() <= kMaxGroups, "pools",
                 "needs from 1 to ", kMaxGroups, " pools");
   rules.require(!config.groups.empty() && config.group_count() <= kMaxGroups, "groups",

@@ -75,9 +75,8 @@ struct GroupConfig {
 };
 
 // Whether the group's table has cells for every block ordinal, rather than one for the request.
-inline bool is_paged(const GroupConfig& group) {
-  return group.kind != GroupKind::kRing && group.kind != GroupKind::kSsm;
-}
+inline bool is_paged(GroupKind kind) { return kind != GroupKind::kRing && kind != GroupKind::kSsm; }
+inline bool is_paged(const GroupConfig& group) { return is_paged(group.kind); }
 
 struct Config {
   int32_t block_tokens = 0;
@@ -101,6 +100,8 @@ inline constexpr int32_t kMaxBlockTokens = 1 << 16;
 inline constexpr int32_t kMaxRequests = 1 << 16;
 inline constexpr int32_t kMaxGroups = 64;
 inline constexpr int32_t kMaxEntryTokens = 128;
+inline constexpr int32_t kMaxDraftTokens = 1024;
+inline constexpr int32_t kMaxKvHeads = 1024;
 inline constexpr int64_t kMaxStrideBytes = int64_t{1} << 30;
 inline constexpr int64_t kMaxTableCells = int64_t{1} << 30;
 

@@ -5,6 +5,7 @@
 #include "impl/cache_manager_inl.h"
 #include "impl/manager_subject.h"
 #include "kernels/layouts.h"
+#include "properties/faults/layouts.h"
 #include "properties/faults/rules.h"
 
 namespace kvproof::properties {
@@ -33,13 +34,6 @@ Implementation with_tables() {
   };
   return implementation;
 }
-
-void skip_expansion(TableLayout& layout) {
-  layout.columns /= layout.pages_per_block;
-  layout.pages_per_block = 1;
-}
-
-void map_as_pages(TableLayout& layout) { layout.mapping = kernels::Mapping::kPaged; }
 
 }  // namespace
 

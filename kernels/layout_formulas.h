@@ -1,0 +1,57 @@
+// From a config's sizes to widths and strides. The arguments need only the field names of Config,
+// PoolConfig and GroupConfig, so a prover can pass sizes of its own integer type.
+#pragma once
+
+#include "kernels/lookup.h"
+#include "kvproof/config.h"
+
+namespace kvproof::kernels {
+
+template <class Int>
+TableLayoutOf<Int> table_layout_of(const auto& config, const auto& pool, const auto& group) {
+  TableLayoutOf<Int> table{.mapping = Mapping::kPrivate, .rows = config.max_requests, .columns = 1};
+  if (is_paged(group.kind)) {
+    table.mapping = Mapping::kPaged;
+    table.pages_per_block = config.block_tokens / group.page_tokens;
+    table.columns = table_columns(config.max_model_len, config.block_tokens, table.pages_per_block);
+    table.page_tokens = group.page_tokens;
+  }
+  if (group.kind == GroupKind::kPooled) table.entry_tokens = group.entry_tokens;
+  if (group.kind == GroupKind::kRing) table.page_tokens = group.ring_tokens;
+  table.pages = {expanded_page(BlockIdOf<Int>{pool.first_block}, table.pages_per_block, Int{0}),
+                 expanded_page(BlockIdOf<Int>{pool.num_blocks}, table.pages_per_block, Int{0})};
+  return table;
+}
+
+template <class Int>
+TensorLayoutOf<Int> tensor_layout_of(const TableLayoutOf<Int>& table,
+                                     WideOf<Int> block_stride_bytes) {
+  return {table.page_rows(), narrow(block_stride_bytes / widen(table.pages_per_block)),
+          table.pages};
+}
+
+// Of a full, window or ssm group.
+template <class Int>
+Both<KvPartOf<Int>> kv_layout_of(const auto& group) {
+  const auto one_head = [](Int offset_bytes, Int bytes, Int row_stride_bytes) {
+    return KvPartOf<Int>{offset_bytes, 1, bytes, row_stride_bytes, bytes};
+  };
+  if (group.kind == GroupKind::kSsm) return {one_head(0, group.state_bytes, group.state_bytes), {}};
+  if (group.latent_bytes > 0) {
+    const Int row_bytes = group.latent_bytes + group.rope_bytes;
+    return {one_head(0, group.latent_bytes, row_bytes),
+            one_head(group.latent_bytes, group.rope_bytes, row_bytes)};
+  }
+  const Int token_bytes = group.kv_heads * group.head_bytes;
+  const KvPartOf<Int> keys{.heads = group.kv_heads,
+                           .head_bytes = group.head_bytes,
+                           .row_stride_bytes = group.heads_first ? group.head_bytes : token_bytes,
+                           .head_stride_bytes = group.heads_first
+                                                    ? group.page_tokens * group.head_bytes
+                                                    : group.head_bytes};
+  KvPartOf<Int> values = keys;
+  values.offset_bytes = group.page_tokens * token_bytes;
+  return {keys, values};
+}
+
+}  // namespace kvproof::kernels
