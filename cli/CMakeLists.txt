@@ -1,7 +1,9 @@
 kvproof_layer(cli
-  SOURCES checking.cc config_file.cc geometry_flags.cc history_file.cc json_input.cc listing.cc
-          report.cc run.cc trace_file.cc
-  USES kvproof::properties absl::str_format absl::time CLI11::CLI11 nlohmann_json::nlohmann_json)
+  SOURCES checking.cc config_file.cc engine_layout.cc geometry_flags.cc history_file.cc
+          json_input.cc layout.cc listing.cc model_file.cc model_layers.cc proving.cc report.cc
+          run.cc trace_file.cc
+  USES kvproof::proofs kvproof::properties absl::str_format absl::time CLI11::CLI11
+       nlohmann_json::nlohmann_json)
 set_source_files_properties(run.cc PROPERTIES COMPILE_DEFINITIONS
                                               KVPROOF_VERSION="${PROJECT_VERSION}")
 

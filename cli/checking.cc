@@ -6,7 +6,6 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 #include <random>
-#include <thread>
 
 #include "cli/geometry_flags.h"
 #include "cli/history_file.h"
@@ -25,7 +24,6 @@ using properties::Checker;
 using properties::History;
 
 constexpr double kDefaultSeconds = 10;
-constexpr int32_t kMostDefaultJobs = 8;
 constexpr int32_t kDefaultTraceBlockTokens = 16;
 
 properties::Implementation implementation_of(const Flags& flags) {
@@ -107,18 +105,13 @@ Report verify(const History& history, const Flags& flags, Console& console) {
 }  // namespace
 
 Exit check(const Flags& flags, Console& console) {
-  const auto cores = static_cast<int32_t>(std::thread::hardware_concurrency());
   properties::Campaign campaign{.seed = flags.seed ? *flags.seed : std::random_device()(),
-                                .layout = config_of(flags),
+                                .layout = config_of(flags, {}),
                                 .implementation = implementation_of(flags),
                                 .backend = backend_of(flags),
-                                .jobs = flags.jobs.value_or(std::clamp(cores, 1, kMostDefaultJobs)),
+                                .jobs = jobs_of(flags),
                                 .histories = flags.histories,
                                 .operations = flags.operations};
-  if (!campaign.layout && (flags.num_blocks || flags.max_model_len)) {
-    throw InputError(
-        "--num-blocks and --max-model-len change a layout; name one with --preset or --config");
-  }
   if (flags.seconds || (!flags.histories && !flags.operations)) {
     campaign.time = properties::Seconds(flags.seconds.value_or(kDefaultSeconds));
   }
@@ -159,7 +152,8 @@ Exit replay(const Flags& flags, Console& console) {
 }
 
 Exit trace(const Flags& flags, Console& console) {
-  const std::optional<Config> layout = config_of(flags);
+  const std::optional<Config> layout =
+      config_of(flags, {"--block-size", "--num-blocks", "--max-model-len"});
   const auto requests = read_trace_file(flags.file, flags.limit, flags.hash_block_size);
   const Config config = layout ? *layout : plain_config(flags, requests);
   const auto [served, history] = flags.verify

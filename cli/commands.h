@@ -25,9 +25,18 @@ struct Flags {
   bool json = false;
   bool verbose = false;
   bool verify = false;
+  bool as_config = false;
 
   std::string preset;
   std::string config;
+  std::string model;
+  std::optional<int32_t> tensor_parallel_size;
+  std::string kv_cache_dtype;
+  std::optional<int32_t> num_speculative_tokens;
+  std::optional<int32_t> max_num_seqs;
+  std::optional<int32_t> kernel_block_size;
+  std::optional<int32_t> ring_size;
+  std::optional<int32_t> index_bits;
   std::optional<int32_t> block_size;
   std::optional<int32_t> num_blocks;
   std::optional<int32_t> max_model_len;
@@ -42,12 +51,18 @@ struct Flags {
   std::optional<int32_t> jobs;
   std::optional<int64_t> limit;
   std::optional<int32_t> hash_block_size;
+  std::string smt2;
 };
+
+// `--jobs`, or one for each core up to 8.
+int32_t jobs_of(const Flags& flags);
 
 // They throw InputError and DeviceError.
 Exit check(const Flags& flags, Console& console);
 Exit replay(const Flags& flags, Console& console);
 Exit trace(const Flags& flags, Console& console);
+Exit layout(const Flags& flags, Console& console);
+Exit prove(const Flags& flags, Console& console);
 Exit list_faults(const Flags& flags, Console& console);
 Exit list_invariants(const Flags& flags, Console& console);
 

@@ -187,6 +187,17 @@ bool Field::is_list() const { return value_->is_array(); }
 bool Field::is_object() const { return value_->is_object(); }
 bool Field::is_text() const { return value_->is_string(); }
 
+bool Field::is_set() const {
+  return !value_->empty() && *value_ != false && *value_ != 0 && *value_ != "";
+}
+
+double Field::number(double least, double most) const {
+  if (!value_->is_number() || *value_ < least || *value_ > most) {
+    fail_expecting(StrCat("a number from ", least, " to ", most));
+  }
+  return value_->get<double>();
+}
+
 uint64_t Field::bits() const {
   if (value_->is_number_integer()) return value_->get<uint64_t>();
   // Some tools write every number as 4.0. Past 2^53 that would already have lost digits.
@@ -247,6 +258,12 @@ Field Object::get(const std::string& key) {
   return *found;
 }
 
+std::vector<std::string> Object::keys() const {
+  std::vector<std::string> all;
+  for (const auto& item : field_.value_->items()) all.push_back(item.key());
+  return all;
+}
+
 void Object::finish() const {
   for (const auto& item : field_.value_->items()) {
     if (known_.contains(item.key())) continue;
@@ -255,8 +272,12 @@ void Object::finish() const {
   }
 }
 
-void read_json(const std::string& file, const std::function<void(const Field&)>& read) {
-  const std::string text = contents(file);
+void read_json(const std::string& file, const std::function<void(const Field&)>& read,
+               Dialect dialect) {
+  std::string text = contents(file);
+  if (dialect == Dialect::kPython) {
+    absl::StrReplaceAll({{"-Infinity", "null"}, {"Infinity", "null"}, {"NaN", "null"}}, &text);
+  }
   const Source source{file, 1, text};
   read(Field(parse(source), "", source));
 }

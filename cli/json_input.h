@@ -40,6 +40,9 @@ class Field {
   bool is_list() const;
   bool is_object() const;
   bool is_text() const;
+  // Not false, zero or empty.
+  bool is_set() const;
+  double number(double least, double most) const;
   int64_t integer(int64_t least, int64_t most) const;
   int32_t int32(int32_t least = std::numeric_limits<int32_t>::min(),
                 int32_t most = std::numeric_limits<int32_t>::max()) const {
@@ -69,6 +72,7 @@ class Object {
 
   std::optional<Field> find(const std::string& key);
   Field get(const std::string& key);
+  std::vector<std::string> keys() const;
   // Refuses any field that was not asked for: a misspelt one must not pass for an absent one.
   void finish() const;
   const Field& field() const { return field_; }
@@ -78,8 +82,14 @@ class Object {
   std::set<std::string> known_;
 };
 
+enum class Dialect : uint8_t {
+  kStrict,
+  kPython,  // Infinity and NaN, which Python writes, are read as null.
+};
+
 // Both take UTF-8, with or without a byte order mark, and allow // comments.
-void read_json(const std::string& file, const std::function<void(const Field&)>& read);
+void read_json(const std::string& file, const std::function<void(const Field&)>& read,
+               Dialect dialect = Dialect::kStrict);
 // One value a line, until `read` returns false. Blank lines are skipped.
 void read_json_lines(const std::string& file, const std::function<bool(const Field&)>& read);
 

@@ -24,16 +24,6 @@ using properties::situations;
 
 constexpr int64_t kMostListedOperations = 20;
 
-std::string shell_word(const std::string& path) {
-  const std::string word = StrCat(path.starts_with('-') ? "./" : "", path);
-  const auto is_plain = [](char c) {
-    return absl::ascii_isalnum(c) || std::string_view("/._-").find(c) != std::string::npos;
-  };
-  return std::ranges::all_of(word, is_plain)
-             ? word
-             : StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
-}
-
 void print_counterexample(const Report& report, const properties::Counterexample& found,
                           const Flags& flags, std::ostream& out) {
   const auto& [history, failure, unshrunk] = found;
@@ -123,6 +113,16 @@ void print(const Report& report, const Flags& flags, Console& console) {
 void print_json(const ordered_json& value, Console& console) {
   // A file's name need not be UTF-8.
   console.results << value.dump(2, ' ', false, ordered_json::error_handler_t::replace) << "\n";
+}
+
+std::string shell_word(const std::string& path) {
+  const std::string word = StrCat(path.starts_with('-') ? "./" : "", path);
+  const auto is_plain = [](char c) {
+    return absl::ascii_isalnum(c) || std::string_view("/._-").find(c) != std::string::npos;
+  };
+  return std::ranges::all_of(word, is_plain)
+             ? word
+             : StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
 }
 
 std::string with_commas(int64_t number) {

@@ -30,6 +30,9 @@ nlohmann::ordered_json to_json(const Report& report);
 void print(const Report& report, const Flags& flags, Console& console);
 void print_json(const nlohmann::ordered_json& value, Console& console);
 
+// A path as one word of a shell command.
+std::string shell_word(const std::string& path);
+
 // As in 1,234,567.
 std::string with_commas(int64_t number);
 

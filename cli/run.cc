@@ -7,9 +7,12 @@
 #include <algorithm>
 #include <filesystem>
 #include <limits>
+#include <system_error>
+#include <thread>
 
 #include "cli/commands.h"
 #include "cli/json_input.h"
+#include "cli/model_file.h"
 #include "properties/faults/faults.h"
 #include "properties/presets.h"
 
@@ -31,8 +34,8 @@ class Parser {
     add_number("--seed", flags_.seed, 0, "Makes the same histories again (default: random)");
     add_number("--histories", flags_.histories, 1, "Stop after this many histories");
     add_number("--operations", flags_.operations, 1, "Stop after at least this many operations");
-    add_time();
-    add_number("--jobs", flags_.jobs, 1, "Threads (default: one per core, up to 8)", 1024);
+    add_time("--time", "Stop after this long, as in 30s, 5m or 8h (default: 10s)");
+    add_jobs();
     add_out();
     command_->add_flag("-v,--verbose", flags_.verbose, "List the situations reached");
 
@@ -44,9 +47,6 @@ class Parser {
     add_command("trace", "Count the prefix hits of a request trace", trace);
     command_->add_option("FILE", flags_.file, "A trace in the Mooncake format")->required();
     add_geometry();
-    add_number("--block-size", flags_.block_size, 1, "Tokens per block (default: 16)",
-               kMaxBlockTokens)
-        ->excludes("--preset", "--config");
     add_number("--hash-block-size", flags_.hash_block_size, 1,
                "Tokens per hash id (default: 512 or 16, whichever fits)", kMaxBlockTokens);
     add_number("--limit", flags_.limit, 1, "Read only this many requests");
@@ -55,6 +55,19 @@ class Parser {
     add_subject()->needs("--verify");
     add_out();
     command_->add_flag("-v,--verbose", flags_.verbose, "List the situations reached");
+
+    add_command("layout", "Show the groups, pages, tables and strides of a deployment", layout);
+    add_geometry();
+    command_->add_flag("--as-config", flags_.as_config, "Print a file for --config instead")
+        ->excludes("--json");
+
+    add_command("prove", "Prove the address code, for one deployment or for every geometry", prove);
+    add_geometry();
+    add_fault();
+    add_time("--timeout", "The most for one query of the solver (default: 10s)");
+    add_jobs();
+    add_folder("--smt2", flags_.smt2, "Where to write the queries");
+    add_out();
 
     add_command("faults", "List the known bugs that --fault puts back in", list_faults);
     add_command("invariants", "List the rules that are checked", list_invariants);
@@ -102,40 +115,69 @@ class Parser {
     });
   }
 
-  void add_time() {
-    add_text("--time", "DURATION", "Stop after this long, as in 30s, 5m or 8h (default: 10s)",
-             [this](const std::string& text) {
-               absl::Duration time;
-               if ((!absl::ParseDuration(text, &time) && !absl::ParseDuration(text + "s", &time)) ||
-                   time <= absl::ZeroDuration()) {
-                 throw InputError(absl::StrCat(
-                     "--time: expected a duration such as 30s, 5m or 8h, found \"", text, "\""));
-               }
-               flags_.seconds = absl::ToDoubleSeconds(time);
-             });
+  void add_time(const char* name, const char* help) {
+    add_text(name, "DURATION", help, [this, name](const std::string& text) {
+      absl::Duration time;
+      if ((!absl::ParseDuration(text, &time) && !absl::ParseDuration(text + "s", &time)) ||
+          time <= absl::ZeroDuration()) {
+        throw InputError(absl::StrCat(name, ": expected a duration such as 30s, 5m or 8h, found \"",
+                                      text, "\""));
+      }
+      flags_.seconds = absl::ToDoubleSeconds(time);
+    });
+  }
+
+  void add_jobs() {
+    add_number("--jobs", flags_.jobs, 1, "Threads (default: one per core, up to 8)", 1024);
+  }
+
+  void add_folder(const char* name, std::string& flag, const char* help) {
+    add_text(name, "DIR", help, [name, &flag](const std::string& path) {
+      std::error_code ignored;
+      if (path.empty() || (std::filesystem::exists(path, ignored) &&
+                           !std::filesystem::is_directory(path, ignored))) {
+        throw InputError(absl::StrCat(name, ": \"", path, "\" is not a folder"));
+      }
+      flag = path;
+    });
   }
 
   void add_out() {
-    add_text("--out", "DIR", "Where a failing history is saved (default: failures)",
-             [this](const std::string& path) {
-               std::error_code ignored;
-               if (path.empty() || (std::filesystem::exists(path, ignored) &&
-                                    !std::filesystem::is_directory(path, ignored))) {
-                 throw InputError(absl::StrCat("--out: \"", path, "\" is not a folder"));
-               }
-               flags_.out = path;
-             });
+    add_folder("--out", flags_.out, "Where a failing history is saved (default: failures)");
   }
 
   void add_geometry() {
+    const size_t earlier = command_->get_options().size();
     command_->add_option("--preset", flags_.preset, "A built-in layout")
         ->check(CLI::IsMember(properties::preset_names()));
     command_->add_option("--config", flags_.config, "A layout in a JSON file")
         ->check(CLI::ExistingFile)
         ->excludes("--preset");
+    command_->add_option("--model", flags_.model, "A Hugging Face config.json, or its folder")
+        ->check(CLI::ExistingPath)
+        ->excludes("--preset", "--config");
+    add_number("--tensor-parallel-size", flags_.tensor_parallel_size, 1, "Ranks (default: 1)", 1024)
+        ->needs("--model");
+    command_->add_option("--kv-cache-dtype", flags_.kv_cache_dtype, "As in vLLM (default: auto)")
+        ->check(CLI::IsMember(kv_cache_dtypes()))
+        ->needs("--model");
+    add_number("--block-size", flags_.block_size, 1,
+               "Tokens per block; a model's states may raise it (default: 16)", kMaxBlockTokens)
+        ->excludes("--preset", "--config");
     add_number("--num-blocks", flags_.num_blocks, 1, "The blocks of each pool");
     add_number("--max-model-len", flags_.max_model_len, 1, "The most tokens of a request",
                kMaxModelLen);
+    add_number("--max-num-seqs", flags_.max_num_seqs, 1, "The rows of each table", kMaxRequests);
+    add_number("--num-speculative-tokens", flags_.num_speculative_tokens, 0, "Drafts per step",
+               kMaxDraftTokens);
+    add_number("--kernel-block-size", flags_.kernel_block_size, 1,
+               "The tokens that a table cell stands for", kMaxBlockTokens);
+    add_number("--ring-size", flags_.ring_size, 1, "The tokens of a ring", kMaxBlockTokens);
+    command_
+        ->add_option("--index-bits", flags_.index_bits, "Of slots and byte offsets (default: 64)")
+        ->check(CLI::IsMember({32, 64}));
+    const std::vector<CLI::Option*> options = command_->get_options();
+    for (size_t at = earlier; at < options.size(); ++at) options[at]->group("Geometry");
   }
 
   // Returns --fault.
@@ -148,6 +190,10 @@ class Parser {
                                                  : Backend::kHip;
              })
         ->check(CLI::IsMember({"cpu", "cuda", "hip"}));
+    return add_fault();
+  }
+
+  CLI::Option* add_fault() {
     std::vector<std::string> names;
     for (const properties::Fault& fault : properties::faults()) names.emplace_back(fault.name);
     return command_
@@ -164,16 +210,27 @@ class Parser {
 
 }  // namespace
 
+int32_t jobs_of(const Flags& flags) {
+  constexpr int32_t kMostByDefault = 8;
+  const auto cores = static_cast<int32_t>(std::thread::hardware_concurrency());
+  return flags.jobs.value_or(std::clamp(cores, 1, kMostByDefault));
+}
+
 Exit run(std::vector<std::string> arguments, Console& console) {
-  const auto fail = [&](Exit exit, const char* why) {
+  const auto fail = [&](Exit exit, const std::string& why) {
     console.notes << "kvproof: " << why << "\n";
     return exit;
   };
   try {
-    return Parser().run(std::move(arguments), console);
+    const Exit exit = Parser().run(std::move(arguments), console);
+    if (console.results.flush()) return exit;
+    // A violation stays one, but a report that is lost must not pass for a good one.
+    return fail(exit == Exit::kHolds ? Exit::kUndecided : exit, "cannot write the results");
   } catch (const InputError& error) {
     return fail(Exit::kBadInput, error.what());
   } catch (const kernels::DeviceError& error) {
+    return fail(Exit::kUndecided, error.what());
+  } catch (const std::system_error& error) {
     return fail(Exit::kUndecided, error.what());
   } catch (const std::bad_alloc&) {
     return fail(Exit::kUndecided, "out of host memory");

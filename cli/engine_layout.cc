@@ -1,0 +1,154 @@
+#include "cli/engine_layout.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <numeric>
+
+#include "cli/json_input.h"
+#include "kernels/formulas.h"
+#include "properties/presets.h"
+
+namespace kvproof::cli {
+namespace {
+
+using kernels::ceil_div;
+
+constexpr int32_t kDefaultBlockTokens = 16;
+constexpr int32_t kDefaultRequests = 256;
+constexpr int64_t kDefaultCacheBytes = int64_t{64} << 30;
+// The kernels of MLA and of the indexer want these.
+constexpr int64_t kLatentAlignment = 128;
+constexpr int32_t kFewestPageEntries = 32;
+constexpr int32_t kMostPageEntries = 64;
+
+int64_t round_up(int64_t number, int64_t step) { return ceil_div(number, step) * step; }
+
+int64_t token_bytes(const GroupConfig& group) {
+  return int64_t{2} * group.kv_heads * group.head_bytes + group.latent_bytes + group.rope_bytes;
+}
+
+// A block of attention must have room for a state, as they share a pool.
+int32_t choose_block_tokens(const Model& model, const Flags& flags) {
+  const bool has_indexer = model.index.layers > 0;
+  int64_t tokens = flags.block_size.value_or(has_indexer ? kMostPageEntries : kDefaultBlockTokens);
+  if (model.state.layers > 0) {
+    const GroupConfig& attention = model.full.layers > 0 ? model.full : model.window;
+    const int64_t step = std::max(tokens, attention.latent_bytes > 0 ? kLatentAlignment : 1);
+    const int64_t bytes = std::max<int64_t>(token_bytes(attention), 1);
+    tokens = round_up(ceil_div<int64_t>(model.state.state_bytes, bytes), step);
+  }
+  if (model.index.entry_tokens > 1) {
+    tokens = round_up(tokens, int64_t{kFewestPageEntries} * model.index.entry_tokens);
+  }
+  if (tokens > kMaxBlockTokens) {
+    throw InputError(absl::StrCat(flags.model, ": a block would need ", tokens,
+                                  " tokens, past the limit of ", kMaxBlockTokens));
+  }
+  return static_cast<int32_t>(tokens);
+}
+
+int32_t choose_page_tokens(const Model& model, int32_t block_tokens) {
+  const int32_t entry_tokens = model.index.entry_tokens;
+  if (model.index.layers == 0) return block_tokens;
+  if (block_tokens % (kMostPageEntries * entry_tokens) == 0) return kMostPageEntries * entry_tokens;
+  return entry_tokens > 1 ? kFewestPageEntries * entry_tokens : block_tokens;
+}
+
+// Groups overlay each other, so all get about as many layers as the rarest kind has.
+int32_t layers_per_group(const Model& model) {
+  int32_t least = std::numeric_limits<int32_t>::max();
+  int32_t most = 0;
+  for (const int32_t layers : {model.full.layers, model.window.layers, model.state.layers}) {
+    if (layers > 0) least = std::min(least, layers);
+    most = std::max(most, layers);
+  }
+  return 2 * most < 3 * least ? most : least;
+}
+
+void add_groups(Config& config, const GroupConfig& kind, int32_t most_layers) {
+  const int32_t count = ceil_div(kind.layers, most_layers);
+  for (int32_t at = 0; at < count; ++at) {
+    GroupConfig& group = config.groups.emplace_back(kind);
+    if (count > 1) absl::StrAppend(&group.name, at);
+    group.layers = ceil_div(kind.layers - at, count);
+  }
+}
+
+// It rides on group 0, in a tensor that its ring overlays.
+void add_indexer(Config& config, GroupConfig index, const Flags& flags) {
+  const int32_t entry_tokens = index.entry_tokens;
+  index.tensor = 1;
+  index.rides_on = 0;
+  if (entry_tokens > 1) index.ring = config.group_count() + 1;
+  config.groups.push_back(index);
+  if (!index.ring) return;
+  const uint32_t entries = ceil_div(entry_tokens + config.draft_tokens, entry_tokens);
+  const auto ring_tokens = static_cast<int32_t>(entry_tokens * std::bit_ceil(entries));
+  config.groups.push_back({.name = "tail",
+                           .kind = GroupKind::kRing,
+                           .layers = index.layers,
+                           .tensor = 1,
+                           .ring_tokens = flags.ring_size.value_or(ring_tokens)});
+}
+
+// As many blocks in each pool as fit the default size, and enough for the longest request.
+void size_pools(Config& config) {
+  int64_t bytes = 0;
+  for (int32_t pool = 0; pool < config.pool_count(); ++pool) bytes += block_bytes(config, pool);
+  for (int32_t pool = 0; pool < config.pool_count(); ++pool) {
+    int64_t needed = 1;
+    for (const GroupConfig& group : config.groups) {
+      if (group.pool != pool || group.rides_on) continue;
+      needed += is_paged(group) ? ceil_div(config.max_model_len, config.block_tokens) : 1;
+    }
+    // So that any page size leaves a 32-bit page index.
+    const int64_t most = std::numeric_limits<int32_t>::max() / config.block_tokens;
+    config.pools[pool].num_blocks = std::min(std::max(needed, kDefaultCacheBytes / bytes), most);
+  }
+}
+
+}  // namespace
+
+int64_t block_bytes(const Config& config, int32_t pool) {
+  const std::vector<int64_t>& strides = config.pools[pool].stride_bytes;
+  std::vector<int64_t> bytes(strides.size());
+  for (const GroupConfig& group : config.groups) {
+    if (group.pool != pool) continue;
+    bytes[group.tensor] = std::max(bytes[group.tensor], group.layers * strides[group.tensor]);
+  }
+  return std::reduce(bytes.begin(), bytes.end());
+}
+
+Config lay_out(const Model& model, const Flags& flags) {
+  Config config{.block_tokens = choose_block_tokens(model, flags),
+                .max_model_len = model.max_model_len,
+                .max_requests = flags.max_num_seqs.value_or(kDefaultRequests),
+                .draft_tokens = flags.num_speculative_tokens.value_or(0)};
+  const int32_t most_layers = layers_per_group(model);
+  if (model.index.layers > 0) {
+    config.groups.push_back(model.full);
+    add_indexer(config, model.index, flags);
+  } else {
+    add_groups(config, model.full, most_layers);
+  }
+  GroupConfig window = model.window;
+  // vLLM would give one kind larger blocks, but a Config has one block size.
+  const bool differs = model.full.layers > 0 && token_bytes(window) != token_bytes(model.full);
+  window.pool = differs && window.layers > 0 ? 1 : 0;
+  add_groups(config, window, most_layers);
+  add_groups(config, model.state, most_layers);
+
+  for (GroupConfig& group : config.groups) {
+    if (is_paged(group)) group.page_tokens = choose_page_tokens(model, config.block_tokens);
+  }
+  // Block 0 is vLLM's null block.
+  config.pools.resize(window.pool + 1, {.first_block = 1});
+  properties::set_dense_strides(config);
+  size_pools(config);
+  return config;
+}
+
+}  // namespace kvproof::cli

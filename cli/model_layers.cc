@@ -1,0 +1,183 @@
+#include "cli/model_layers.h"
+
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <set>
+#include <string>
+
+#include "kvproof/config.h"
+
+namespace kvproof::cli {
+namespace {
+
+using absl::StrCat;
+using enum Layer;
+using Layers = std::vector<Layer>;
+using Words = std::initializer_list<const char*>;
+
+constexpr int32_t kMostLayers = 4096;
+
+Layer layer_named(const Field& field, const std::string& name) {
+  static const std::map<std::string, Layer> known = {{"full_attention", kFull},
+                                                     {"attention", kFull},
+                                                     {"*", kFull},
+                                                     {"indexed_attention", kFull},
+                                                     {"deepseek_sparse_attention", kFull},
+                                                     {"sliding_attention", kWindow},
+                                                     {"linear_attention", kState},
+                                                     {"mamba", kState},
+                                                     {"M", kState},
+                                                     {"mlp", kUncached},
+                                                     {"-", kUncached},
+                                                     {"moe", kUncached},
+                                                     {"E", kUncached}};
+  if (!known.contains(name)) field.fail(StrCat("kvproof cannot model a \"", name, "\" layer"));
+  return known.at(name);
+}
+
+// Layers past `num_hidden_layers` belong to a draft model.
+Layers counted(Object& model, const Field& field, Layers layers) {
+  const std::optional<Field> count = model.find("num_hidden_layers");
+  const int64_t wanted = count ? count->int32(1, kMostLayers) : std::ssize(layers);
+  if (std::ssize(layers) < wanted || wanted > kMostLayers) {
+    field.fail(StrCat("names ", layers.size(), " layers, which is not num_hidden_layers"));
+  }
+  layers.resize(wanted);
+  return layers;
+}
+
+std::set<int32_t> numbers_in(const Field& list) {
+  std::set<int32_t> numbers;
+  for (const Field& item : list.items()) numbers.insert(item.int32(0, kMostLayers));
+  return numbers;
+}
+
+// Whether the layer with this index, from 0, has attention rather than a state.
+std::function<bool(int32_t)> read_attention_rule(Object& model, int32_t count) {
+  if (const auto linear = model.find("linear_attn_config")) {
+    Object lists(*linear);
+    const std::set<int32_t> attention = numbers_in(lists.get("full_attn_layers"));
+    std::set<int32_t> all = numbers_in(lists.get("kda_layers"));
+    all.insert(attention.begin(), attention.end());
+    // Some families count from 0, and others from 1.
+    const int32_t first = all.contains(0) ? 0 : 1;
+    if (std::ssize(all) != count || *all.rbegin() != first + count - 1) {
+      linear->fail(StrCat("kda_layers and full_attn_layers do not name all ", count, " layers"));
+    }
+    return [=](int32_t at) { return attention.contains(first + at); };
+  }
+  if (const auto interval = model.find("full_attention_interval")) {
+    return [every = interval->int32(1)](int32_t at) { return (at + 1) % every == 0; };
+  }
+  if (const auto period = model.find("attn_layer_period")) {
+    return [every = period->int32(1), offset = model.get("attn_layer_offset").int32(0)](
+               int32_t at) { return at % every == offset; };
+  }
+  if (const auto indices = model.find("attn_layer_indices")) {
+    return [attention = numbers_in(*indices)](int32_t at) { return attention.contains(at); };
+  }
+  return [](int32_t) { return true; };
+}
+
+// Whether the attention of the layer with this index slides.
+std::function<bool(int32_t)> read_window_rule(Object& model) {
+  const auto all_but_each = [](int32_t every) {
+    return [=](int32_t at) { return (at + 1) % every != 0; };
+  };
+  if (!read_window(model)) return [](int32_t) { return false; };
+  if (const auto pattern = model.find("sliding_window_pattern")) {
+    if (!pattern->is_text()) return all_but_each(pattern->int32(1));
+    const std::string letters = pattern->text();
+    if (letters.empty() || letters.find_first_not_of("LG") != std::string::npos) {
+      pattern->fail("expected the letters L and G");
+    }
+    return [=](int32_t at) { return letters[at % letters.size()] == 'L'; };
+  }
+  if (const auto first = model.find("max_window_layers")) {
+    return [from = first->int32(0)](int32_t at) { return at >= from; };
+  }
+  // Gemma 2 and Gemma 3 leave their patterns unsaid.
+  if (model.find("attn_logit_softcapping")) return all_but_each(2);
+  if (model.find("query_pre_attn_scalar")) return all_but_each(6);
+  return [](int32_t) { return true; };
+}
+
+void refuse_keys(Object& model, Words parts, Words understood, const char* cause) {
+  for (const std::string& key : model.keys()) {
+    const auto is_part = [&](const char* part) { return absl::StrContains(key, part); };
+    if (std::ranges::none_of(parts, is_part) || std::ranges::count(understood, key) > 0) continue;
+    const std::optional<Field> field = model.find(key);
+    if (field && field->is_set()) field->fail(cause);
+  }
+}
+
+}  // namespace
+
+std::optional<int32_t> read_window(Object& model) {
+  const std::optional<Field> window = model.find("sliding_window");
+  const std::optional<Field> used = model.find("use_sliding_window");
+  if (!window || !window->is_set() || (used && !used->boolean())) return {};
+  return std::min(window->int32(2), kMaxModelLen);
+}
+
+std::vector<Layer> read_layers(Object& model) {
+  Layers layers;
+  for (const char* key : {"layer_types", "layers_block_type"}) {
+    const std::optional<Field> list = model.find(key);
+    if (!list) continue;
+    for (const Field& item : list->items()) layers.push_back(layer_named(item, item.text()));
+    return counted(model, *list, layers);
+  }
+  if (const auto pattern = model.find("hybrid_override_pattern")) {
+    for (const char letter : pattern->text()) layers.push_back(layer_named(*pattern, {letter}));
+    return counted(model, *pattern, layers);
+  }
+  layers.resize(model.get("num_hidden_layers").int32(1, kMostLayers));
+  const auto attends = read_attention_rule(model, static_cast<int32_t>(layers.size()));
+  const auto slides = read_window_rule(model);
+  for (int32_t at = 0; at < std::ssize(layers); ++at) {
+    layers[at] = !attends(at) ? kState : slides(at) ? kWindow : kFull;
+  }
+  return layers;
+}
+
+void refuse_foreign_layers(Object& model) {
+  refuse_keys(model, {"compress"}, {"index_kpool_compress"},
+              "kvproof cannot model compressed attention layers");
+  refuse_keys(model, {"attention_chunk"}, {}, "kvproof cannot model chunked attention layers");
+  refuse_keys(model, {"cross_att", "encoder_decoder"}, {},
+              "kvproof cannot model cross-attention layers");
+  refuse_keys(model, {"sparse_att", "blocksparse", "sparse_config", "moba"}, {},
+              "kvproof cannot model block-sparse attention layers");
+  refuse_keys(model, {"window", "sliding", "swa_", "local_att"},
+              {"sliding_window", "sliding_window_size", "use_sliding_window", "max_window_layers",
+               "sliding_window_pattern", "_sliding_window_pattern"},
+              "kvproof cannot model this kind of window");
+  refuse_keys(model,
+              {"attn_type", "attention_type", "attention_layers", "block_configs", "block_types",
+               "full_attn", "layer_pattern", "per_layer_config", "use_cla", "mixer_types",
+               "multi_query", "num_kv_heads", "kv_channels"},
+              {}, "kvproof cannot model layers that are described in this way");
+}
+
+void refuse_unread_keys(Object& model, bool has_states, bool has_indexer) {
+  if (!has_states) {
+    refuse_keys(model,
+                {"mamba", "ssm_", "state_size", "linear_attn", "linear_num", "conv_", "lightning",
+                 "lru_", "rwkv"},
+                {}, "this belongs to a state, but kvproof cannot tell which layers have one");
+  }
+  if (!has_indexer) {
+    refuse_keys(model, {"index_", "indexer"}, {},
+                "kvproof models an indexer only with index_topk, index_head_dim and kv_lora_rank");
+  } else if (!model.find("indexer_types")) {
+    refuse_keys(model, {"index_topk_"}, {},
+                "kvproof needs indexer_types to tell which layers index");
+  }
+}
+
+}  // namespace kvproof::cli

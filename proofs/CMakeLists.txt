@@ -1,0 +1,10 @@
+# Debian's Z3 has no CMake package. For another Z3, set Z3_INCLUDE_DIR and Z3_LIBRARY.
+find_path(Z3_INCLUDE_DIR z3++.h REQUIRED)
+find_library(Z3_LIBRARY z3 REQUIRED)
+
+kvproof_layer(proofs
+  SOURCES byte_obligations.cc code.cc geometry.cc lemmas.cc obligations.cc proof.cc
+          protocol_obligations.cc prover.cc retention_obligations.cc solver.cc table_obligations.cc
+          term.cc
+  USES kvproof::vocabulary absl::flat_hash_map absl::flat_hash_set Threads::Threads ${Z3_LIBRARY})
+target_include_directories(kvproof_proofs SYSTEM PRIVATE ${Z3_INCLUDE_DIR})

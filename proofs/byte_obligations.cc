@@ -1,0 +1,170 @@
+// From rows of pages to bytes. With `expansion_keeps_address`, these give different tokens of live
+// blocks different bytes: by their blocks, or else their pages, or else their rows.
+#include "proofs/lemmas.h"
+#include "proofs/obligations.h"
+
+namespace kvproof::proofs {
+namespace {
+
+// Any one byte of a page.
+struct Byte {
+  Term offset;
+  Term row;
+  Term part;   // Keys or values, latent or rotary, values or scale, key or gate: 0 or 1.
+  Term head;   // Or tile of channels.
+  Term index;  // Within that head.
+};
+
+Byte any_byte(const Geometry& g, const PageContents& page, const std::string& prefix,
+              int32_t part) {
+  const auto any = [&](const char* name, const Term& end) {
+    return any_int(g.proof, prefix + name, 0, end);
+  };
+  const Sizes& sizes = page.sizes;
+  const I32 row = any("row", g.page_rows);
+  if (sizes.kind == GroupKind::kRing) {
+    const Term index = any("byte", int64_t{2} * kEntryChannels);
+    return {g.code.ring_byte(page.tensor.page_rows, part, row) + index, row, part, 0, index};
+  }
+  if (sizes.kind == GroupKind::kPooled) {
+    if (part == 1) {
+      const Term index = any("byte", 4);
+      return {g.code.scale_byte(page.tensor.page_rows, row) + index, row, 1, 0, index};
+    }
+    // Kernels move up to a tile of channels from where one of them is.
+    const Term tile = any("tile", kEntryChannels / kernels::kTile);
+    const Term first = any("channel", kernels::kTile);
+    const Term index = any_int(g.proof, prefix + "byte", first, kernels::kTile);
+    const I32 channel(tile * kernels::kTile + first);
+    return {g.code.value_byte(sizes.page_layout, row, channel) + (index - first), row, 0, tile,
+            index};
+  }
+  const bool has_heads = sizes.kind != GroupKind::kSsm && !g.subject.is_latent;
+  const Term bytes = has_heads             ? sizes.head_bytes
+                     : part == 1           ? sizes.rope_bytes
+                     : g.subject.is_latent ? sizes.latent_bytes
+                                           : sizes.state_bytes;
+  const I32 head = any("head", has_heads ? sizes.kv_heads : I32(1));
+  const Term index = any("byte", bytes);
+  for (const Term& heads : {Term(1), head.term}) {
+    g.proof.hint(multiples_are_ordered(heads, sizes.kv_heads, g.page_rows * bytes));
+  }
+  const KvPart layout = g.code.kv_layout(sizes)[part];
+  g.proof.claim(
+      layout.heads.term == (has_heads ? sizes.kv_heads : I32(1)) && layout.head_bytes.term == bytes,
+      {"a token is stored as {} heads of {} bytes", {layout.heads, layout.head_bytes}});
+  return {g.code.head_byte(layout, row, head) + index, row, part, head, index};
+}
+
+Byte any_byte(const Geometry& g, const PageContents& page, const std::string& prefix) {
+  return any_byte(g, page, prefix, g.proof.either() ? 0 : 1);
+}
+
+Words collision(const Byte& a, const Byte& b) {
+  return {
+      "byte {} of a page is both (row {}, part {}, head {}, byte {}) and (row {}, part {}, head "
+      "{}, byte {})",
+      {a.offset, a.row, a.part, a.head, a.index, b.row, b.part, b.head, b.index}};
+}
+
+// Where the code puts any byte of any page of the block.
+struct Placed {
+  Term offset;
+  Term part;
+  Term in_page;
+};
+
+Placed place(const Geometry& g, const Tensor& tensor, const Term& pages, const Term& page_stride,
+             const BlockId& block, const std::string& prefix) {
+  const I32 part = any_int(g.proof, prefix + "page_of_block", 0, pages);
+  const I32 in_page = any_int(g.proof, prefix + "byte_of_page", 0, page_stride);
+  const Term page = block.value * pages + part;
+  g.proof.hint(multiples_are_ordered(part, pages, page_stride));
+  g.proof.hint(multiples_are_ordered(part, 0, page_stride));
+  g.proof.computing({"the offset of block {}, page {} of {}", {block.value, part, pages}},
+                    {"compute byte offsets in 64 bits, or keep to {} blocks", {block.value}});
+  return {g.code.offset_in_tensor(tensor, PageIndex{I32(page)}, in_page), part, in_page};
+}
+
+}  // namespace
+
+void byte_in_page(const Geometry& g) {
+  const PageContents page = g.contents();
+  const Byte byte = any_byte(g, page, "");
+  g.proof.claim(
+      in_range(byte.offset, 0, page.page_stride_bytes),
+      {"row {} reaches byte {} of a page of {}", {byte.row, byte.offset, page.page_stride_bytes}});
+}
+
+void rows_do_not_overlap(const Geometry& g) {
+  const PageContents page = g.contents();
+  const Byte a = any_byte(g, page, "");
+  const Byte b = any_byte(g, page, "other_");
+  g.proof.assume(a.offset == b.offset);
+  // One digit of the offset at a time is far easier for the solver than all at once.
+  const bool is_tiled = g.sizes.page_layout == PageLayout::kTiled;
+  const Fact same_tile = a.row / kernels::kTile == b.row / kernels::kTile;
+  for (const Fact& same :
+       {a.part == b.part, is_tiled ? same_tile : true, is_tiled ? a.head == b.head : true,
+        a.row == b.row && a.head == b.head && a.index == b.index}) {
+    g.proof.claim(same, collision(a, b));
+  }
+}
+
+void values_avoid_scales(const Geometry& g) {
+  const PageContents page = g.contents();
+  const Byte value = any_byte(g, page, "value_", 0);
+  const Byte scale = any_byte(g, page, "scale_", 1);
+  g.proof.claim(value.offset != scale.offset, collision(value, scale));
+}
+
+void page_in_block(const Geometry& g) {
+  const PageContents page = g.contents();
+  const BlockId block = g.any_block();
+  g.proof.wide_bits = g.subject.index_bits;
+  const auto [offset, part, in_page] =
+      place(g, page.tensor, g.pages_per_block, page.page_stride_bytes, block, "");
+  const Term blocks_before = block.value.term - g.sizes.first_block;
+  const Term blocks = g.sizes.num_blocks.term - g.sizes.first_block;
+  const Term in_block = offset - blocks_before * page.stride_bytes;
+  g.proof.claim(
+      in_block == part * page.page_stride_bytes + in_page &&
+          in_range(in_block, 0, page.stride_bytes) &&
+          in_range(offset, 0, blocks * page.stride_bytes),
+      {"byte {} of page {} of block {} is put at offset {}", {in_page, part, block.value, offset}});
+}
+
+void overlays_do_not_collide(const Geometry& g) {
+  Proof& proof = g.proof;
+  const PageContents page = g.contents();
+  // The other group cuts the same stride into pages in its own way.
+  const std::vector<int32_t>& known = g.subject.neighbours;
+  size_t which = 0;
+  while (which + 1 < known.size() && !proof.either()) ++which;
+  const Term pages =
+      known.empty() ? proof.any("other_pages_per_block", 1, kMaxBlockTokens) : Term(known[which]);
+  const Term page_stride = page.stride_bytes / pages;
+  proof.assume(page.stride_bytes % pages == 0 && g.sizes.num_blocks * pages <= kMostInt32);
+  Sizes other = g.sizes;
+  other.kind = GroupKind::kFull;
+  other.page_tokens = 1;
+  other.block_tokens = I32(pages * other.page_tokens);
+  other.max_model_len = 1;
+  const Tensor others_tensor =
+      g.code.tensor_layout(shipped_code().table_layout(other), I64(page.stride_bytes));
+
+  const BlockId block = g.any_block();
+  const BlockId others_block = g.any_block("other_block");
+  for (const Term& factor : {block.value.term, others_block.value.term, g.sizes.first_block.term}) {
+    proof.hint(multiples_are_ordered(pages * page_stride, page.stride_bytes, factor));
+  }
+  proof.hint(multiples_are_ordered(block.value, others_block.value, page.stride_bytes));
+  const Placed own = place(g, page.tensor, g.pages_per_block, page.page_stride_bytes, block, "");
+  const Placed others = place(g, others_tensor, pages, page_stride, others_block, "other_");
+  proof.assume(own.offset == others.offset);
+  proof.claim(block.value.term == others_block.value,
+              {"offset {} is in block {}, and in block {} of a group with {} pages per block",
+               {own.offset, block.value, others_block.value, pages}});
+}
+
+}  // namespace kvproof::proofs

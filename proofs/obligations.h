@@ -1,0 +1,52 @@
+// The one table of what is proved. An id never changes its meaning.
+#pragma once
+
+#include <span>
+
+#include "proofs/geometry.h"
+
+namespace kvproof::proofs {
+
+struct Obligation {
+  const char* id;
+  const char* statement;
+  bool (*applies)(const Case& one);
+  // One of the two. The second is the same in every case, and is proved once.
+  void (*of_geometry)(const Geometry& geometry) = nullptr;
+  void (*of_code)(Proof& proof, const Code& code) = nullptr;
+};
+
+std::span<const Obligation> obligations();
+
+// table_obligations.cc
+void column_in_row(const Geometry& geometry);
+void update_in_row(const Geometry& geometry);
+void expansion_keeps_address(const Geometry& geometry);
+void slot_in_pool(const Geometry& geometry);
+void padding_has_no_address(const Geometry& geometry);
+void top_k_lists_own_tokens(const Geometry& geometry);
+void top_k_in_own_pages(const Geometry& geometry);
+
+// byte_obligations.cc
+void byte_in_page(const Geometry& geometry);
+void rows_do_not_overlap(const Geometry& geometry);
+void values_avoid_scales(const Geometry& geometry);
+void page_in_block(const Geometry& geometry);
+void overlays_do_not_collide(const Geometry& geometry);
+
+// retention_obligations.cc
+void ring_rows_are_distinct(const Geometry& geometry);
+void ring_keeps_needed_rows(const Geometry& geometry);
+void ring_bound_is_exact(Proof& proof, const Code& code);
+void window_reads_nothing_stale(const Geometry& geometry);
+void stale_range_never_shrinks(const Geometry& geometry);
+
+// protocol_obligations.cc
+void lock_sets_one_cell(Proof& proof, const Code& code);
+void release_clears_one_cell(Proof& proof, const Code& code);
+void rebase_replaces_one_cell(Proof& proof, const Code& code);
+void suspend_clears_the_row(Proof& proof, const Code& code);
+void resume_restores_the_row(Proof& proof, const Code& code);
+void bad_ordinal_has_no_cell(Proof& proof, const Code& code);
+
+}  // namespace kvproof::proofs

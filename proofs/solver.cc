@@ -1,0 +1,159 @@
+#include "proofs/solver.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <z3++.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <utility>
+
+namespace kvproof::proofs {
+namespace {
+
+class Translation {
+ public:
+  // Z3 does badly with its own division by a variable. So in a query, each such division gets a
+  // quotient and a remainder, and their definition is added to `definitions`.
+  Translation(z3::context& context, z3::expr_vector* definitions)
+      : context_(context), definitions_(definitions) {}
+
+  z3::expr operator()(const NodePointer& node) {
+    const auto known = done_.find(node.get());
+    return known != done_.end() ? known->second
+                                : done_.emplace(node.get(), translate(*node)).first->second;
+  }
+
+ private:
+  z3::expr translate(const Node& node) {
+    std::vector<z3::expr> of;
+    of.reserve(node.operands.size());
+    for (const NodePointer& operand : node.operands) of.push_back((*this)(operand));
+    switch (node.op) {
+      case Op::kNumber:
+        return context_.int_val(node.value);
+      case Op::kVariable:
+        return context_.int_const(node.name.c_str());
+      case Op::kAdd:
+        return of[0] + of[1];
+      case Op::kSubtract:
+        return of[0] - of[1];
+      case Op::kMultiply:
+        return of[0] * of[1];
+      case Op::kDivide:
+        return divide(of[0], of[1]).first;
+      case Op::kRemainder:
+        return divide(of[0], of[1]).second;
+      case Op::kChoose:
+        return z3::ite(of[0], of[1], of[2]);
+      case Op::kLess:
+        return of[0] < of[1];
+      case Op::kEqual:
+        return of[0] == of[1];
+      case Op::kNot:
+        return !of[0];
+      case Op::kAnd:
+        return of[0] && of[1];
+      case Op::kTruth:
+        break;
+    }
+    return context_.bool_val(node.value != 0);
+  }
+
+  std::pair<z3::expr, z3::expr> divide(const z3::expr& a, const z3::expr& b) {
+    if (definitions_ == nullptr || b.is_numeral()) return {a / b, z3::mod(a, b)};
+    const auto [number, is_new] = divisions_.try_emplace({a.id(), b.id()}, divisions_.size());
+    const std::string suffix = std::to_string(number->second);
+    const z3::expr quotient = context_.int_const(("quotient." + suffix).c_str());
+    const z3::expr remainder = context_.int_const(("remainder." + suffix).c_str());
+    if (is_new) {
+      definitions_->push_back(
+          z3::implies(b > 0, a == quotient * b + remainder && 0 <= remainder && remainder < b));
+    }
+    return {quotient, remainder};
+  }
+
+  z3::context& context_;
+  z3::expr_vector* definitions_;
+  std::map<const Node*, z3::expr> done_;
+  std::map<std::pair<unsigned, unsigned>, size_t> divisions_;
+};
+
+// Puts a new variable in the place of each product of variables, in a sum of monomials.
+class Linearization {
+ public:
+  z3::expr operator()(const z3::expr& formula) {
+    if (formula.num_args() == 0) return formula;
+    const auto known = done_.find(formula.id());
+    if (known != done_.end()) return known->second;
+    z3::context& context = formula.ctx();
+    z3::expr_vector operands(context);
+    z3::expr coefficient = context.int_val(1);
+    std::vector<std::string> factors;
+    for (unsigned at = 0; at < formula.num_args(); ++at) {
+      operands.push_back((*this)(formula.arg(at)));
+      if (formula.decl().decl_kind() != Z3_OP_MUL) continue;
+      if (formula.arg(at).is_numeral()) {
+        coefficient = coefficient * formula.arg(at);
+      } else {
+        factors.push_back(formula.arg(at).to_string());
+      }
+    }
+    std::ranges::sort(factors);
+    const z3::expr result =
+        factors.size() < 2 ? formula.decl()(operands)
+                           : coefficient * context.int_const(absl::StrJoin(factors, "*").c_str());
+    return done_.emplace(formula.id(), result).first->second;
+  }
+
+ private:
+  std::map<unsigned, z3::expr> done_;
+};
+
+}  // namespace
+
+struct Solver::State {
+  z3::context context;
+  std::optional<z3::solver> query;
+  std::optional<z3::model> solution;
+};
+
+Solver::Solver() : state_(std::make_unique<State>()) {}
+Solver::~Solver() = default;
+
+Answer Solver::solve(std::span<const Fact> facts, Products products,
+                     std::chrono::milliseconds timeout) {
+  z3::context& context = state_->context;
+  z3::expr_vector all(context);
+  Translation translation(context, &all);
+  for (const Fact& fact : facts) all.push_back(translation(fact.node));
+  z3::params as_monomials(context);
+  as_monomials.set("som", true);
+  const z3::expr formula = z3::mk_and(all).simplify(as_monomials);
+
+  z3::solver& query = state_->query.emplace(context, z3::solver::simple());
+  query.set("timeout", static_cast<unsigned>(std::max<int64_t>(timeout.count(), 1)));
+  query.add(products == Products::kOpaque ? Linearization()(formula) : formula);
+  const z3::check_result result = query.check();
+  if (result != z3::sat) return result == z3::unsat ? Answer::kImpossible : Answer::kUnknown;
+  if (products == Products::kOpaque) return Answer::kUnknown;
+  state_->solution = query.get_model();
+  return Answer::kPossible;
+}
+
+std::string Solver::value_of(const Term& term) {
+  const z3::expr value =
+      state_->solution->eval(Translation(state_->context, nullptr)(term.node), true);
+  return value.get_decimal_string(0);
+}
+
+std::string Solver::last_query() { return state_->query->to_smt2(); }
+
+std::string Solver::version() {
+  unsigned numbers[4] = {};
+  Z3_get_version(&numbers[0], &numbers[1], &numbers[2], &numbers[3]);
+  return absl::StrCat("Z3 ", numbers[0], ".", numbers[1], ".", numbers[2]);
+}
+
+}  // namespace kvproof::proofs

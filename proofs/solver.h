@@ -1,0 +1,43 @@
+// The only code that sees Z3.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "proofs/term.h"
+
+namespace kvproof::proofs {
+
+enum class Answer : uint8_t { kImpossible, kPossible, kUnknown };
+
+enum class Products : uint8_t {
+  kExact,
+  // Each product of variables is just another variable. That is quick and alike in every Z3, and it
+  // only adds solutions: the answer is impossible or unknown.
+  kOpaque,
+};
+
+// Belongs to one thread.
+class Solver {
+ public:
+  Solver();
+  ~Solver();
+
+  // Whether the facts can all hold.
+  Answer solve(std::span<const Fact> facts, Products products, std::chrono::milliseconds timeout);
+  // In the last solution found, in decimal.
+  std::string value_of(const Term& term);
+  // As an SMT-LIB script.
+  std::string last_query();
+
+  static std::string version();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace kvproof::proofs
