@@ -109,8 +109,9 @@ void allocate(Cache& cache, Request& request, const std::vector<Place>& places) 
   for (int32_t pool = 0; pool < cache.config.pool_count(); ++pool) {
     const int64_t needed = count_in_pool(cache, places, pool);
     if (needed == 0) continue;
-    while (count_free_blocks(cache, pool) < needed) {
-      evict(cache, droppable_blocks(cache, pool).front());
+    int64_t missing = needed - count_free_blocks(cache, pool);
+    for (const Key& victim : missing > 0 ? droppable_blocks(cache, pool) : std::vector<Key>()) {
+      if (missing > 0 && cache.published.contains(victim)) missing -= evict(cache, victim);
     }
     // Which free ids are taken is no part of the contract.
     const std::set<BlockId> used = blocks_in_use(cache, pool);

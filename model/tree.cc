@@ -68,14 +68,20 @@ bool all_descendants_need(const Config& config, Place place) {
          (group.kind == GroupKind::kWindow && has_a_sink);
 }
 
-void evict(Cache& cache, const Key& victim) {
-  cache.published.erase(victim);
-  const Ordinal ordinal{victim.prefix.tokens.size() / cache.config.block_tokens - 1};
-  if (!all_descendants_need(cache.config, {ordinal, victim.group})) return;
-  std::erase_if(cache.published, [&](const auto& item) {
-    const Prefix& prefix = item.first.prefix;
-    return prefix.scope == victim.prefix.scope && prefix.tokens.starts_with(victim.prefix.tokens);
-  });
+int32_t evict(Cache& cache, const Key& victim) {
+  const Config& config = cache.config;
+  const Ordinal ordinal{victim.prefix.tokens.size() / config.block_tokens - 1};
+  if (!all_descendants_need(config, {ordinal, victim.group})) return cache.published.erase(victim);
+  int32_t freed = 0;
+  // Descendants are longer, so they sort after the victim's node.
+  for (auto at = cache.published.lower_bound({victim.prefix, 0}); at != cache.published.end();) {
+    const auto& [prefix, group] = at->first;
+    const bool is_below =
+        prefix.scope == victim.prefix.scope && prefix.tokens.starts_with(victim.prefix.tokens);
+    if (is_below && config.groups[group].pool == config.groups[victim.group].pool) ++freed;
+    at = is_below ? cache.published.erase(at) : std::next(at);
+  }
+  return freed;
 }
 
 }  // namespace kvproof::model

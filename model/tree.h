@@ -17,7 +17,8 @@ int32_t hit_length(const Cache& cache, const Probe& probe);
 // Whether no longer prefix can be hit once the block of this group and ordinal is gone.
 bool all_descendants_need(const Config& config, Place place);
 
-// Unpublishes a block, and with it the whole subtree if all descendants need it.
-void evict(Cache& cache, const Key& victim);
+// Unpublishes a droppable block, and with it the whole subtree if all descendants need it: no
+// request can be using those. Returns how many blocks of its pool that frees.
+int32_t evict(Cache& cache, const Key& victim);
 
 }  // namespace kvproof::model

@@ -2,9 +2,10 @@
 find_path(Z3_INCLUDE_DIR z3++.h REQUIRED)
 find_library(Z3_LIBRARY z3 REQUIRED)
 
+kvproof_layer(solver SOURCES solver.cc term.cc USES absl::strings ${Z3_LIBRARY})
+target_include_directories(kvproof_solver SYSTEM PRIVATE ${Z3_INCLUDE_DIR})
+
 kvproof_layer(proofs
   SOURCES byte_obligations.cc code.cc geometry.cc lemmas.cc obligations.cc proof.cc
-          protocol_obligations.cc prover.cc retention_obligations.cc solver.cc table_obligations.cc
-          term.cc
-  USES kvproof::vocabulary absl::flat_hash_map absl::flat_hash_set Threads::Threads ${Z3_LIBRARY})
-target_include_directories(kvproof_proofs SYSTEM PRIVATE ${Z3_INCLUDE_DIR})
+          protocol_obligations.cc prover.cc retention_obligations.cc table_obligations.cc
+  USES kvproof::solver kvproof::vocabulary absl::flat_hash_map absl::flat_hash_set Threads::Threads)

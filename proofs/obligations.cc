@@ -35,7 +35,7 @@ void division_lemma(Proof& proof, const Code& /*code*/) {
   proof.claim(product / divisor == x, {"the lemma is false"});
 }
 
-constexpr Obligation kObligations[] = {
+const Obligation kObligations[] = {
     {"expansion-keeps-address",
      "through the expanded table, a token lands in its own page, row and slot of its block", always,
      expansion_keeps_address},

@@ -1,6 +1,7 @@
 // The one table of what is proved. An id never changes its meaning.
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "proofs/geometry.h"
@@ -12,8 +13,8 @@ struct Obligation {
   const char* statement;
   bool (*applies)(const Case& one);
   // One of the two. The second is the same in every case, and is proved once.
-  void (*of_geometry)(const Geometry& geometry) = nullptr;
-  void (*of_code)(Proof& proof, const Code& code) = nullptr;
+  std::function<void(const Geometry&)> of_geometry;
+  std::function<void(Proof&, const Code&)> of_code;
 };
 
 std::span<const Obligation> obligations();

@@ -24,11 +24,13 @@ class Run {
   explicit Run(const Campaign& campaign) : campaign_(campaign) {}
 
   Findings finish() {
-    std::vector<std::future<void>> workers;
-    workers.reserve(campaign_.jobs);
-    for (int32_t job = 0; job < campaign_.jobs; ++job) {
-      workers.push_back(std::async(std::launch::async, [this] { work_or_stop_all(); }));
-    }
+    std::vector<std::future<void>> workers(
+        std::min<int64_t>(campaign_.jobs, campaign_.histories.value_or(campaign_.jobs)));
+    or_stop_all([&] {
+      for (std::future<void>& worker : workers) {
+        worker = std::async(std::launch::async, [this] { or_stop_all([this] { work(); }); });
+      }
+    });
     for (std::future<void>& worker : workers) worker.get();
     if (findings_.counterexample) shrink_counterexample(*findings_.counterexample);
     return findings_;
@@ -62,9 +64,9 @@ class Run {
     }
   }
 
-  void work_or_stop_all() {
+  void or_stop_all(const std::function<void()>& action) {
     try {
-      work();
+      action();
     } catch (...) {
       failed_index_ = -1;
       throw;

@@ -79,15 +79,15 @@ Violation tables_expand_locked_blocks(const Evidence& evidence) {
   for (int32_t group = 0; group < config.group_count(); ++group) {
     const size_t columns = evidence.tables.layouts[group].columns;
     for (const auto* owner : owners) {
+      const std::span<const PageIndex> row = cells.first(columns);
+      cells = cells.subspan(columns);
+      if (owner == nullptr && std::ranges::count(row, kBadPageIndex) == std::ssize(row)) continue;
       const std::vector<PageIndex> expected =
           owner == nullptr
               ? std::vector<PageIndex>()
               : model::table_row(config, group, model::locked_blocks(config, group, owner->second));
       const std::string name = owner == nullptr ? "a free row" : words(owner->first);
-      if (auto violation = compare_row(config, group, name, expected, cells.first(columns))) {
-        return violation;
-      }
-      cells = cells.subspan(columns);
+      if (auto violation = compare_row(config, group, name, expected, row)) return violation;
     }
   }
   return {};

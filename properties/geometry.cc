@@ -11,7 +11,9 @@ namespace {
 
 constexpr int32_t kUsualOperations = 200;
 constexpr int32_t kFewOperations = 30;
+// What keeps one long history to a few seconds.
 constexpr int64_t kLongHistoryBytes = int64_t{384} << 20U;
+constexpr int32_t kLongHistoryOrdinals = 8192;
 
 int32_t random_divisor(Dice& dice, int32_t number) {
   std::vector<int32_t> divisors;
@@ -193,10 +195,12 @@ Geometry random_geometry(Dice& dice) {
 Geometry narrowed_geometry(Dice& dice, const Config& config) {
   Geometry geometry{config, config.block_tokens * dice.between(1, 3), kUsualOperations};
   geometry.config.max_requests = std::min(config.max_requests, dice.between(2, 6));
-  // Now and then there is room for one request to reach the limit, as far as memory allows.
+  // Now and then there is room for one request to reach the limit, within those bounds.
   const bool is_long = dice.between(0, 31) == 0;
-  if (is_long) geometry.reach_tokens = config.max_model_len;
-  const int32_t ordinals = config.max_model_len / config.block_tokens + 2;
+  const int32_t ordinals =
+      std::min(config.max_model_len / config.block_tokens, kLongHistoryOrdinals) + 2;
+  if (is_long)
+    geometry.reach_tokens = std::min(config.max_model_len, ordinals * config.block_tokens);
   for (int32_t index = 0; index < config.pool_count(); ++index) {
     PoolConfig& pool = geometry.config.pools[index];
     int64_t blocks = few_blocks(dice, config, index);

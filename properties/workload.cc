@@ -26,18 +26,21 @@ auto timed(double& seconds, Work work) {
 
 // The hit, unless the request was refused.
 std::optional<int32_t> serve(impl::CacheManager& manager, int32_t block_tokens,
-                             std::span<const Token> prompt) {
+                             int32_t chunk_tokens, std::span<const Token> prompt) {
   const RequestId id{0};
   const auto length = static_cast<int32_t>(prompt.size());
   const Result match = manager.create(id, prompt, {}, std::max(length - 1, 0));
-  const bool fits = match.ok() && manager.resume(id).ok() && manager.resize(id, length).ok();
-  // The stop at the last whole block is where an SSM state can be snapshot.
-  int32_t done = match.hit_tokens;
-  for (const int32_t end : {length - length % block_tokens, length}) {
-    if (!fits || end <= done) continue;
-    const impl::ScheduledRow row{id, prompt.subspan(done, end - done)};
-    manager.step({&row, 1});
-    manager.commit(id, done = end);
+  bool fits = match.ok() && manager.resume(id).ok();
+  for (int32_t done = match.hit_tokens; fits && done < length;) {
+    const int32_t capacity = std::min(length, done + chunk_tokens);
+    fits = manager.resize(id, capacity).ok();
+    // The stop at the last whole block is where an SSM state can be snapshot.
+    for (const int32_t end : {capacity - capacity % block_tokens, capacity}) {
+      if (!fits || end <= done) continue;
+      const impl::ScheduledRow row{id, prompt.subspan(done, end - done)};
+      manager.step({&row, 1});
+      manager.commit(id, done = end);
+    }
   }
   manager.close(id);
   return fits ? std::optional(match.hit_tokens) : std::nullopt;
@@ -171,11 +174,16 @@ class Scheduler {
 
 Served serve_one_by_one(const Config& config, std::span<const TracedRequest> requests) {
   impl::CacheManager manager(config);
+  // A window gives its blocks back only between chunks.
+  const bool slides = std::ranges::count(config.groups, GroupKind::kWindow, &GroupConfig::kind) > 0;
+  const int32_t chunk_tokens =
+      slides ? std::max(kStepTokens / config.block_tokens, 1) * config.block_tokens : kMaxModelLen;
   Served served;
   for (const TracedRequest& request : requests) {
     const std::vector<Token> prompt = request.prompt.flatten();
-    const std::optional<int32_t> hit =
-        timed(served.manager_seconds, [&] { return serve(manager, config.block_tokens, prompt); });
+    const std::optional<int32_t> hit = timed(served.manager_seconds, [&] {
+      return serve(manager, config.block_tokens, chunk_tokens, prompt);
+    });
     served.hit_tokens += hit.value_or(0);
     served.refused_requests += hit ? 0 : 1;
   }

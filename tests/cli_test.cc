@@ -1,19 +1,15 @@
 // The commands, flags, JSON keys and exit statuses that users' scripts rely on.
+#include <fstream>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
+#include "cli/commands.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {
 namespace {
 
 using nlohmann::json;
-
-json json_of(std::vector<std::string> arguments, int status = 0) {
-  arguments.emplace_back("--json");
-  const Output output = kvproof(arguments);
-  EXPECT_EQ(output.status, status) << output.notes;
-  return json::parse(output.results);
-}
 
 TEST(Check, says_what_ran_where) {
   const Output output = kvproof({"check", "--backend", "cpu", "--seed", "4", "--histories", "5"});
@@ -98,6 +94,14 @@ TEST(Program, cannot_decide_on_a_backend_that_is_absent) {
   EXPECT_THAT(output.notes, HasSubstr(absent));
 }
 
+TEST(Program, does_not_succeed_if_its_results_are_lost) {
+  std::ofstream full("/dev/full");
+  std::ostringstream notes;
+  cli::Console console{full, notes};
+  EXPECT_EQ(cli::run({"faults"}, console), cli::Exit::kUndecided);
+  EXPECT_THAT(notes.str(), HasSubstr("cannot write the results"));
+}
+
 TEST(Program, lists_faults_and_the_invariants_that_catch_them) {
   const json fault = json_of({"faults"}).at("faults").at(0);
   EXPECT_EQ(fault.at("name"), "manager-block-table");
@@ -137,6 +141,16 @@ TEST(Trace, counts_the_blocks_that_earlier_requests_left) {
   EXPECT_EQ(json_of({"trace", file, "--limit", "6"}).at("hit_tokens"), 512);
   EXPECT_EQ(json_of({"trace", file, "--limit", "6", "--block-size", "200"}).at("hit_tokens"), 400);
   EXPECT_EQ(json_of({"trace", file, "--num-blocks", "44"}).at("refused_requests"), 35);
+}
+
+TEST(Trace, window_request_may_be_longer_than_its_pool) {
+  const Folder folder;
+  const std::string request = R"({"input_length": 30000, "hash_ids": [1]})";
+  const json report = json_of({"trace", folder.write("trace", request + "\n" + request),
+                               "--hash-block-size", "30000", "--preset", "tiny-window",
+                               "--max-model-len", "30000", "--num-blocks", "2100"});
+  EXPECT_EQ(report.at("refused_requests"), 0);
+  EXPECT_EQ(report.at("hit_tokens"), 29'996);
 }
 
 class VerifiedTrace : public OnDevice {};

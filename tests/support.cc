@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <sstream>
 
 #include "cli/commands.h"
@@ -72,6 +73,13 @@ Output kvproof(const std::vector<std::string>& arguments) {
   cli::Console console{results, notes};
   const int status = static_cast<int>(cli::run(arguments, console));
   return {status, results.str(), notes.str()};
+}
+
+nlohmann::json json_of(std::vector<std::string> arguments, int status) {
+  arguments.emplace_back("--json");
+  const Output output = kvproof(arguments);
+  EXPECT_EQ(output.status, status) << output.notes;
+  return nlohmann::json::parse(output.results);
 }
 
 }  // namespace kvproof::tests

@@ -6,6 +6,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <nlohmann/json_fwd.hpp>
 #include <ostream>
 #include <string>
 #include <vector>
@@ -90,5 +91,7 @@ struct Output {
 };
 
 Output kvproof(const std::vector<std::string>& arguments);
+// With --json, expecting this exit status.
+nlohmann::json json_of(std::vector<std::string> arguments, int status = 0);
 
 }  // namespace kvproof::tests

@@ -1,0 +1,222 @@
+// `kvproof layout`. The configs here are made up, in the spellings of real families.
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/config_file.h"
+#include "tests/support.h"
+
+namespace kvproof::tests {
+namespace {
+
+using nlohmann::json;
+using Flags = std::vector<std::string>;
+
+Flags with(Flags flags, const Flags& more) {
+  flags.insert(flags.end(), more.begin(), more.end());
+  return flags;
+}
+
+// As in "16: full x4 512", with each group's layers and the bytes of a token or of a state.
+std::string summary(const std::string& file, const Flags& flags = {}) {
+  const Output output = kvproof(with({"layout", "--model", file, "--json"}, flags));
+  if (output.status != 0) return absl::StrCat("status ", output.status, ": ", output.notes);
+  const json layout = json::parse(output.results);
+  const auto group_words = [](std::string* out, const json& group) {
+    const double bytes =
+        group.at(group.at("bytes_per_token") == 0 ? "page_bytes" : "bytes_per_token");
+    absl::StrAppend(out, group.at("kind").get<std::string>(), " x", group.at("layers").dump(), " ",
+                    std::lround(bytes));
+  };
+  return layout.at("block_tokens").dump() + ": " +
+         absl::StrJoin(layout.at("groups"), ", ", group_words);
+}
+
+class Layout : public testing::Test {
+ protected:
+  // Eight layers, whose tokens take 2 * 2 heads * 64 * 2 bytes unless `changes` says otherwise.
+  std::string model(const std::string& changes) const {
+    json config = {{"num_hidden_layers", 8},
+                   {"hidden_size", 512},
+                   {"num_attention_heads", 8},
+                   {"num_key_value_heads", 2},
+                   {"max_position_embeddings", 4096}};
+    config.update(json::parse("{" + changes + "}"));
+    return folder.write("config.json", config.dump(1));
+  }
+  std::string of(const std::string& changes, const Flags& flags = {}) const {
+    return summary(model(changes), flags);
+  }
+
+  Folder folder;
+};
+
+TEST_F(Layout, attention_follows_heads_ranks_and_dtype) {
+  EXPECT_EQ(of(""), "16: full x8 512");
+  EXPECT_EQ(of(R"("head_dim": 0, "sliding_window": null)"), "16: full x8 512");
+  EXPECT_EQ(of(R"("head_dim": 128.0)", {"--block-size", "32"}), "32: full x8 1024");
+  EXPECT_EQ(of(R"("num_key_value_heads": null)"), "16: full x8 2048");
+  EXPECT_EQ(of("", {"--tensor-parallel-size", "2"}), "16: full x8 256");
+  EXPECT_EQ(of("", {"--tensor-parallel-size", "8", "--kv-cache-dtype", "fp8"}), "16: full x8 128");
+}
+
+TEST_F(Layout, windows_come_in_every_spelling) {
+  const std::string window = R"("sliding_window": 128)";
+  EXPECT_EQ(of(window), "16: window x8 512");
+  EXPECT_EQ(of(window + R"(, "use_sliding_window": false, "max_window_layers": 4)"),
+            "16: full x8 512");
+  EXPECT_EQ(of(window + R"(, "use_sliding_window": true, "max_window_layers": 5)"),
+            "16: full x3 512, full x2 512, window x3 512");
+  EXPECT_EQ(of(window + R"(, "attn_logit_softcapping": 50.0, "query_pre_attn_scalar": 64)"),
+            "16: full x4 512, window x4 512");
+  EXPECT_EQ(of(window + R"(, "query_pre_attn_scalar": 64, "num_hidden_layers": 6)"),
+            of(window + R"(, "sliding_window_pattern": 6, "num_hidden_layers": 6)"));
+  for (const char* pattern : {"4", R"("LLLG")"}) {
+    EXPECT_EQ(of(window + R"(, "sliding_window_pattern": )" + pattern),
+              "16: full x2 512, window x2 512, window x2 512, window x2 512");
+  }
+}
+
+TEST_F(Layout, layers_that_share_a_cache_have_none_of_their_own) {
+  EXPECT_EQ(of(R"("num_kv_shared_layers": 3)"), "16: full x5 512");
+}
+
+TEST_F(Layout, block_grows_until_a_state_fits) {
+  // Gated DeltaNet: 3 * (2 * 2 * 16 + 4 * 32) * 2 bytes of convolution, and 4 * 32 * 16 * 2.
+  const std::string gdn = R"("full_attention_interval": 2, "linear_num_key_heads": 2,
+      "linear_num_value_heads": 4, "linear_key_head_dim": 16, "linear_value_head_dim": 32,
+      "linear_conv_kernel_dim": 4)";
+  EXPECT_EQ(of(gdn), "16: full x4 512, ssm x4 5248");
+  EXPECT_EQ(of(gdn + R"(, "mamba_ssm_dtype": "float32")"), "32: full x4 512, ssm x4 9344");
+  EXPECT_EQ(of(gdn, {"--num-speculative-tokens", "2"}), "16: full x4 512, ssm x4 6016");
+  // Jamba: 3 * 1024 * 2, and 1024 * 16 * 2.
+  const std::string mamba = R"("mamba_expand": 2, "mamba_d_state": 16, "mamba_d_conv": 4, )";
+  EXPECT_EQ(of(mamba + R"("attn_layer_period": 2, "attn_layer_offset": 1)"),
+            "80: full x4 512, ssm x4 38912");
+  // Bamba adds 2 * 16 channels, which each of two ranks has whole.
+  EXPECT_EQ(
+      of(mamba + R"("attn_layer_indices": [0, 1, 2, 7], "mamba_n_heads": 8, "mamba_n_groups": 1)",
+         {"--tensor-parallel-size", "2"}),
+      "80: full x4 256, ssm x4 19648");
+}
+
+TEST_F(Layout, layer_numbers_count_from_0_or_from_1) {
+  const auto kimi = [&](const char* lists) {
+    return of(absl::StrCat(R"("kv_lora_rank": 512, "qk_rope_head_dim": 64, "linear_attn_config": {
+        "num_heads": 4, "head_dim": 128, "short_conv_kernel_size": 4, )",
+                           lists, "}"));
+  };
+  const std::string expected = "256: full x4 1152, ssm x4 271360";
+  EXPECT_EQ(kimi(R"("kda_layers": [1, 2, 3, 4], "full_attn_layers": [5, 6, 7, 8])"), expected);
+  EXPECT_EQ(kimi(R"("kda_layers": [4, 5, 6, 7], "full_attn_layers": [0, 1, 2, 3])"), expected);
+  EXPECT_THAT(kimi(R"("kda_layers": [1, 2, 3], "full_attn_layers": [5, 6, 7, 8])"),
+              HasSubstr("do not name all 8 layers"));
+}
+
+TEST_F(Layout, indexer_rides_on_the_latents) {
+  const std::string sparse =
+      R"("kv_lora_rank": 512, "qk_rope_head_dim": 64, "index_topk": 2048, "index_head_dim": 128)";
+  EXPECT_EQ(of(sparse, {"--kv-cache-dtype", "fp8_ds_mla"}), "64: full x8 656, pooled x8 132");
+  EXPECT_EQ(of(sparse + R"(, "indexer_types": ["full", "shared", "shared", "full"])"),
+            "64: full x8 1152, pooled x6 132");
+  EXPECT_EQ(of(sparse + R"(, "index_kpool": 4)", {"--num-speculative-tokens", "5"}),
+            "128: full x8 1152, pooled x8 33, ring x8 8192");
+}
+
+TEST_F(Layout, what_cannot_be_modelled_is_named_and_refused) {
+  const std::pair<const char*, const char*> cases[] = {
+      {R"("layer_types": ["full_attention", "chunked_attention"])",
+       "layer_types[1]: kvproof cannot model a \"chunked_attention\" layer"},
+      {R"("layer_types": ["full_attention"])", "layer_types: names 1 layers"},
+      {R"("hybrid_override_pattern": "****X***")", "cannot model a \"X\" layer"},
+      {R"("compress_ratios": [0, 4])", "compress_ratios: kvproof cannot model compressed"},
+      {R"("attention_chunk_size": 8192)", "chunked attention"},
+      {R"("cross_attention_layers": [3])", "cross-attention"},
+      {R"("interleaved_sliding_window": 512)", "this kind of window"},
+      {R"("attn_type_list": [0, 1])", "attn_type_list"},
+      {R"("mamba_d_state": 16)", "cannot tell which layers have one"},
+      {R"("full_attention_interval": 2)", "linear_attention layers"},
+      {R"("index_topk": 2048)", "models an indexer only with"},
+      {R"("v_head_dim": 32)", "values of another size"},
+      {R"("num_attention_heads": null)", "num_attention_heads: is missing"},
+      {R"("max_position_embeddings": null)", "give --max-model-len"}};
+  for (const auto& [changes, message] : cases) {
+    EXPECT_THAT(of(changes), testing::AllOf(HasSubstr("status 2"), HasSubstr("config.json:"),
+                                            HasSubstr(message)));
+  }
+  EXPECT_THAT(of("", {"--tensor-parallel-size", "3"}),
+              HasSubstr("num_attention_heads: --tensor-parallel-size 3 does not divide 8"));
+  EXPECT_THAT(of("", {"--kernel-block-size", "5"}),
+              HasSubstr("does not divide the block size, 16"));
+  EXPECT_THAT(of("", {"--ring-size", "4"}), HasSubstr("no ring"));
+}
+
+TEST_F(Layout, takes_a_folder_a_text_config_and_pythons_infinity) {
+  const std::string inner = contents(model(""));
+  folder.write("config.json",
+               R"({"time_step_limit": [0.0, Infinity], "text_config": )" + inner + "}");
+  EXPECT_EQ(summary(folder.path()), "16: full x8 512");
+}
+
+TEST_F(Layout, longest_context_includes_stretched_positions) {
+  const std::string file =
+      model(R"("rope_scaling": {"factor": 4.0, "original_max_position_embeddings": 4096})");
+  EXPECT_EQ(json_of({"layout", "--model", file}).at("groups").at(0).at("table_columns"), 1024);
+}
+
+TEST_F(Layout, config_that_it_prints_can_be_checked) {
+  const Output printed =
+      kvproof({"layout", "--model", model(R"("sliding_window": 20)"), "--as-config"});
+  const std::string file = folder.write("layout.json", printed.results);
+  EXPECT_EQ(json_of({"check", "--config", file, "--seed", "1", "--histories", "5"}).at("histories"),
+            5);
+  EXPECT_THAT(kvproof({"layout", "--config", file}).results,
+              testing::ContainsRegex("window +window 20 +8 +16 +256 +8,192 +8,192 +512"));
+}
+
+class RealModels : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (data_file("models").empty()) GTEST_SKIP() << "KVPROOF_DATA has no model configs";
+  }
+  static std::string file(const std::string& name) { return data_file("models/" + name + ".json"); }
+};
+
+TEST_F(RealModels, are_laid_out_proved_and_checked) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"llama-3.1-8b", "16: full x32 4096"},
+      {"gpt-oss-20b", "16: full x12 2048, window x12 2048"},
+      {"gemma-4-26b-a4b", "16: full x5 4096, window x5 8192, window x5 8192,"},
+      {"qwen3.5-35b-a3b", "1056: full x10 2048, ssm x10 2146304, ssm x10 2146304, ssm x10 2146304"},
+      {"nemotron-3-nano-30b-a3b", "2096: full x6 1024, ssm x6 2134016,"},
+      {"deepseek-v3.2", "64: full x61 1152, pooled x61 132"},
+      {"glm-5.3-flash", "4352: full x11 1024, pooled x11 33, ring x11 2048, ssm x9 4341760,"}};
+  for (const auto& [name, expected] : cases) {
+    EXPECT_THAT(summary(file(name)), testing::StartsWith(expected));
+    json_of({"prove", "--model", file(name), "--timeout", "2m"});
+    json_of({"check", "--model", file(name), "--seed", "1", "--histories", "2"});
+  }
+  EXPECT_THAT(summary(file("deepseek-v4-flash")),
+              HasSubstr("compress_ratios: kvproof cannot model"));
+}
+
+TEST_F(RealModels, glm_has_the_numbers_of_its_bug_report) {
+  const std::string glm = file("glm-5.3-flash");
+  EXPECT_THAT(summary(glm, {"--tensor-parallel-size", "4"}), testing::StartsWith("1152:"));
+  EXPECT_THAT(summary(glm, {"--tensor-parallel-size", "2"}), testing::StartsWith("2176:"));
+  const Flags tp8 = {"layout", "--model",         glm,     "--tensor-parallel-size",
+                     "8",      "--max-model-len", "262144"};
+  EXPECT_EQ(json_of(tp8).at("block_tokens"), 640);
+  EXPECT_EQ(json_of(tp8).at("groups").at(1).at("table_columns"), 2050);
+  EXPECT_EQ(
+      json_of(with(tp8, {"--kernel-block-size", "640"})).at("groups").at(1).at("table_columns"),
+      410);
+  const Folder folder;
+  const Output printed = kvproof(with(tp8, {"--num-blocks", "18356", "--as-config"}));
+  EXPECT_TRUE(cli::read_config_file(folder.write("glm.json", printed.results)) ==
+              preset("glm-5.3-flash"));
+}
+
+}  // namespace
+}  // namespace kvproof::tests

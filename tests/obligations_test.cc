@@ -1,0 +1,317 @@
+// Every obligation is refuted when a formula is wrong, and the prover never calls doubt a proof.
+#include "proofs/lemmas.h"
+#include "proofs/prover.h"
+#include "properties/geometry.h"
+#include "properties/presets.h"
+#include "tests/support.h"
+
+namespace kvproof::proofs {
+namespace {
+
+using testing::HasSubstr;
+
+const Obligation& obligation(const std::string& id) {
+  return *std::ranges::find(obligations(), id,
+                            [](const Obligation& one) { return std::string(one.id); });
+}
+
+Finding decide(const Obligation& one, const Layout& layout = {},
+               const Code& code = shipped_code()) {
+  return prove({&one, 1}, layout, code, {.timeout = std::chrono::minutes(2), .jobs = 2}).at(0);
+}
+
+std::string failure_of(const Finding& finding) {
+  return finding.counterexample ? finding.counterexample->failure : name_of(finding.status);
+}
+
+// GLM has every kind but a window, and no heads.
+Layout every_kind() {
+  Config config = tests::preset("glm-5.3-flash");
+  config.groups[1].page_layout = PageLayout::kTiled;
+  config.groups.push_back({.name = "window",
+                           .kind = GroupKind::kWindow,
+                           .page_tokens = 64,
+                           .kv_heads = 2,
+                           .head_bytes = 256,
+                           .window_tokens = 1000,
+                           .sink_tokens = 4});
+  return {config};
+}
+
+struct Mistake {
+  const char* id;
+  std::function<void(Code&)> make;
+  const char* failure;
+};
+
+void PrintTo(const Mistake& mistake, std::ostream* out) { *out << mistake.id; }
+
+auto in_table(void (*change)(Table&)) {
+  return [=](Code& code) {
+    code.table_layout = [change, sound = code.table_layout](const Sizes& sizes) {
+      Table table = sound(sizes);
+      change(table);
+      return table;
+    };
+  };
+}
+
+void assume_dense_pages(Code& code) {
+  code.tensor_layout = [sound = code.tensor_layout](const Table& table, const I64& stride) {
+    Tensor tensor = sound(table, stride);
+    tensor.page_stride_bytes = tensor.page_stride_bytes - 4;
+    return tensor;
+  };
+}
+
+void never_clear_cells(Code& code) {
+  code.exchange_cell = [sound = code.exchange_cell](Ordinal at, BlockId block, const CellAt& cell) {
+    return block.value < 0 ? cell(at) : sound(at, block, cell);
+  };
+}
+
+void never_set_cells(Code& code) {
+  code.exchange_cell = [](const Ordinal& at, const BlockId&, const CellAt& cell) {
+    return cell(at);
+  };
+}
+
+const Mistake kMistakes[] = {
+    {"expansion-keeps-address",
+     [](Code& code) {
+       code.cell_write = [sound = code.cell_write](auto table, I32 row, Ordinal at, BlockId block,
+                                                   I32 part) {
+         return kernels::CellWriteOf<I32>{sound(table, row, at, block, part).index,
+                                          sound(table, row, at, block, 0).page};
+       };
+     },
+     "position 64 lands in the wrong page"},
+    {"column-in-row", in_table([](Table& table) {
+       if (table.columns > 1) table.columns = table.columns - table.pages_per_block;
+     }),
+     "position 261760 leaves the table"},
+    {"update-in-row",
+     [](Code& code) {
+       code.may_update = [sound = code.may_update](auto table, I32 row, const Ordinal&,
+                                                   BlockId block) {
+         return sound(table, row, Ordinal{0}, block);
+       };
+     },
+     "is taken"},
+    {"slot-in-pool",
+     in_table([](Table& table) { table.pages.end.value = table.pages.end.value + 1; }),
+     "leads to page"},
+    {"padding-has-no-address",
+     [](Code& code) {
+       code.slot_to_attend = [sound = code.slot_to_attend](const Spot& spot, I32 stride, I64 most) {
+         return spot.exists() ? sound(spot, stride, most) : Slot{0};  // As in vllm#45324.
+       };
+     },
+     "get a slot"},
+    {"byte-in-page",
+     [](Code& code) {
+       code.scale_byte = [](I32 rows, I32 row) { return rows * kEntryBytes + row * 4; };
+     },
+     "row 0 reaches byte 4224 of a page of 4224"},
+    {"rows-do-not-overlap",
+     [](Code& code) {
+       code.head_byte = [sound = code.head_byte](auto part, I32 row, const I32&) {
+         return sound(part, row, 0);
+       };
+     },
+     "byte 0 of a page is both (row 0, part 0, head 0, byte 0) and (row 0, part 0, head 1, byte "
+     "0)"},
+    {"values-avoid-scales",
+     [](Code& code) {
+       code.scale_byte = [](const I32&, const I32& row) {
+         return row * kEntryBytes + kEntryChannels;
+       };
+     },
+     "byte 260 of a page is both"},
+    {"page-in-block", assume_dense_pages, "is put at offset"},
+    {"overlays-do-not-collide", assume_dense_pages, "and in block"},
+    {"ring-rows-are-distinct",
+     [](Code& code) {
+       code.ring_row = [](Position at, const I32& rows) { return at.value % (rows - 1); };
+     },
+     "positions 0 and 3 share row 0"},
+    {"ring-keeps-needed-rows",
+     [](Code& code) {
+       code.ring_row = [](Position at, const I32& rows) { return at.value / 2 % rows; };
+     },
+     "position 1 has then replaced position 0"},
+    {"ring-bound-is-exact",
+     [](Code& code) {
+       code.ring_row = [](Position at, const I32& rows) { return at.value % (rows + 1); };
+     },
+     "a ring of 1 survives entries of 2 with 1 drafts"},
+    {"window-reads-nothing-stale",
+     [](Code& code) {
+       code.first_in_window = [sound = code.first_in_window](const I32& history, I32 window,
+                                                             I32 block) {
+         return sound(history + 1, window, block);
+       };
+     },
+     "the query at 2278 reads token 1279"},
+    {"stale-range-never-shrinks",
+     [](Code& code) {
+       code.first_in_window = [sound = code.first_in_window](const I32& history, I32 window,
+                                                             I32 block) {
+         return sound(history % 65'536, window, block);
+       };
+     },
+     "but not after 65536"},
+    {"top-k-lists-own-tokens",
+     [](Code& code) {
+       code.listed_token = [sound = code.listed_token](Position query, auto... rest) {
+         return sound(Position{query.value + 1}, rest...);
+       };
+     },
+     "lists token"},
+    {"top-k-in-own-pages",
+     [](Code& code) {
+       code.slot_to_attend = [sound = code.slot_to_attend](Spot spot, const I32&, I64 most) {
+         return sound(spot, 128, most);
+       };
+     },
+     "but gets slot"},
+    {"lock-sets-one-cell", never_set_cells, "the cell of ordinal 0 is left at -1"},
+    {"release-clears-one-cell", never_clear_cells, "the cell of ordinal 0 is left at 0"},
+    {"rebase-replaces-one-cell", never_clear_cells, "locking block 0 at ordinal 0 finds 0"},
+    {"suspend-clears-the-row", never_clear_cells, "the cell of ordinal 0 is left at 0"},
+    {"resume-restores-the-row", never_set_cells, "the cell of ordinal 0 is left at -1"},
+    {"bad-ordinal-has-no-cell",
+     [](Code& code) {
+       code.exchange_cell = [](const Ordinal& at, const BlockId& block, const CellAt& cell) {
+         return std::exchange(cell(at), block);
+       };
+     },
+     "touches a cell"}};
+
+class WrongFormula : public testing::TestWithParam<Mistake> {};
+
+TEST_P(WrongFormula, is_refuted_with_its_smallest_case) {
+  Code code = shipped_code();
+  GetParam().make(code);
+  EXPECT_THAT(failure_of(decide(obligation(GetParam().id), every_kind(), code)),
+              HasSubstr(GetParam().failure));
+}
+
+INSTANTIATE_TEST_SUITE_P(For, WrongFormula, testing::ValuesIn(kMistakes), [](const auto& test) {
+  std::string name = test.param.id;
+  std::ranges::replace(name, '-', '_');
+  return name;
+});
+
+// States one claim about nothing in particular.
+Finding claim(void (*state)(Proof&), std::chrono::milliseconds timeout = std::chrono::minutes(2)) {
+  const Obligation one{"test", "", [](const Case&) { return true; }, nullptr,
+                       [=](Proof& proof, const Code&) { state(proof); }};
+  return prove({&one, 1}, {}, shipped_code(), {.timeout = timeout}).at(0);
+}
+
+TEST(Obligations, each_has_a_wrong_formula_or_is_a_lemma) {
+  for (const Obligation& one : obligations()) {
+    const auto is_for_it = [&](const Mistake& mistake) { return &obligation(mistake.id) == &one; };
+    EXPECT_NE(std::ranges::any_of(kMistakes, is_for_it),
+              std::string(one.statement).starts_with("lemma"))
+        << one.id;
+  }
+}
+
+TEST(Obligations, lemmas_without_their_conditions_are_refuted) {
+  EXPECT_EQ(failure_of(claim([](Proof& proof) {
+              const Term x = proof.any_integer("x");
+              const Term step = proof.any_integer("step");
+              proof.claim(implies(x < 1, x * step + step <= step), {"{} and {}", {x, step}});
+            })),
+            "-1 and -1");
+  EXPECT_THAT(failure_of(claim([](Proof& proof) {
+                const Term divisor = proof.any_integer("divisor");
+                const Term product = proof.any_integer("product");
+                proof.assume(divisor > 0 && product >= 3 * divisor);
+                proof.claim(product / divisor == 3, {"{} by {}", {product, divisor}});
+              })),
+              "4 by 1");
+}
+
+TEST(Prover, refutes_arithmetic_that_is_undefined_or_loses_bits) {
+  EXPECT_EQ(failure_of(claim([](Proof& p) { any_int(p, "page", 0) * 276'480; })),
+            "7768 * 276480 does not fit 32 bits");  // As in vllm#47671.
+  EXPECT_EQ(failure_of(claim([](Proof& p) { any_int(p, "x") + 1; })),
+            "2147483647 + 1 does not fit 32 bits");
+  EXPECT_EQ(failure_of(claim([](Proof& p) { any_int(p, "x") - 1; })),
+            "-2147483648 - 1 does not fit 32 bits");
+  EXPECT_EQ(failure_of(claim([](Proof& p) { narrow(widen(any_int(p, "x", 0)) * 2); })),
+            "2147483648 does not fit 32 bits");
+  EXPECT_EQ(failure_of(claim([](Proof& p) { 7 / any_int(p, "x"); })), "7 is divided by 0");
+  EXPECT_EQ(failure_of(claim([](Proof& p) { any_int(p, "x") % 4; })), "-1 is divided by 4");
+}
+
+TEST(Prover, follows_both_ways_of_a_branch) {
+  EXPECT_EQ(failure_of(claim([](Proof& proof) {
+              const I32 x = any_int(proof, "x", 0, 100);
+              proof.claim((x < 10 || (x > 50 && x != 77) ? x : 0).term == x || x.term < 60,
+                          {"{}", {x}});
+            })),
+            "77");
+}
+
+TEST(Prover, does_not_prove_from_impossible_premises) {
+  const Finding finding = claim([](Proof& proof) {
+    const Term x = proof.any("x", 0, 9);
+    proof.assume(x > 9);
+    proof.claim(x == 42, {"never"});
+  });
+  EXPECT_EQ(finding.status, Status::kUnknown);
+  EXPECT_THAT(finding.doubt, HasSubstr("premises"));
+}
+
+TEST(Prover, does_not_take_a_timeout_for_a_proof) {
+  const auto fermat = [](Proof& proof) {
+    const auto cube = [&](const char* name) {
+      const Term x = proof.any(name, 1, int64_t{1} << 40);
+      return x * x * x;
+    };
+    proof.claim(cube("x") + cube("y") != cube("z"), {"Euler was wrong"});
+  };
+  EXPECT_EQ(claim(fermat, std::chrono::milliseconds(20)).status, Status::kUnknown);
+}
+
+// If the prover's bounds left out a config that `validate` takes, its premises would not hold.
+TEST(Prover, covers_configs_up_to_the_limits_of_validate) {
+  std::vector<Config> configs;
+  for (uint64_t index = 0; index < 8; ++index) {
+    properties::Dice dice(rc::Random(rc::Random::Key{index}));
+    configs.push_back(properties::random_tiny_config(dice));
+  }
+  Config& vast = configs.emplace_back(every_kind().config.value());
+  vast.block_tokens = kMaxBlockTokens;
+  vast.max_model_len = kMaxModelLen;
+  vast.max_requests = kMaxRequests;
+  vast.draft_tokens = kMaxDraftTokens;
+  vast.pools = {{std::numeric_limits<int32_t>::max() / 64, 0, {kMaxStrideBytes, kMaxStrideBytes}}};
+  for (GroupConfig& group : vast.groups) group.page_tokens = is_paged(group) ? 1024 : 0;
+  vast.groups[1].page_layout = PageLayout::kLinear;
+  vast.groups[1].entry_tokens = kMaxEntryTokens;
+  vast.groups[2].ring_tokens = kMaxBlockTokens;
+  vast.groups[3].state_bytes = kMaxStrideBytes;
+  vast.groups.back() = {.name = "window",
+                        .kind = GroupKind::kWindow,
+                        .page_tokens = 1024,
+                        .kv_heads = kMaxKvHeads,
+                        .head_bytes = 8,
+                        .heads_first = true,
+                        .window_tokens = kMaxModelLen,
+                        .sink_tokens = kMaxModelLen};
+  for (const Config& config : configs) {
+    ASSERT_EQ(validate(config).message(), "");
+    for (const Finding& finding : prove(obligations(), {config}, shipped_code(), {.jobs = 2})) {
+      EXPECT_EQ(failure_of(finding), "proved")
+          << finding.obligation->id << " in config " << &config - configs.data() << finding.doubt;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace kvproof::proofs
