@@ -36,6 +36,8 @@ Byte any_byte(const Geometry& g, const PageContents& page, const std::string& pr
     const Term first = any("channel", kernels::kTile);
     const Term index = any_int(g.proof, prefix + "byte", first, kernels::kTile);
     const I32 channel(tile * kernels::kTile + first);
+    g.proof.hint(multiples_are_ordered(channel.term / kernels::kTile, tile, 1));
+    g.proof.hint(multiples_are_ordered(row.term / kernels::kTile, g.page_rows / kernels::kTile, 1));
     return {g.code.value_byte(sizes.page_layout, row, channel) + (index - first), row, 0, tile,
             index};
   }
@@ -101,14 +103,14 @@ void rows_do_not_overlap(const Geometry& g) {
   const Byte a = any_byte(g, page, "");
   const Byte b = any_byte(g, page, "other_");
   g.proof.assume(a.offset == b.offset);
-  // One digit of the offset at a time is far easier for the solver than all at once.
-  const bool is_tiled = g.sizes.page_layout == PageLayout::kTiled;
-  const Fact same_tile = a.row / kernels::kTile == b.row / kernels::kTile;
-  for (const Fact& same :
-       {a.part == b.part, is_tiled ? same_tile : true, is_tiled ? a.head == b.head : true,
-        a.row == b.row && a.head == b.head && a.index == b.index}) {
-    g.proof.claim(same, collision(a, b));
+  if (g.sizes.page_layout == PageLayout::kTiled) {
+    // Comparing the offsets a digit at a time spares the solver a search among integers.
+    g.proof.hint(multiples_are_ordered(a.row / kernels::kTile, b.row / kernels::kTile, 1));
+    g.proof.hint(multiples_are_ordered(a.head, b.head, 1));
+    g.proof.hint(multiples_are_ordered(a.row % kernels::kTile, b.row % kernels::kTile, 1));
   }
+  g.proof.claim(a.row == b.row && a.part == b.part && a.head == b.head && a.index == b.index,
+                collision(a, b));
 }
 
 void values_avoid_scales(const Geometry& g) {

@@ -95,6 +95,10 @@ void Proof::add_goal(const Fact& fact, bool is_arithmetic, Words failure, Words 
 
 bool Proof::branch(const Fact& fact) {
   if (fact.is(true) || fact.is(false)) return fact.is(true);
+  for (const Fact& premise : so_far_.premises) {
+    if (same(premise.node, fact.node)) return true;
+    if (same((!premise).node, fact.node)) return false;
+  }
   const bool holds = next_decision();
   assume(holds ? fact : !fact);
   return holds;

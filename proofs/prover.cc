@@ -7,6 +7,7 @@
 #include <future>
 #include <map>
 #include <mutex>
+#include <numeric>
 
 #include "proofs/lemmas.h"
 #include "proofs/solver.h"
@@ -46,7 +47,9 @@ class Worker {
     });
     name_ = StrCat(obligation.id, ".", task.case_number);
     Finding finding{&obligation, Status::kProved, std::ssize(goals)};
-    for (const Goal& goal : goals) decide(goal, &goal - goals.data(), finding);
+    if (!all_hold_at_once(goals)) {
+      for (const Goal& goal : goals) decide(goal, &goal - goals.data(), finding);
+    }
     if (finding.counterexample && obligation.of_geometry != nullptr) {
       finding.counterexample->subject = task.subject->name;
       finding.counterexample->other_subjects = task.subject->twins;
@@ -61,6 +64,22 @@ class Worker {
   }
 
  private:
+  // Where the sizes are known, one query without hints usually settles all goals.
+  bool all_hold_at_once(const std::vector<Goal>& goals) {
+    Fact any_fails = false;
+    for (const Goal& goal : goals) {
+      const Fact is_reached =
+          std::accumulate(goal.premises.begin(), goal.premises.end(), Fact(true),
+                          [](const Fact& a, const Fact& b) { return a && b; });
+      any_fails = any_fails || (is_reached && !goal.claim);
+    }
+    const auto timeout = std::min(effort_.timeout, std::chrono::milliseconds(200));
+    if (solver_.solve({&any_fails, 1}, Products::kOpaque, timeout) != Answer::kImpossible)
+      return false;
+    save("all", "unsat means that every goal is proved");
+    return true;
+  }
+
   void decide(const Goal& goal, int64_t number, Finding& finding) {
     if (goal.claim.is(true)) return;
     std::vector<Fact> failure = goal.premises;
@@ -192,9 +211,9 @@ std::vector<Finding> prove(std::span<const Obligation> list, const Layout& layou
   std::mutex mutex;
   int64_t done = 0;
   const auto work = [&] {
-    Worker worker(code, effort);
     for (size_t at = next++; at < tasks.size(); at = next++) {
-      results[at] = worker.decide(tasks[at]);
+      // With a solver of its own, a task goes the same way whatever its thread did before.
+      results[at] = Worker(code, effort).decide(tasks[at]);
       const std::lock_guard lock(mutex);
       if (effort.progress) effort.progress(++done, std::ssize(tasks));
     }

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
 namespace kvproof::proofs {
@@ -80,35 +81,76 @@ class Translation {
   std::map<std::pair<unsigned, unsigned>, size_t> divisions_;
 };
 
-// Puts a new variable in the place of each product of variables, in a sum of monomials.
+// Multiplies everything out, and puts a new variable in the place of each product of variables.
+// Z3's own expansion is not canonical in every version.
 class Linearization {
  public:
   z3::expr operator()(const z3::expr& formula) {
-    if (formula.num_args() == 0) return formula;
-    const auto known = done_.find(formula.id());
-    if (known != done_.end()) return known->second;
+    if (formula.is_bool()) return with_linear_operands(formula);
     z3::context& context = formula.ctx();
-    z3::expr_vector operands(context);
-    z3::expr coefficient = context.int_val(1);
-    std::vector<std::string> factors;
-    for (unsigned at = 0; at < formula.num_args(); ++at) {
-      operands.push_back((*this)(formula.arg(at)));
-      if (formula.decl().decl_kind() != Z3_OP_MUL) continue;
-      if (formula.arg(at).is_numeral()) {
-        coefficient = coefficient * formula.arg(at);
-      } else {
-        factors.push_back(formula.arg(at).to_string());
-      }
+    z3::expr sum = context.int_val(0);
+    for (const auto& [factors, coefficient] : expanded(formula)) {
+      sum = sum + (factors.empty() ? coefficient
+                   : factors.size() == 1
+                       ? coefficient * atoms_.at(*factors.begin())
+                       : coefficient * context.int_const(absl::StrJoin(factors, "*").c_str()));
     }
-    std::ranges::sort(factors);
-    const z3::expr result =
-        factors.size() < 2 ? formula.decl()(operands)
-                           : coefficient * context.int_const(absl::StrJoin(factors, "*").c_str());
-    return done_.emplace(formula.id(), result).first->second;
+    return sum;
   }
 
  private:
-  std::map<unsigned, z3::expr> done_;
+  // From the names of a monomial's factors to its coefficient.
+  using Polynomial = std::map<std::multiset<std::string>, z3::expr>;
+
+  static void add(Polynomial& sum, const std::multiset<std::string>& factors,
+                  const z3::expr& coefficient) {
+    const auto [term, is_new] = sum.try_emplace(factors, coefficient);
+    if (!is_new) term->second = term->second + coefficient;
+  }
+
+  const Polynomial& expanded(const z3::expr& term) {
+    const auto known = polynomials_.find(term.id());
+    return known != polynomials_.end()
+               ? known->second
+               : polynomials_.emplace(term.id(), expand(term)).first->second;
+  }
+
+  Polynomial expand(const z3::expr& term) {
+    if (term.is_numeral()) return {{{}, term}};
+    const Z3_decl_kind op = term.decl().decl_kind();
+    Polynomial result;
+    if (op == Z3_OP_ADD || op == Z3_OP_SUB) {
+      result = expanded(term.arg(0));
+      for (const auto& [factors, coefficient] : expanded(term.arg(1))) {
+        add(result, factors, op == Z3_OP_ADD ? coefficient : -coefficient);
+      }
+    } else if (op == Z3_OP_MUL) {
+      for (const auto& [left, left_coefficient] : expanded(term.arg(0))) {
+        for (const auto& [right, coefficient] : expanded(term.arg(1))) {
+          std::multiset<std::string> factors = right;
+          factors.insert(left.begin(), left.end());
+          add(result, factors, left_coefficient * coefficient);
+        }
+      }
+    } else {
+      const std::string name =
+          term.is_const() ? term.decl().name().str() : absl::StrCat("term.", term.id());
+      atoms_.emplace(name, with_linear_operands(term));
+      add(result, {name}, term.ctx().int_val(1));
+    }
+    return result;
+  }
+
+  z3::expr with_linear_operands(const z3::expr& formula) {
+    z3::expr_vector operands(formula.ctx());
+    for (unsigned at = 0; at < formula.num_args(); ++at) {
+      operands.push_back(formula.arg(at).is_numeral() ? formula.arg(at) : (*this)(formula.arg(at)));
+    }
+    return formula.decl()(operands);
+  }
+
+  std::map<unsigned, Polynomial> polynomials_;
+  std::map<std::string, z3::expr> atoms_;
 };
 
 }  // namespace
@@ -128,13 +170,11 @@ Answer Solver::solve(std::span<const Fact> facts, Products products,
   z3::expr_vector all(context);
   Translation translation(context, &all);
   for (const Fact& fact : facts) all.push_back(translation(fact.node));
-  z3::params as_monomials(context);
-  as_monomials.set("som", true);
-  const z3::expr formula = z3::mk_and(all).simplify(as_monomials);
+  const z3::expr formula = z3::mk_and(all);
 
   z3::solver& query = state_->query.emplace(context, z3::solver::simple());
   query.set("timeout", static_cast<unsigned>(std::max<int64_t>(timeout.count(), 1)));
-  query.add(products == Products::kOpaque ? Linearization()(formula) : formula);
+  query.add(products == Products::kOpaque ? Linearization()(formula).simplify() : formula);
   const z3::check_result result = query.check();
   if (result != z3::sat) return result == z3::unsat ? Answer::kImpossible : Answer::kUnknown;
   if (products == Products::kOpaque) return Answer::kUnknown;
