@@ -247,8 +247,10 @@ Object::Object(Field field) : field_(std::move(field)) {
 
 std::optional<Field> Object::find(const std::string& key) {
   known_.insert(key);
-  const auto found = field_.value_->find(key);
-  if (found == field_.value_->end() || found->is_null()) return {};
+  const json* object =
+      defaults_ == nullptr || field_.value_->contains(key) ? field_.value_ : defaults_;
+  const auto found = object->find(key);
+  if (found == object->end() || found->is_null()) return {};
   return Field(*found, child_path(field_.path_, key), *field_.source_);
 }
 

@@ -73,6 +73,8 @@ class Object {
   std::optional<Field> find(const std::string& key);
   Field get(const std::string& key);
   std::vector<std::string> keys() const;
+  // Stands in for absent fields from now on. It must outlive them.
+  void default_to(const nlohmann::json& defaults) { defaults_ = &defaults; }
   // Refuses any field that was not asked for: a misspelt one must not pass for an absent one.
   void finish() const;
   const Field& field() const { return field_; }
@@ -80,6 +82,7 @@ class Object {
  private:
   Field field_;
   std::set<std::string> known_;
+  const nlohmann::json* defaults_ = nullptr;
 };
 
 enum class Dialect : uint8_t {

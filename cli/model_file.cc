@@ -1,9 +1,12 @@
 #include "cli/model_file.h"
 
+#include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
+#include <nlohmann/json.hpp>
 
 #include "cli/model_layers.h"
 
@@ -31,27 +34,52 @@ class Reader {
   Reader(const Field& field, const Flags& flags)
       : model_(field), flags_(flags), ranks_(flags.tensor_parallel_size.value_or(1)) {}
 
-  Model read() {
+  Model read(bool is_nested) {
+    complete(is_nested);
     refuse_foreign_layers(model_);
-    std::vector<Layer> layers = read_layers(model_);
+    layers_ = read_layers(model_);
     // Those at the end read an earlier layer's cache.
     if (const auto sharing = model_.find("num_kv_shared_layers")) {
-      layers.resize(layers.size() - sharing->int32(0, static_cast<int32_t>(layers.size()) - 1));
+      layers_.resize(layers_.size() - sharing->int32(0, static_cast<int32_t>(layers_.size()) - 1));
     }
-    const auto count = [&](Layer kind) {
-      return static_cast<int32_t>(std::ranges::count(layers, kind));
-    };
     const bool has_indexer = model_.find("index_topk") && model_.find("kv_lora_rank");
     refuse_unread_keys(model_, count(Layer::kState) > 0, has_indexer);
     if (count(Layer::kFull) + count(Layer::kWindow) == 0) {
       model_.field().fail("kvproof finds no attention layer in this model");
     }
     return {longest_context(), attention(GroupKind::kFull, count(Layer::kFull)),
-            indexer(has_indexer ? layers : std::vector<Layer>()),
+            indexer(has_indexer ? count_indexers(model_, layers_) : 0),
             attention(GroupKind::kWindow, count(Layer::kWindow)), states(count(Layer::kState))};
   }
 
  private:
+  // A nested config may hold only what differs from its Python class's defaults. Those of Gemma 3
+  // are known, as its published files are like that; to guess any others would be silently wrong.
+  void complete(bool is_nested) {
+    static const nlohmann::json gemma3 = {
+        {"hidden_size", 2304},      {"num_hidden_layers", 26},
+        {"num_attention_heads", 8}, {"num_key_value_heads", 4},
+        {"head_dim", 256},          {"max_position_embeddings", 131'072},
+        {"sliding_window", 4096},   {"sliding_window_pattern", 6}};
+    if (is_gemma3()) model_.default_to(gemma3);
+    const bool is_whole =
+        (model_.find("max_position_embeddings") || model_.find("model_max_length")) &&
+        (model_.find("num_key_value_heads") || model_.find("kv_lora_rank"));
+    if (is_whole || !is_nested) return;
+    model_.field().fail(
+        "leaves sizes to its Python class; write them out with "
+        "AutoConfig.from_pretrained(...).text_config.to_json_file(name, use_diff=False)");
+  }
+
+  bool is_gemma3() {
+    const std::optional<Field> type = model_.find("model_type");
+    return type && type->text() == "gemma3_text";
+  }
+
+  int32_t count(Layer kind) const {
+    return static_cast<int32_t>(std::ranges::count(layers_, kind));
+  }
+
   int64_t size(const char* key) { return model_.get(key).int32(1, kLargestSize); }
 
   // Zero counts as absent.
@@ -78,16 +106,22 @@ class Reader {
     if (!limit) limit = model_.find("model_max_length");
     if (!limit)
       model_.field().fail_below("max_position_embeddings: is missing; give --max-model-len");
-    double tokens = limit->int32(1, kMaxModelLen);
-    // Stretched positions may reach past it.
+    const double trained = limit->int32(1, kMaxModelLen);
+    double tokens = trained;
+    // Stretched positions may reach past it. Gemma 3 and the last two types have counted them in.
     for (const char* key : {"rope_scaling", "rope_parameters"}) {
       const std::optional<Field> rope = find_set(key);
-      if (!rope) continue;
+      if (!rope || is_gemma3()) continue;
       Object scaling(*rope);
       const std::optional<Field> factor = scaling.find("factor");
       const std::optional<Field> original = scaling.find("original_max_position_embeddings");
-      if (factor && original)
-        tokens = std::max(tokens, factor->number(0, 1e6) * original->int32(1));
+      const std::optional<Field> name =
+          scaling.find(scaling.find("rope_type") ? "rope_type" : "type");
+      const std::string type = name ? name->text() : "";
+      if (!factor || type == "llama3" || type == "longrope") continue;
+      const bool is_yarn = type.find("yarn") != std::string::npos;
+      const double base = !is_yarn ? trained : original ? original->int32(1) : 0;
+      tokens = std::max(tokens, factor->number(0, 1e6) * base);
     }
     return static_cast<int32_t>(std::min<double>(tokens, kMaxModelLen));
   }
@@ -106,19 +140,46 @@ class Reader {
     const int64_t own_heads = share(heads);
     if (model_.find("kv_lora_rank")) {
       if (!slides) group.name = "mla";
+      if (const auto own = find_set("per_layer_config"))
+        own->fail("kvproof cannot model this with MLA");
       group.latent_bytes = size("kv_lora_rank") * element_bytes;
       group.rope_bytes = model_.get("qk_rope_head_dim").int32(0, kLargestSize) * element_bytes;
     } else {
       read_heads(group, heads, own_heads * ranks_, element_bytes);
     }
     if (flags_.kv_cache_dtype != "fp8_ds_mla") return group;
-    if (group.latent_bytes != 512 || group.rope_bytes != 64) {
+    if (group.latent_bytes != 512 || (group.rope_bytes != 64 && group.rope_bytes != 0)) {
       throw InputError(
-          "--kv-cache-dtype: fp8_ds_mla needs kv_lora_rank 512 and qk_rope_head_dim 64");
+          "--kv-cache-dtype: fp8_ds_mla needs kv_lora_rank 512 and qk_rope_head_dim 64 or 0");
     }
     group.latent_bytes += 4 * sizeof(float);  // Scales.
     group.rope_bytes *= kActivationBytes;
     return group;
+  }
+
+  // What `per_layer_config` says of the layers of a kind, which must be the same for all.
+  std::optional<Object> overrides(Layer kind) {
+    const std::optional<Field> all = find_set("per_layer_config");
+    if (!all) return {};
+    Object by_number(*all);
+    std::optional<Object> first;
+    std::map<std::pair<int32_t, int32_t>, int32_t> layers_by_sizes;
+    for (const std::string& key : by_number.keys()) {
+      size_t at = 0;
+      if (!absl::SimpleAtoi(key, &at)) by_number.get(key).fail("is not the number of a layer");
+      if (at >= layers_.size() || layers_[at] != kind) continue;
+      Object layer(by_number.get(key));
+      const auto given = [&](const char* name) {
+        return layer.find(name) ? layer.get(name).int32(1) : 0;
+      };
+      ++layers_by_sizes[{given("head_dim"), given("num_key_value_heads")}];
+      layer.finish();
+      first = layer;
+    }
+    if (first && layers_by_sizes.begin()->second != count(kind)) {
+      all->fail("kvproof cannot model layers of one kind that differ in size");
+    }
+    return first;
   }
 
   void read_heads(GroupConfig& group, const Field& heads, int64_t head_count,
@@ -134,6 +195,11 @@ class Reader {
         if (!keys_are_values || keys_are_values->boolean()) kv_heads = own;
       }
     }
+    if (std::optional<Object> own =
+            overrides(group.kind == GroupKind::kFull ? Layer::kFull : Layer::kWindow)) {
+      if (const auto field = own->find("head_dim")) head_dim = field;
+      if (const auto field = own->find("num_key_value_heads")) kv_heads = field;
+    }
     const int64_t channels =
         head_dim ? head_dim->int32(1, kLargestSize) : size("hidden_size") / head_count;
     if (const auto values = find_set("v_head_dim"); values && values->int32() != channels) {
@@ -143,20 +209,15 @@ class Reader {
     group.head_bytes = channels * element_bytes;
   }
 
-  GroupConfig indexer(const std::vector<Layer>& layers) {
-    GroupConfig group{.name = "index", .kind = GroupKind::kPooled, .layers = 0, .entry_tokens = 1};
-    if (layers.empty()) return group;
+  GroupConfig indexer(int32_t layers) {
+    GroupConfig group{
+        .name = "index", .kind = GroupKind::kPooled, .layers = layers, .entry_tokens = 1};
+    if (layers == 0) return group;
     if (size("index_head_dim") != kEntryChannels) {
       model_.get("index_head_dim").fail(StrCat("kvproof models only ", kEntryChannels));
     }
     if (const auto pool = model_.find("index_kpool"))
       group.entry_tokens = pool->int32(1, kMaxEntryTokens);
-    const std::optional<Field> list = model_.find("indexer_types");
-    const std::vector<Field> types = list ? list->items() : std::vector<Field>();
-    for (size_t at = 0; at < layers.size(); ++at) {
-      const bool borrows = at < types.size() && types[at].choice({"full", "shared"}) == 1;
-      if (layers[at] == Layer::kFull && !borrows) ++group.layers;
-    }
     return group;
   }
 
@@ -226,6 +287,7 @@ class Reader {
   Object model_;
   const Flags& flags_;
   int64_t ranks_;
+  std::vector<Layer> layers_;
 };
 
 }  // namespace
@@ -245,7 +307,7 @@ Model read_model_file(const Flags& flags) {
       if (const auto inner = outer.find(key)) text = inner;
     }
     if (text) refuse_foreign_layers(outer);
-    model = Reader(text.value_or(whole), flags).read();
+    model = Reader(text.value_or(whole), flags).read(text.has_value());
   };
   read_json(is_directory(path) ? path / "config.json" : path, read, Dialect::kPython);
   return model;

@@ -145,6 +145,34 @@ std::vector<Layer> read_layers(Object& model) {
   return layers;
 }
 
+int32_t count_indexers(Object& model, const std::vector<Layer>& layers) {
+  const auto number = [&](const char* key, int32_t least, int32_t otherwise) {
+    const std::optional<Field> field = model.find(key);
+    return field ? field->int32(least, kMostLayers) : otherwise;
+  };
+  const int32_t every = std::max(number("index_topk_freq", 0, 1), 1);
+  const int32_t offset = number("index_skip_topk_offset", 0, 2);
+  std::vector<bool> has_own(layers.size());
+  for (int32_t at = 0; at < std::ssize(layers); ++at)
+    has_own[at] = std::max(at - offset + 1, 0) % every == 0;
+  std::optional<Field> list = model.find("indexer_types");
+  if (!list) list = model.find("index_topk_pattern");
+  if (list) {
+    has_own.clear();
+    if (list->is_text()) {
+      for (const char letter : list->text()) has_own.push_back(letter != 'S');
+    } else {
+      for (const Field& item : list->items())
+        has_own.push_back(item.choice({"full", "F", "shared", "S"}) < 2);
+    }
+    if (has_own.size() < layers.size())
+      list->fail(StrCat("names only ", has_own.size(), " layers"));
+  }
+  int32_t count = 0;
+  for (size_t at = 0; at < layers.size(); ++at) count += layers[at] == kFull && has_own[at] ? 1 : 0;
+  return count;
+}
+
 void refuse_foreign_layers(Object& model) {
   refuse_keys(model, {"compress"}, {"index_kpool_compress"},
               "kvproof cannot model compressed attention layers");
@@ -157,15 +185,24 @@ void refuse_foreign_layers(Object& model) {
               {"sliding_window", "sliding_window_size", "use_sliding_window", "max_window_layers",
                "sliding_window_pattern", "_sliding_window_pattern"},
               "kvproof cannot model this kind of window");
-  refuse_keys(model,
-              {"attn_type", "attention_type", "attention_layers", "block_configs", "block_types",
-               "full_attn", "layer_pattern", "per_layer_config", "use_cla", "mixer_types",
-               "multi_query", "num_kv_heads", "kv_channels"},
-              {}, "kvproof cannot model layers that are described in this way");
+  const char* const unknown = "kvproof cannot model layers that are described in this way";
+  refuse_keys(
+      model,
+      {"attn_type", "attention_type", "attention_layers", "block_configs", "block_types",
+       "full_attn_idx", "layer_pattern", "use_cla", "mixer_types", "multi_query", "num_kv_heads",
+       "kv_channels", "heads_per_layer", "attention_groups", "attention_other"},
+      {}, unknown);
+  // Periods of unlike layers, and passes through the same layers. One of either changes nothing.
+  for (const char* key :
+       {"layer_group_size", "full_attn_mod", "loop_num", "n_recurrent_loops", "total_ut_steps"}) {
+    const std::optional<Field> count = model.find(key);
+    if (count && count->int32(0) > 1) count->fail(unknown);
+  }
 }
 
 void refuse_unread_keys(Object& model, bool has_states, bool has_indexer) {
-  if (!has_states) {
+  // A list of layers outranks the sizes of a kind that it does not name.
+  if (!has_states && !model.find("layer_types") && !model.find("layers_block_type")) {
     refuse_keys(model,
                 {"mamba", "ssm_", "state_size", "linear_attn", "linear_num", "conv_", "lightning",
                  "lru_", "rwkv"},
@@ -174,9 +211,6 @@ void refuse_unread_keys(Object& model, bool has_states, bool has_indexer) {
   if (!has_indexer) {
     refuse_keys(model, {"index_", "indexer"}, {},
                 "kvproof models an indexer only with index_topk, index_head_dim and kv_lora_rank");
-  } else if (!model.find("indexer_types")) {
-    refuse_keys(model, {"index_topk_"}, {},
-                "kvproof needs indexer_types to tell which layers index");
   }
 }
 

@@ -16,6 +16,9 @@ std::vector<Layer> read_layers(Object& model);
 // None if it is absent, null, zero or switched off.
 std::optional<int32_t> read_window(Object& model);
 
+// The layers with an indexer of their own, which others may share.
+int32_t count_indexers(Object& model, const std::vector<Layer>& layers);
+
 // Refuses a key that speaks of a cache which nothing here models, so that such a layer is never
 // taken for full attention.
 void refuse_foreign_layers(Object& model);

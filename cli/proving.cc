@@ -186,6 +186,9 @@ Exit prove(const Flags& flags, Console& console) {
   const auto count = [&](Status status) {
     return std::ranges::count(findings, status, &Finding::status);
   };
+  if (!flags.fault.empty() && count(Status::kProved) == std::ssize(findings)) {
+    console.notes << "kvproof: " << flags.fault << " does no harm to the groups of this layout\n";
+  }
   if (flags.json) {
     ordered_json object = {{"solver", proofs::Solver::version()}, {"seconds", seconds}};
     for (const Outcome& outcome : outcomes)

@@ -118,8 +118,18 @@ TEST_F(Layout, indexer_rides_on_the_latents) {
   const std::string sparse =
       R"("kv_lora_rank": 512, "qk_rope_head_dim": 64, "index_topk": 2048, "index_head_dim": 128)";
   EXPECT_EQ(of(sparse, {"--kv-cache-dtype", "fp8_ds_mla"}), "64: full x8 656, pooled x8 132");
-  EXPECT_EQ(of(sparse + R"(, "indexer_types": ["full", "shared", "shared", "full"])"),
-            "64: full x8 1152, pooled x6 132");
+  EXPECT_EQ(
+      of(sparse +
+         R"(, "indexer_types": ["full", "shared", "shared", "full", "full", "full", "full", "full"])"),
+      "64: full x8 1152, pooled x6 132");
+  EXPECT_EQ(of(sparse + R"(, "index_topk_pattern": "FSSSFSSS")"),
+            "64: full x8 1152, pooled x2 132");
+  // Layers 0 to 2, and 6.
+  EXPECT_EQ(of(sparse + R"(, "index_topk_freq": 4, "index_skip_topk_offset": 3)"),
+            "64: full x8 1152, pooled x4 132");
+  EXPECT_THAT(of(sparse + R"(, "indexer_types": ["full"])"), HasSubstr("names only 1 layers"));
+  EXPECT_EQ(of(sparse + R"(, "qk_rope_head_dim": 0)", {"--kv-cache-dtype", "fp8_ds_mla"}),
+            "64: full x8 528, pooled x8 132");
   EXPECT_EQ(of(sparse + R"(, "index_kpool": 4)", {"--num-speculative-tokens", "5"}),
             "128: full x8 1152, pooled x8 33, ring x8 8192");
 }
@@ -135,6 +145,11 @@ TEST_F(Layout, what_cannot_be_modelled_is_named_and_refused) {
       {R"("cross_attention_layers": [3])", "cross-attention"},
       {R"("interleaved_sliding_window": 512)", "this kind of window"},
       {R"("attn_type_list": [0, 1])", "attn_type_list"},
+      {R"("layer_group_size": 4)", "layer_group_size"},
+      {R"("num_attention_groups": 2)", "num_attention_groups"},
+      {R"("per_layer_config": {"3": {"head_dim": 8}})", "layers of one kind that differ in size"},
+      {R"("text_config": {"num_hidden_layers": 2})",
+       "text_config: leaves sizes to its Python class"},
       {R"("mamba_d_state": 16)", "cannot tell which layers have one"},
       {R"("full_attention_interval": 2)", "linear_attention layers"},
       {R"("index_topk": 2048)", "models an indexer only with"},
@@ -159,10 +174,35 @@ TEST_F(Layout, takes_a_folder_a_text_config_and_pythons_infinity) {
   EXPECT_EQ(summary(folder.path()), "16: full x8 512");
 }
 
-TEST_F(Layout, longest_context_includes_stretched_positions) {
-  const std::string file =
-      model(R"("rope_scaling": {"factor": 4.0, "original_max_position_embeddings": 4096})");
-  EXPECT_EQ(json_of({"layout", "--model", file}).at("groups").at(0).at("table_columns"), 1024);
+TEST_F(Layout, longest_context_includes_stretched_positions_once) {
+  for (const auto& [type, tokens] :
+       {std::pair("yarn", 8192), {"linear", 16'384}, {"llama3", 4096}}) {
+    const std::string file = model(absl::StrCat(
+        R"("rope_scaling": {"factor": 4.0, "original_max_position_embeddings": 2048, "rope_type": ")",
+        type, "\"}"));
+    EXPECT_EQ(json_of({"layout", "--model", file}).at("max_model_len"), tokens) << type;
+  }
+}
+
+TEST_F(Layout, harmless_keys_change_nothing) {
+  EXPECT_EQ(of(R"("full_attn_mod": 1, "interleaved_sliding_window": null)"), "16: full x8 512");
+  EXPECT_EQ(of(R"("num_hidden_layers": 1, "layer_types": ["attention"], "mamba_d_state": 16)"),
+            "16: full x1 512");
+}
+
+TEST_F(Layout, gemma_is_read_however_it_was_saved) {
+  EXPECT_EQ(of(R"("text_config": {"model_type": "gemma3_text", "num_hidden_layers": 6,
+                                  "num_key_value_heads": 8, "num_attention_heads": 16})"),
+            "16: full x1 8192, window x1 8192, window x1 8192, window x1 8192, window x1 8192, "
+            "window x1 8192");
+  const std::string alternating =
+      R"("sliding_window": 128, "sliding_window_pattern": 2, "num_hidden_layers": 2, )";
+  const std::string expected = "16: full x1 1024, window x1 512";
+  EXPECT_EQ(of(alternating + R"("global_head_dim": 256, "num_global_key_value_heads": 1)"),
+            expected);
+  EXPECT_EQ(of(alternating +
+               R"("per_layer_config": {"01": {"head_dim": 256, "num_key_value_heads": 1}})"),
+            expected);
 }
 
 TEST_F(Layout, config_that_it_prints_can_be_checked) {

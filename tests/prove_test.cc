@@ -42,6 +42,7 @@ TEST_F(Prove, proves_every_geometry) { EXPECT_EQ(refutations({}), json::object()
 
 TEST_F(Prove, proves_a_sound_deployment) {
   EXPECT_EQ(refutations_of_glm({}), json::object());
+  EXPECT_EQ(refutations_of_glm({"--max-model-len", "1"}), json::object());
   EXPECT_EQ(refutations_of_glm({"--kernel-block-size", "64"}), json::object());
   EXPECT_EQ(refutations_of_glm({"--ring-size", "5", "--num-speculative-tokens", "2"}),
             json::object());
