@@ -108,6 +108,13 @@ KVPROOF_HOST_DEVICE SlotOf<WideOf<Int>> slot_to_write(const TableLayoutOf<Int>& 
   return slot_of(spot.page, table.page_rows(), spot.row);
 }
 
+// The position by which to find an entry; -1 for one that no request can have.
+template <class Int>
+KVPROOF_HOST_DEVICE PositionOf<Int> first_token(EntryOf<Int> entry, Int entry_tokens) {
+  const bool can_exist = is_within(entry.value, Int{0}, Int{kMaxModelLen} / entry_tokens);
+  return can_exist ? token_of(entry, entry_tokens, Int{0}) : PositionOf<Int>{-1};
+}
+
 // --- Tensors
 
 // None for a negative slot, and for one outside the pool.
@@ -135,7 +142,7 @@ template <class Int, class ReadPick>
 KVPROOF_DEVICE PositionOf<Int> listed_token(PositionOf<Int> query, Int entry_tokens, Int pick_count,
                                             Int column, ReadPick read_pick) {
   const PositionOf<Int> none{-1};
-  if (query.value < 0) return none;
+  if (!is_within(query.value, Int{0}, Int{kMaxModelLen})) return none;
   const EntryOf<Int> open = open_entry(query, entry_tokens);
   const Int used = open.value < pick_count ? open.value : pick_count;
   const Int index = column / entry_tokens;

@@ -221,7 +221,7 @@ struct GatherEntries {
       if (output >= scales.size) return;
       const Member<Entry> entry = rows.find(warp, narrow(output));
       if (entry.is_padding()) return;
-      const Position position = token_of(entry.index, table.layout.entry_tokens, 0);
+      const Position position = first_token(entry.index, table.layout.entry_tokens);
       const Spot spot = table.find(warp, entry.table_row, position);
       if (!spot.exists()) return errors.report(warp, entry.row, position.value);
       const int32_t channel = piece % kTiles * kTile;

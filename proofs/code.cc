@@ -29,6 +29,7 @@ Code shipped_code() {
       .cell_write = kernels::cell_write<I32>,
       .find_spot = kernels::find_spot<I32, ReadCell>,
       .slot_to_write = kernels::slot_to_write<I32>,
+      .first_token = kernels::first_token<I32>,
       .spot_of_slot = kernels::spot_of_slot<I32>,
       .offset_in_tensor = kernels::offset_in_tensor<I32>,
       .listed_token = kernels::listed_token<I32, ReadPick>,

@@ -49,6 +49,7 @@ struct Code {
   std::function<kernels::CellWriteOf<I32>(const Table&, I32, Ordinal, BlockId, I32)> cell_write;
   std::function<Spot(const Table&, I32, Position, ReadCell)> find_spot;
   std::function<Slot(const Table&, Spot, Position)> slot_to_write;
+  std::function<Position(Entry, I32)> first_token;
   std::function<Spot(const Tensor&, Slot)> spot_of_slot;
   std::function<I64(const Tensor&, PageIndex, I32)> offset_in_tensor;
   std::function<Position(Position, I32, I32, I32, ReadPick)> listed_token;

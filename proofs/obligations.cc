@@ -44,6 +44,8 @@ const Obligation kObligations[] = {
     {"update-in-row",
      "an update is taken exactly if it is in range, and writes only its own cells and pages",
      always, update_in_row},
+    {"gather-finds-the-entry", "an entry is read from where the token that closed it wrote it",
+     kPooled, gather_finds_the_entry},
     {"slot-in-pool",
      "whatever a cell or a slot holds, it leads to a row of a page of the pool, or nowhere", always,
      slot_in_pool},
@@ -72,8 +74,8 @@ const Obligation kObligations[] = {
      stale_range_never_shrinks},
 
     {"top-k-lists-own-tokens",
-     "whatever is picked, a query lists only tokens up to itself, and -1 for an absent pick",
-     kPooled, top_k_lists_own_tokens},
+     "a query lists exactly the tokens of the picks that it can see and of its open entry", kPooled,
+     top_k_lists_own_tokens},
     {"top-k-in-own-pages", "a translated token lies in a page of the request's own row, or is -1",
      kFull, top_k_in_own_pages},
 

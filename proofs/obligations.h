@@ -23,6 +23,7 @@ std::span<const Obligation> obligations();
 void column_in_row(const Geometry& geometry);
 void update_in_row(const Geometry& geometry);
 void expansion_keeps_address(const Geometry& geometry);
+void gather_finds_the_entry(const Geometry& geometry);
 void slot_in_pool(const Geometry& geometry);
 void padding_has_no_address(const Geometry& geometry);
 void top_k_lists_own_tokens(const Geometry& geometry);

@@ -145,6 +145,34 @@ void expansion_keeps_address(const Geometry& g) {
               {"position {} of block {} gets slot {}", {position, block.value, slot}});
 }
 
+void gather_finds_the_entry(const Geometry& g) {
+  Proof& proof = g.proof;
+  const I32& entry_tokens = g.sizes.entry_tokens;
+  const I32 entry = any_int(proof, "entry");
+  const Term first = g.code.first_token(Entry{entry}, entry_tokens).value;
+  const Term last = entry.term * entry_tokens + entry_tokens - 1;
+  const Term most = Term(kMaxModelLen) / entry_tokens;
+  proof.hint(multiples_are_ordered(entry, most, entry_tokens));
+  proof.claim(first == choose(in_range(last, 0, kMaxModelLen), last + 1 - entry_tokens, -1),
+              {"entry {} is looked up at position {}", {entry, first}});
+
+  // Both positions are resolved as `expansion_keeps_address` says, so it is enough that these
+  // agree.
+  proof.assume(first >= 0);
+  const Term pages = g.pages_per_block;
+  const auto page_of = [&](const Term& position) {
+    return g.ordinal_of(position) * pages + g.part_of(position);
+  };
+  for (const Term& at : {first, last}) {
+    proof.hint(
+        multiples_are_ordered(entry, page_of(at) * g.page_rows + g.row_of(at), entry_tokens));
+  }
+  proof.hint(multiples_are_ordered(page_of(first), page_of(last), g.page_rows));
+  proof.claim(g.ordinal_of(first) == g.ordinal_of(last) && g.part_of(first) == g.part_of(last) &&
+                  g.row_of(first) == g.row_of(last),
+              {"positions {} and {} of entry {} are in different rows", {first, last, entry}});
+}
+
 void slot_in_pool(const Geometry& g) {
   const Table table = g.table();
   const Tensor tensor = g.contents().tensor;
@@ -190,26 +218,29 @@ void padding_has_no_address(const Geometry& g) {
 void top_k_lists_own_tokens(const Geometry& g) {
   Proof& proof = g.proof;
   const Term entry_tokens = g.sizes.entry_tokens;
-  const I32 query = any_int(proof, "query", kLeastInt32, g.sizes.max_model_len);
+  const I32 query = any_int(proof, "query");
   const I32 column = any_int(proof, "column", 0);
   const I32 pick_count = any_int(proof, "pick_count", 0);
   const I32 pick = any_int(proof, "pick");
-  bool is_picked = false;
   const auto read_pick = [&](const I32& index) {
     proof.claim(in_range(index, 0, pick_count) && index.term == column / entry_tokens,
                 {"column {} reads pick {} of {}", {column, index, pick_count}});
-    is_picked = true;
     return Entry{pick};
   };
   const Term token =
       g.code.listed_token(Position{query}, g.sizes.entry_tokens, pick_count, column, read_pick)
           .value;
-  proof.claim(token == -1 || (token >= 0 && token <= query),
-              {"the query at {} lists token {} in column {}", {query, token, column}});
-  if (!is_picked) return;
-  const Fact is_visible = in_range(pick, 0, (query.term + 1) / entry_tokens);
-  proof.claim(token == choose(is_visible, pick * entry_tokens + column % entry_tokens, -1),
-              {"for the query at {}, pick {} becomes token {}", {query, pick, token}});
+  const Term visible = (query.term + 1) / entry_tokens;
+  const Term used = choose(visible < pick_count, visible, pick_count);
+  const Term index = column / entry_tokens;
+  const Term own = choose(index < used, pick, visible) * entry_tokens + column % entry_tokens;
+  const Fact is_listed =
+      in_range(query, 0, kMaxModelLen) &&
+      ((index < used && in_range(pick, 0, visible)) || (index == used && own <= query));
+  proof.claim(
+      token == choose(is_listed, own, -1) && (token == -1 || in_range(token, 0, query.term + 1)),
+      {"the query at {} lists token {} in column {}, where the pick is {}",
+       {query, token, column, pick}});
 }
 
 void top_k_in_own_pages(const Geometry& g) {

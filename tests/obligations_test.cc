@@ -98,6 +98,11 @@ const Mistake kMistakes[] = {
        };
      },
      "is taken"},
+    {"gather-finds-the-entry",
+     [](Code& code) {
+       code.first_token = [](const Entry& entry, const I32&) { return Position{entry.value}; };
+     },
+     "is looked up at position"},
     {"slot-in-pool",
      in_table([](Table& table) { table.pages.end.value = table.pages.end.value + 1; }),
      "leads to page"},
@@ -164,7 +169,7 @@ const Mistake kMistakes[] = {
     {"top-k-lists-own-tokens",
      [](Code& code) {
        code.listed_token = [sound = code.listed_token](Position query, auto... rest) {
-         return sound(Position{query.value + 1}, rest...);
+         return sound(Position{query.value > 0 ? query.value - 1 : query.value}, rest...);
        };
      },
      "lists token"},

@@ -97,6 +97,7 @@ std::vector<std::pair<const char*, Outputs (*)(const Inputs<Int>&)>> formulas() 
        [](In in) {
          return Outputs{slot_to_write(table_of(in), {Page{in[0]}, in[1]}, Position{in[2]}).value};
        }},
+      {"first_token", [](In in) { return Outputs{first_token(EntryOf<Int>{in[0]}, in[1]).value}; }},
       {"spot_of_slot",
        [](In in) {
          const auto spot =

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kvproof/entry_format.h"
+#include "kvproof/units.h"
 
 namespace kvproof {
 
@@ -95,7 +96,6 @@ struct Config {
   friend bool operator==(const Config&, const Config&) = default;
 };
 
-inline constexpr int32_t kMaxModelLen = 1 << 24;
 inline constexpr int32_t kMaxBlockTokens = 1 << 16;
 inline constexpr int32_t kMaxRequests = 1 << 16;
 inline constexpr int32_t kMaxGroups = 64;

@@ -55,6 +55,9 @@ using ByteOffset = ByteOffsetOf<int64_t>;
 // The caller's name for a request. It may be used again after `close`.
 using RequestId = Unit<struct RequestIdTag, int64_t>;
 
+// No request has more tokens.
+inline constexpr int32_t kMaxModelLen = 1 << 24;
+
 // The ordinal under which live `ssm` and `ring` blocks are locked. It has no page-index cell.
 inline constexpr Ordinal kBadBlockOrdinal{-1};
 // A table cell that names no page.
