@@ -63,6 +63,7 @@ Exit replay(const Flags& flags, Console& console);
 Exit trace(const Flags& flags, Console& console);
 Exit layout(const Flags& flags, Console& console);
 Exit prove(const Flags& flags, Console& console);
+Exit inspect(const Flags& flags, Console& console);
 Exit list_faults(const Flags& flags, Console& console);
 Exit list_invariants(const Flags& flags, Console& console);
 

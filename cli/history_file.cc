@@ -69,30 +69,6 @@ Step read_step(const Field& rows, bool settles) {
   return step;
 }
 
-Operation read_operation(Object& fields) {
-  static const std::vector<std::string> names = {
-      "create",   "probe",  "resume", "suspend",         "resize", "step",
-      "schedule", "settle", "commit", "stop_committing", "close"};
-  const std::string& name = names[fields.get("op").choice(names)];
-  if (name == "probe") return read_probe(fields);
-  if (name == "step" || name == "schedule") return read_step(fields.get("rows"), name == "step");
-  if (name == "settle") return Settle{};
-  const RequestId request = read_request(fields.get("request"));
-  if (name == "create") {
-    const std::optional<Field> priority = fields.find("priority");
-    return Create{request, read_probe(fields), priority ? priority->int32() : kDefaultPriority};
-  }
-  if (name == "commit") {
-    const std::optional<Field> final = fields.find("final");
-    return Commit{request, fields.get("length_tokens").int32(), final && final->boolean()};
-  }
-  if (name == "resize") return Resize{request, fields.get("capacity_tokens").int32()};
-  if (name == "resume") return Resume{request};
-  if (name == "suspend") return Suspend{request};
-  if (name == "stop_committing") return StopCommitting{request};
-  return Close{request};
-}
-
 ordered_json to_json(const Tokens& tokens) {
   ordered_json list = ordered_json::array();
   for (const auto [first, count] : tokens.runs()) {
@@ -154,6 +130,30 @@ ordered_json to_json(const Operation& operation) {
 }
 
 }  // namespace
+
+Operation read_operation(Object& fields) {
+  static const std::vector<std::string> names = {
+      "create",   "probe",  "resume", "suspend",         "resize", "step",
+      "schedule", "settle", "commit", "stop_committing", "close"};
+  const std::string& name = names[fields.get("op").choice(names)];
+  if (name == "probe") return read_probe(fields);
+  if (name == "step" || name == "schedule") return read_step(fields.get("rows"), name == "step");
+  if (name == "settle") return Settle{};
+  const RequestId request = read_request(fields.get("request"));
+  if (name == "create") {
+    const std::optional<Field> priority = fields.find("priority");
+    return Create{request, read_probe(fields), priority ? priority->int32() : kDefaultPriority};
+  }
+  if (name == "commit") {
+    const std::optional<Field> final = fields.find("final");
+    return Commit{request, fields.get("length_tokens").int32(), final && final->boolean()};
+  }
+  if (name == "resize") return Resize{request, fields.get("capacity_tokens").int32()};
+  if (name == "resume") return Resume{request};
+  if (name == "suspend") return Suspend{request};
+  if (name == "stop_committing") return StopCommitting{request};
+  return Close{request};
+}
 
 properties::History read_history_file(const std::string& file) {
   std::optional<properties::History> history;

@@ -3,11 +3,13 @@
 
 #include <string>
 
+#include "cli/json_input.h"
 #include "properties/history.h"
 
 namespace kvproof::cli {
 
-// Throws InputError.
+// These throw InputError.
+Operation read_operation(Object& fields);
 properties::History read_history_file(const std::string& file);
 
 std::string to_json_lines(const properties::History& history);

@@ -188,7 +188,7 @@ bool Field::is_object() const { return value_->is_object(); }
 bool Field::is_text() const { return value_->is_string(); }
 
 bool Field::is_set() const {
-  return !value_->empty() && *value_ != false && *value_ != 0 && *value_ != "";
+  return is_text() ? !text().empty() : !value_->empty() && *value_ != false && *value_ != 0;
 }
 
 double Field::number(double least, double most) const {
@@ -280,7 +280,12 @@ void read_json(const std::string& file, const std::function<void(const Field&)>&
   if (dialect == Dialect::kPython) {
     absl::StrReplaceAll({{"-Infinity", "null"}, {"Infinity", "null"}, {"NaN", "null"}}, &text);
   }
-  const Source source{file, 1, text};
+  read_json_text(file, text, read);
+}
+
+void read_json_text(const std::string& name, std::string_view text,
+                    const std::function<void(const Field&)>& read) {
+  const Source source{name, 1, text};
   read(Field(parse(source), "", source));
 }
 

@@ -93,6 +93,9 @@ enum class Dialect : uint8_t {
 // Both take UTF-8, with or without a byte order mark, and allow // comments.
 void read_json(const std::string& file, const std::function<void(const Field&)>& read,
                Dialect dialect = Dialect::kStrict);
+// `name` stands for the file in messages.
+void read_json_text(const std::string& name, std::string_view text,
+                    const std::function<void(const Field&)>& read);
 // One value a line, until `read` returns false. Blank lines are skipped.
 void read_json_lines(const std::string& file, const std::function<bool(const Field&)>& read);
 

@@ -6,16 +6,17 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/report.h"
+#include "contracts/rules.h"
 #include "properties/faults/faults.h"
 
 namespace kvproof::cli {
 namespace {
 
+using contracts::Rule;
 using nlohmann::ordered_json;
 using properties::Fault;
-using properties::Invariant;
 
-std::vector<std::string> faults_caught_by(const Invariant& invariant) {
+std::vector<std::string> faults_caught_by(const Rule& invariant) {
   std::vector<std::string> names;
   for (const Fault& fault : properties::faults()) {
     if (std::ranges::count(fault.caught_by, invariant.id) > 0) names.emplace_back(fault.name);
@@ -41,17 +42,21 @@ Exit list_faults(const Flags& flags, Console& console) {
 }
 
 Exit list_invariants(const Flags& flags, Console& console) {
-  std::vector<Invariant> sorted(properties::invariants().begin(), properties::invariants().end());
-  std::ranges::sort(sorted, {}, [](const Invariant& one) { return std::string_view(one.id); });
+  std::vector<Rule> sorted;
+  for (const properties::Invariant& invariant : properties::invariants()) {
+    sorted.push_back({invariant.id, name_of(invariant.level), invariant.statement});
+  }
+  std::ranges::sort(sorted, {}, [](const Rule& one) { return std::string_view(one.id); });
+  std::ranges::copy(contracts::rules(), std::back_inserter(sorted));
   ordered_json list;
-  for (const Invariant& invariant : sorted) {
+  for (const Rule& invariant : sorted) {
     const std::vector<std::string> faults = faults_caught_by(invariant);
     list.push_back({{"id", invariant.id},
                     {"statement", invariant.statement},
-                    {"level", name_of(invariant.level)},
+                    {"level", invariant.level},
                     {"faults", faults}});
     if (flags.json) continue;
-    console.results << absl::StrFormat("%-9s %-11s %s\n", invariant.id, name_of(invariant.level),
+    console.results << absl::StrFormat("%-9s %-11s %s\n", invariant.id, invariant.level,
                                        invariant.statement);
     if (!faults.empty())
       console.results << absl::StrFormat("%21s catches %s\n", "", absl::StrJoin(faults, ", "));

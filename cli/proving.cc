@@ -196,8 +196,11 @@ Exit prove(const Flags& flags, Console& console) {
     print_json(object, console);
   } else {
     // What needs attention comes last, where a terminal shows it.
-    std::ranges::stable_sort(outcomes, {}, [](const Outcome& one) { return one.finding.status; });
-    for (const Outcome& outcome : outcomes) print(outcome, fault, console.results);
+    for (const Status status : {Status::kProved, Status::kUnknown, Status::kRefuted}) {
+      for (const Outcome& outcome : outcomes) {
+        if (outcome.finding.status == status) print(outcome, fault, console.results);
+      }
+    }
     console.results << absl::StrFormat("%d proved, %d refuted, %d unknown, for %s (%.1f s, %s)\n",
                                        count(Status::kProved), count(Status::kRefuted),
                                        count(Status::kUnknown), scope_words(layout), seconds,

@@ -69,6 +69,9 @@ class Parser {
     add_folder("--smt2", flags_.smt2, "Where to write the queries");
     add_out();
 
+    add_command("inspect", "Check the tables and slots of one step of a live server", inspect);
+    command_->add_option("FILE", flags_.file, "A dump made with numpy.savez")->required();
+
     add_command("faults", "List the known bugs that --fault puts back in", list_faults);
     add_command("invariants", "List the rules that are checked", list_invariants);
   }

@@ -1,5 +1,7 @@
 #include "proofs/proof.h"
 
+#include <absl/cleanup/cleanup.h>
+
 #include <algorithm>
 #include <iterator>
 #include <stdexcept>
@@ -19,12 +21,12 @@ std::vector<Goal> Proof::unfold(const std::function<void(Proof&)>& obligation) {
     Proof proof;
     proof.decisions_ = decisions;
     proof.repeated_ = decisions.size();
-    unfolding = &proof;
     try {
+      unfolding = &proof;
+      const absl::Cleanup leave = [] { unfolding = nullptr; };
       obligation(proof);
     } catch (const DeadEnd&) {  // NOLINT(bugprone-empty-catch): the goals before it stand.
     }
-    unfolding = nullptr;
     std::ranges::move(proof.goals_, std::back_inserter(goals));
 
     // Depth first: the last branch that has only said yes now says no.

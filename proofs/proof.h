@@ -4,6 +4,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <string>
 #include <vector>
@@ -28,6 +29,9 @@ struct Goal {
   Words failure;
   Words fix;
 };
+
+// Ends a path whose premises cannot hold.
+struct DeadEnd : std::exception {};
 
 class Proof {
  public:
@@ -55,8 +59,6 @@ class Proof {
   int32_t wide_bits = 64;
 
  private:
-  struct DeadEnd {};
-
   bool next_decision();
   void add_goal(const Fact& fact, bool is_arithmetic, Words failure, Words fix);
 

@@ -37,29 +37,18 @@ bool is_smaller(const Counterexample& a, const Counterexample& b) {
 
 class Worker {
  public:
-  Worker(const Code& code, const Effort& effort) : code_(code), effort_(effort) {}
+  // Saved queries start with the name.
+  Worker(const Effort& effort, std::string name) : effort_(effort), name_(std::move(name)) {}
 
-  Finding decide(const Task& task) {
-    const Obligation& obligation = *task.obligation;
-    const std::vector<Goal> goals = Proof::unfold([&](Proof& proof) {
-      if (obligation.of_code != nullptr) return obligation.of_code(proof, code_);
-      obligation.of_geometry(Geometry(proof, *task.subject, code_));
-    });
-    name_ = StrCat(obligation.id, ".", task.case_number);
-    Finding finding{&obligation, Status::kProved, std::ssize(goals)};
+  Finding decide(const std::vector<Goal>& goals) {
+    Finding finding{nullptr, Status::kProved, std::ssize(goals)};
     if (!all_hold_at_once(goals)) {
       for (const Goal& goal : goals) decide(goal, &goal - goals.data(), finding);
-    }
-    if (finding.counterexample && obligation.of_geometry != nullptr) {
-      finding.counterexample->subject = task.subject->name;
-      finding.counterexample->other_subjects = task.subject->twins;
     }
     if (finding.status == Status::kProved && !every_claim_is_reached(goals)) {
       finding.status = Status::kUnknown;
       finding.doubt = "its premises could not be shown to hold for anything";
     }
-    if (finding.status == Status::kUnknown)
-      absl::StrAppend(&finding.doubt, " (", task.subject->name, ")");
     return finding;
   }
 
@@ -168,11 +157,29 @@ class Worker {
                        StrCat("; ", meaning, "\n", solver_.last_query()));
   }
 
-  const Code& code_;
   const Effort& effort_;
   Solver solver_;
   std::string name_;
 };
+
+// With a solver of its own, a task goes the same way whatever its thread did before.
+Finding decide(const Task& task, const Code& code, const Effort& effort) {
+  const Obligation& obligation = *task.obligation;
+  const std::vector<Goal> goals = Proof::unfold([&](Proof& proof) {
+    if (obligation.of_code != nullptr) return obligation.of_code(proof, code);
+    obligation.of_geometry(Geometry(proof, *task.subject, code));
+  });
+  Finding finding = Worker(effort, StrCat(obligation.id, ".", task.case_number)).decide(goals);
+  finding.obligation = &obligation;
+  if (finding.counterexample && obligation.of_geometry != nullptr) {
+    finding.counterexample->subject = task.subject->name;
+    finding.counterexample->other_subjects = task.subject->twins;
+  }
+  if (finding.status == Status::kUnknown) {
+    absl::StrAppend(&finding.doubt, " (", task.subject->name, ")");
+  }
+  return finding;
+}
 
 void merge(Finding& all, Finding one) {
   all.goals += one.goals;
@@ -194,6 +201,10 @@ const char* name_of(Status status) {
   return status == Status::kProved ? "proved" : status == Status::kRefuted ? "refuted" : "unknown";
 }
 
+Finding decide(const std::vector<Goal>& goals, const Effort& effort) {
+  return Worker(effort, "goals").decide(goals);
+}
+
 std::vector<Finding> prove(std::span<const Obligation> list, const Layout& layout, const Code& code,
                            const Effort& effort) {
   const std::vector<Case> cases = cases_of(layout);
@@ -212,8 +223,7 @@ std::vector<Finding> prove(std::span<const Obligation> list, const Layout& layou
   int64_t done = 0;
   const auto work = [&] {
     for (size_t at = next++; at < tasks.size(); at = next++) {
-      // With a solver of its own, a task goes the same way whatever its thread did before.
-      results[at] = Worker(code, effort).decide(tasks[at]);
+      results[at] = decide(tasks[at], code, effort);
       const std::lock_guard lock(mutex);
       if (effort.progress) effort.progress(++done, std::ssize(tasks));
     }

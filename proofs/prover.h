@@ -44,6 +44,9 @@ struct Effort {
   std::function<void(int64_t done, int64_t all)> progress;  // Called by one thread at a time.
 };
 
+// The goals of one obligation. The finding names none.
+Finding decide(const std::vector<Goal>& goals, const Effort& effort);
+
 // A finding for each obligation that applies to any case of the layout.
 std::vector<Finding> prove(std::span<const Obligation> list, const Layout& layout, const Code& code,
                            const Effort& effort);

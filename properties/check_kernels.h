@@ -73,15 +73,20 @@ struct CheckStamps {
   }
 };
 
-// The model's entry, and how far a stored one may be from it.
+// How far a dequantized value may be from the model's. FP8 rounds by up to 1/16 of a value; the
+// rest allows for fp32 and approximate exponentials.
+KVPROOF_HOST_DEVICE inline float entry_tolerance(float value, float largest) {
+  return fabsf(value) * (1.0F / 16 + 1.0F / 64) + largest / 128;
+}
+
+// The model's entry.
 struct ExpectedEntry {
   Bf16 values[kEntryChannels];
   float largest = 0;
 
-  // FP8 rounds by up to 1/16 of a value. The rest allows for fp32 and approximate exponentials.
   KVPROOF_HOST_DEVICE bool accepts(int32_t channel, float stored) const {
     const float value = kernels::to_float(values[channel]);
-    return fabsf(stored - value) <= fabsf(value) * (1.0F / 16 + 1.0F / 64) + largest / 128;
+    return fabsf(stored - value) <= entry_tolerance(value, largest);
   }
 };
 

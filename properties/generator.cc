@@ -8,7 +8,6 @@
 
 #include "model/cache.h"
 #include "properties/chooser.h"
-#include "properties/geometry.h"
 
 namespace kvproof::properties {
 namespace {
@@ -32,7 +31,11 @@ using CommandPointer = std::shared_ptr<const Command::CommandType>;
 History generate_history(uint64_t seed, uint64_t index, const std::optional<Config>& layout) {
   rc::Random random(rc::Random::Key{seed, index, 0, 0});
   Dice dice(random.split());
-  const Geometry geometry = layout ? narrowed_geometry(dice, *layout) : random_geometry(dice);
+  return generate_history(random, dice,
+                          layout ? narrowed_geometry(dice, *layout) : random_geometry(dice));
+}
+
+History generate_history(const rc::Random& random, Dice& dice, const Geometry& geometry) {
   const Habits habits = random_habits(dice, geometry.reach_tokens);
 
   const auto next = [&habits](const model::Cache& cache) {

@@ -4,11 +4,15 @@
 #include <cstdint>
 #include <optional>
 
+#include "properties/geometry.h"
 #include "properties/history.h"
 
 namespace kvproof::properties {
 
 // The `index`th history of a seed. Without a layout to follow, it draws its own geometry.
 History generate_history(uint64_t seed, uint64_t index, const std::optional<Config>& layout);
+
+// `dice` is split from `random`, and has drawn the geometry.
+History generate_history(const rc::Random& random, Dice& dice, const Geometry& geometry);
 
 }  // namespace kvproof::properties

@@ -1,15 +1,10 @@
 #include "properties/implementation.h"
 
-#include "impl/manager_subject.h"
 #include "kernels/layouts.h"
+#include "kvproof/manager.h"
 
 namespace kvproof::properties {
 
-Implementation shipped_implementation() {
-  return {[](const Config& config) -> std::unique_ptr<Subject> {
-            return std::make_unique<impl::ManagerSubject<impl::SoundRules>>(config);
-          },
-          kernels::table_layouts};
-}
+Implementation shipped_implementation() { return {make_manager, kernels::table_layouts}; }
 
 }  // namespace kvproof::properties

@@ -49,15 +49,16 @@ TensorLayoutOf<Int> tensor_of(const Inputs<Int>& in) {
   return {in[9], in[8], table_of(in).pages};
 }
 
-// Each runs on int32_t and on I32. Those of formulas.h that are not here run inside these.
 template <class Int>
-std::vector<std::pair<const char*, Outputs (*)(const Inputs<Int>&)>> formulas() {
+using Formulas = std::vector<std::pair<const char*, Outputs (*)(const Inputs<Int>&)>>;
+
+template <class Int>
+Formulas<Int> table_formulas() {
   using In = const Inputs<Int>&;
   using Position = PositionOf<Int>;
   using Ordinal = OrdinalOf<Int>;
   using BlockId = BlockIdOf<Int>;
   using Page = PageIndexOf<Int>;
-  using Rules = impl::SoundRules;
   return {
       {"table_layout_of",
        [](In in) {
@@ -93,10 +94,21 @@ std::vector<std::pair<const char*, Outputs (*)(const Inputs<Int>&)>> formulas() 
                                      [&](const Int& index) { return Page{index % 7 + in[2]}; });
          return Outputs{spot.page.value, spot.row};
        }},
-      {"slot_to_write",
-       [](In in) {
+      {"slot_to_write", [](In in) {
          return Outputs{slot_to_write(table_of(in), {Page{in[0]}, in[1]}, Position{in[2]}).value};
-       }},
+       }}};
+}
+
+// Each runs on int32_t and on I32. Those of formulas.h that are not here run inside these.
+template <class Int>
+Formulas<Int> formulas() {
+  using In = const Inputs<Int>&;
+  using Position = PositionOf<Int>;
+  using Ordinal = OrdinalOf<Int>;
+  using BlockId = BlockIdOf<Int>;
+  using Page = PageIndexOf<Int>;
+  using Rules = impl::SoundRules;
+  Formulas<Int> all = {
       {"first_token", [](In in) { return Outputs{first_token(EntryOf<Int>{in[0]}, in[1]).value}; }},
       {"spot_of_slot",
        [](In in) {
@@ -133,6 +145,8 @@ std::vector<std::pair<const char*, Outputs (*)(const Inputs<Int>&)>> formulas() 
          return Outputs{cell.value, found.value, Rules::lock_finds(found),
                         Rules::release_finds(Ordinal{in[1]}, BlockId{in[3]}, found)};
        }}};
+  std::ranges::copy(table_formulas<Int>(), std::back_inserter(all));
+  return all;
 }
 
 class Agreement {

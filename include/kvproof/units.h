@@ -15,7 +15,7 @@ struct Unit {
 
   Unit() = default;
   constexpr explicit Unit(Int number) : value(number) {}
-  friend constexpr auto operator<=>(const Unit&, const Unit&) = default;
+  friend auto operator<=>(const Unit&, const Unit&) = default;
 };
 
 // A token's place in its request, from 0.

@@ -1,0 +1,104 @@
+// One call of a kernel, as plain data: its memory before the call, and what that must hold after.
+// Running and judging a case take no knowledge of the kernel, so any language can do both.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "kvproof/conventions.h"
+
+namespace kvproof::contracts {
+
+using Bytes = std::vector<uint8_t>;
+using Shape = std::vector<int64_t>;
+
+// A part of a memory that is set and watched.
+struct Segment {
+  int64_t offset = 0;
+  Bytes before;
+  Bytes after;
+
+  friend bool operator==(const Segment&, const Segment&) = default;
+};
+
+// An element that may be anything from `least` to `most`.
+struct Leeway {
+  int64_t offset = 0;
+  Dtype dtype = Dtype::kUint8;
+  double least = 0;
+  double most = 0;
+
+  friend bool operator==(const Leeway&, const Leeway&) = default;
+};
+
+struct Extent {
+  int64_t offset = 0;
+  int64_t bytes = 0;
+
+  friend bool operator==(const Extent&, const Extent&) = default;
+};
+
+// One allocation. Offsets are in bytes.
+struct Memory {
+  int64_t bytes = 0;
+  std::vector<Segment> segments;  // Ascending. A large cache is watched only around its used pages.
+  std::vector<Leeway> leeways;
+  std::vector<Extent> unordered;  // Integers that may come in any order. `after` has them sorted.
+
+  // Of the segment that holds this byte, or -1.
+  int64_t segment_at(int64_t offset) const;
+
+  friend bool operator==(const Memory&, const Memory&) = default;
+};
+
+enum class Role : uint8_t {
+  kInput,
+  kOutput,   // Written whole, so a subject may return it instead.
+  kInPlace,  // Partly written.
+};
+
+struct View {
+  std::string name;
+  Role role = Role::kInput;
+  Dtype dtype = Dtype::kInt32;
+  Shape shape;
+  Shape strides;  // In elements, and descending.
+  size_t memory = 0;
+  int64_t offset = 0;
+
+  int64_t offset_of(const Shape& index) const;
+  int64_t elements() const;
+
+  friend bool operator==(const View&, const View&) = default;
+};
+
+using Number = std::variant<int64_t, double>;
+
+struct Case {
+  std::vector<Memory> memories;
+  std::vector<View> views;
+  std::map<std::string, Number> numbers;
+  // What a wrong output breaks.
+  std::string rule = "KERNEL-1";
+  // By view: what an element is for, as in "row 1, position 17". May give nothing.
+  std::map<std::string, std::function<std::string(const Shape& index)>> meanings;
+
+  friend bool operator==(const Case& a, const Case& b) {
+    return a.memories == b.memories && a.views == b.views && a.numbers == b.numbers;
+  }
+};
+
+// What came of running a case.
+struct Observation {
+  std::vector<std::vector<Bytes>> segments;  // By memory.
+  // Or else, if the subject did not get that far:
+  std::string rule;
+  std::string trouble;
+  bool is_fatal = false;  // Nothing more can be run.
+};
+
+}  // namespace kvproof::contracts

@@ -1,0 +1,22 @@
+// The rules for an engine's own code: its kernels, its wiring, and one step of its server. An id
+// never changes its meaning.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace kvproof::contracts {
+
+struct Rule {
+  const char* id;
+  const char* level;
+  const char* statement;
+};
+
+std::span<const Rule> rules();
+
+// The first line of a failure.
+std::string headline(std::string_view id);
+
+}  // namespace kvproof::contracts

@@ -1,0 +1,90 @@
+// Tests one of your kernels against the model. docs/your-kernel.md has the contracts.
+//
+//   const kvproof::KernelReport report = kvproof::check_kernel("slot_mapping", my_launcher);
+//   EXPECT_TRUE(report.passed()) << report.text;
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kvproof/conventions.h"
+
+namespace kvproof {
+
+struct Array {
+  void* address = nullptr;
+  Dtype dtype = Dtype::kInt32;
+  std::vector<int64_t> shape;
+  std::vector<int64_t> strides;  // In elements.
+};
+
+// Those of one case, by name. Asking for one that the contract lacks, or for elements of the wrong
+// size, throws std::invalid_argument.
+class Arguments {
+ public:
+  Arguments(std::map<std::string, Array> arrays, std::map<std::string, double> numbers);
+
+  const Array& array(const std::string& name) const;
+  template <class Element>
+  Element* data(const std::string& name) const {
+    return static_cast<Element*>(address(name, sizeof(Element)));
+  }
+  int64_t size(const std::string& name, int axis = 0) const { return array(name).shape.at(axis); }
+  int64_t stride(const std::string& name, int axis = 0) const {
+    return array(name).strides.at(axis);
+  }
+  double real(const std::string& name) const;
+  int32_t integer(const std::string& name) const { return static_cast<int32_t>(real(name)); }
+
+ private:
+  void* address(const std::string& name, int64_t element_bytes) const;
+
+  std::map<std::string, Array> arrays_;
+  std::map<std::string, double> numbers_;
+};
+
+// Where the arrays live. kvproof/gpu_memory.h has one for CUDA and HIP.
+class KernelMemory {
+ public:
+  virtual ~KernelMemory() = default;
+
+  virtual void* allocate(int64_t bytes) = 0;
+  virtual void release(void* memory) noexcept = 0;
+  virtual void upload(void* to, const void* from, int64_t bytes) = 0;
+  virtual void download(void* to, const void* from, int64_t bytes) = 0;
+  // Waits for all work on every stream, and throws if any failed.
+  virtual void wait() = 0;
+};
+
+struct KernelOptions {
+  int64_t cases = 200;
+  uint64_t seed = 0;
+  KernelMemory* memory = nullptr;  // The host's, if null.
+  // Without poisoned zones around them, arrays end where their allocations do, so that
+  // AddressSanitizer or compute-sanitizer sees a stray read.
+  bool poisoned_zones = true;
+  std::chrono::milliseconds shrink_time{60'000};
+};
+
+struct KernelReport {
+  std::string rule;  // The id of the one that is broken, if any.
+  std::string text;  // For people.
+  int64_t cases = 0;
+  std::map<std::string, int64_t> reached;  // The cases in each situation.
+
+  bool passed() const { return rule.empty(); }
+};
+
+// An exception from the subject is a failure. Throws std::invalid_argument for an unknown kernel
+// and for conventions that allow no case.
+KernelReport check_kernel(std::string_view kernel,
+                          const std::function<void(const Arguments&)>& subject,
+                          const Conventions& conventions = {}, const KernelOptions& options = {});
+
+}  // namespace kvproof

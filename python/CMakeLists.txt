@@ -1,0 +1,24 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE
+  bind_cache.cc bind_formula.cc bind_kernel.cc bind_pipeline.cc module.cc)
+target_compile_options(nanobind-static PRIVATE -w)
+target_link_libraries(_core PRIVATE kvproof::cli)
+# The process may hold another CUDA runtime, which must not be mixed with ours.
+target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
+
+if(SKBUILD)
+  install(TARGETS _core DESTINATION kvproof COMPONENT python)
+else()
+  # With this folder on the PYTHONPATH, the package runs from its sources.
+  set(package ${CMAKE_CURRENT_BINARY_DIR}/kvproof)
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kvproof kvproof/*.py)
+  foreach(source IN LISTS sources)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kvproof/${source} ${package}/${source} SYMBOLIC)
+  endforeach()
+endif()

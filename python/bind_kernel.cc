@@ -1,0 +1,157 @@
+#include <absl/strings/str_cat.h>
+
+#include <stdexcept>
+
+#include "contracts/check.h"
+#include "contracts/scene.h"
+#include "python/bindings.h"
+
+namespace kvproof::python {
+namespace {
+
+using absl::StrCat;
+using contracts::Bytes;
+using contracts::Case;
+using contracts::Observation;
+
+class ConventionsReader {
+ public:
+  explicit ConventionsReader(nb::handle fields) : fields_(fields) {}
+
+  template <class Value>
+  void take(const char* name, Value& value) const {
+    if (!nb::try_cast(fields_[name], value)) refuse(name, "");
+  }
+
+  void take(const char* name, Dtype& dtype) const {
+    std::vector<std::string> names;
+    for (int at = 0; at <= static_cast<int>(Dtype::kFloat32); ++at) {
+      names.emplace_back(name_of(static_cast<Dtype>(at)));
+    }
+    take(name, dtype, names);
+  }
+
+  template <class Enum>
+  void take(const char* name, Enum& value, const std::vector<std::string>& names) const {
+    std::string text;
+    take(name, text);
+    const auto found = std::ranges::find(names, text);
+    if (found == names.end())
+      refuse(name, StrCat("; kvproof knows ", nb::repr(nb::cast(names)).c_str()));
+    value = static_cast<Enum>(found - names.begin());
+  }
+
+ private:
+  [[noreturn]] void refuse(const char* name, const std::string& advice) const {
+    throw std::invalid_argument(
+        StrCat("conventions: ", name, " cannot be ", nb::repr(fields_[name]).c_str(), advice));
+  }
+
+  nb::handle fields_;
+};
+
+Conventions conventions_of(const nb::dict& fields) {
+  const ConventionsReader reader(fields);
+  Conventions all;
+  reader.take("pad_slot", all.pad_slot);
+  reader.take("null_block", all.null_block);
+  reader.take("index_dtype", all.index_dtype);
+  reader.take("position_dtype", all.position_dtype);
+  reader.take("slot_dtype", all.slot_dtype);
+  reader.take("kv_dtype", all.kv_dtype);
+  reader.take("fp8_format", all.fp8_format, {"e4m3fn", "e4m3fnuz"});
+  reader.take("fp8_limit", all.fp8_limit);
+  reader.take("heads_first", all.heads_first);
+  reader.take("joint_kv", all.joint_kv);
+  reader.take("page_layout", all.page_layout, {"linear", "tiled"});
+  for (const contracts::Choice& choice : contracts::choices()) {
+    reader.take(choice.name, all.*choice.list);
+  }
+  reader.take("empty_rows", all.empty_rows);
+  reader.take("padded_tokens", all.padded_tokens);
+  reader.take("padded_strides", all.padded_strides);
+  reader.take("stale_cells", all.stale_cells);
+  reader.take("unowned_nans", all.unowned_nans);
+  reader.take("unaligned_chunks", all.unaligned_chunks);
+  reader.take("indirect_rows", all.indirect_rows);
+  reader.take("max_model_len", all.max_model_len);
+  reader.take("max_step_tokens", all.max_step_tokens);
+  reader.take("max_slots", all.max_slots);
+  reader.take("max_cache_bytes", all.max_cache_bytes);
+  return all;
+}
+
+nb::bytes to_python(const Bytes& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
+
+// With the classes of _kernel_harness.py. Only a reproducer needs the expectations.
+nb::object to_python(const Case& one, bool with_expectations) {
+  const nb::module_ harness = nb::module_::import_("kvproof._kernel_harness");
+  nb::list memories;
+  for (const contracts::Memory& memory : one.memories) {
+    nb::list views;
+    nb::list segments;
+    nb::list leeways;
+    nb::list unordered;
+    for (const contracts::View& view : one.views) {
+      if (&one.memories[view.memory] != &memory) continue;
+      constexpr const char* kRoles[] = {"input", "output", "in place"};
+      views.append(harness.attr("View")(view.name, kRoles[static_cast<int>(view.role)],
+                                        name_of(view.dtype), view.shape, view.strides,
+                                        view.offset));
+    }
+    for (const auto& [offset, before, after] : memory.segments) {
+      const bool changes = with_expectations && after != before;
+      segments.append(harness.attr("Segment")(offset, to_python(before),
+                                              changes ? nb::object(to_python(after)) : nb::none()));
+    }
+    if (with_expectations) {
+      for (const auto& [offset, dtype, least, most] : memory.leeways) {
+        leeways.append(nb::make_tuple(offset, name_of(dtype), least, most));
+      }
+      for (const auto& [offset, bytes] : memory.unordered) {
+        unordered.append(nb::make_tuple(offset, bytes));
+      }
+    }
+    memories.append(harness.attr("Memory")(views, memory.bytes, segments, leeways, unordered));
+  }
+  return harness.attr("Case")(one.numbers, memories);
+}
+
+// Of the segments of each memory, or of a Trouble.
+Observation observation_of(const nb::object& outcome) {
+  if (!nb::isinstance<nb::list>(outcome)) {
+    return {{},
+            nb::cast<bool>(outcome.attr("is_wrong_return")) ? "KERNEL-4" : "KERNEL-3",
+            nb::cast<std::string>(outcome.attr("text")),
+            nb::cast<bool>(outcome.attr("is_fatal"))};
+  }
+  Observation observation;
+  for (const auto& segments : nb::cast<std::vector<std::vector<nb::bytes>>>(outcome)) {
+    std::vector<Bytes>& found = observation.segments.emplace_back();
+    for (const nb::bytes& bytes : segments) {
+      const auto* first = static_cast<const uint8_t*>(bytes.data());
+      found.emplace_back(first, first + bytes.size());
+    }
+  }
+  return observation;
+}
+
+nb::tuple check_kernel(const std::string& kernel, const nb::callable& run,
+                       const std::string& subject, const std::string& detectors,
+                       const nb::dict& conventions, int64_t cases, uint64_t seed,
+                       bool poisoned_zones, std::chrono::milliseconds shrink_time) {
+  const contracts::Runner runner{
+      [&](const Case& one) { return observation_of(run(to_python(one, false))); }, subject,
+      detectors};
+  const auto [report, failing] =
+      contracts::check(kernel, runner, conventions_of(conventions),
+                       {cases, seed, nullptr, poisoned_zones, shrink_time});
+  return nb::make_tuple(report.rule, report.text, report.reached,
+                        failing ? to_python(*failing, true) : nb::none());
+}
+
+}  // namespace
+
+void bind_kernel(nb::module_& module) { module.def("check_kernel", check_kernel); }
+
+}  // namespace kvproof::python

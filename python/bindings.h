@@ -1,0 +1,23 @@
+// The parts of kvproof._core, which kvproof/_core.pyi describes. Only the package calls them.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/chrono.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+namespace kvproof::python {
+
+namespace nb = nanobind;
+
+void bind_cache(nb::module_& module);
+void bind_formula(nb::module_& module);
+void bind_kernel(nb::module_& module);
+void bind_pipeline(nb::module_& module);
+
+}  // namespace kvproof::python

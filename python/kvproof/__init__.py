@@ -1,0 +1,29 @@
+"""Tests a paged KV cache's kernels and wiring against a reference model."""
+
+from kvproof._cache import Manager, Model, Result
+from kvproof._conventions import Conventions
+from kvproof._formula import Int, Table, prove_formula
+from kvproof._kernel import check_kernel
+from kvproof._outcomes import Failure, Finding, Report, Undecided
+from kvproof._pipeline import check_pipeline
+from kvproof._pipeline_harness import Pipeline, Step
+from kvproof._step import check_step
+
+__all__ = [
+    "Conventions",
+    "Failure",
+    "Finding",
+    "Int",
+    "Manager",
+    "Model",
+    "Pipeline",
+    "Report",
+    "Result",
+    "Step",
+    "Table",
+    "Undecided",
+    "check_kernel",
+    "check_pipeline",
+    "check_step",
+    "prove_formula",
+]

@@ -1,0 +1,144 @@
+"""The model and the manager, as oracles. docs/rules.md has the rules of each operation."""
+
+import json
+import operator
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from kvproof import _core
+from kvproof._running import whole_number
+
+Tokens = Iterable[int]
+
+
+@dataclass(frozen=True)
+class Result:
+    """True if the operation was carried out. A refusal changes nothing."""
+
+    outcome: str
+    """One of "ok", "out of memory", "broken precondition" and "failed check"."""
+    hit_tokens: int
+    detail: str
+
+    def __bool__(self) -> bool:
+        return self.outcome == "ok"
+
+
+def listed(tokens: Tokens) -> list[Any]:
+    if isinstance(tokens, range) and tokens.step == 1:
+        return [{"from": tokens.start, "count": len(tokens)}]
+    return list(tokens)
+
+
+def rows_of(tokens: Mapping[int, Tokens]) -> list[dict[str, Any]]:
+    return [{"request": request, "tokens": listed(own)} for request, own in tokens.items()]
+
+
+class Cache:
+    _is_model: ClassVar[bool]
+
+    def __init__(self, config: str | os.PathLike[str] | Mapping[str, Any]) -> None:
+        """Takes the name of a preset, the path of a config file, or what such a file holds."""
+        if isinstance(config, Mapping):
+            known = _core.Config.of_json(json.dumps(dict(config), default=operator.index))
+        elif isinstance(config, str) and not os.path.exists(config):
+            known = _core.Config.of_preset(config)
+        else:
+            known = _core.Config.of_file(os.fspath(config))
+        self._cache = _core.Cache(known, self._is_model)
+
+    def _apply(self, op: str, **fields: Any) -> Result:
+        return Result(*self._cache.apply(op, json.dumps({"op": op, **fields}, default=operator.index)))
+
+    def _group(self, group: str | int) -> int:
+        names = self._cache.groups()
+        if not isinstance(group, str):
+            return whole_number("group", group, 0, len(names) - 1)
+        if group not in names:
+            raise ValueError(f"{group!r} is no group; those are {', '.join(names)}")
+        return names.index(group)
+
+    def probe(
+        self,
+        prompt: Tokens,
+        *,
+        salt: int | None = None,
+        adapter: int | None = None,
+        limit: int | None = None,
+    ) -> Result:
+        """Finds how many tokens of the prompt are cached, up to `limit`."""
+        return self._apply("probe", prompt=listed(prompt), salt=salt, adapter=adapter, limit=limit)
+
+    def create(
+        self,
+        request: int,
+        prompt: Tokens = (),
+        *,
+        salt: int | None = None,
+        adapter: int | None = None,
+        limit: int | None = None,
+        priority: int | None = None,
+    ) -> Result:
+        """Starts a suspended request whose history is the cached part of the prompt."""
+        match = {"prompt": listed(prompt), "salt": salt, "adapter": adapter, "limit": limit}
+        return self._apply("create", request=request, priority=priority, **match)
+
+    def resume(self, request: int) -> Result:
+        return self._apply("resume", request=request)
+
+    def suspend(self, request: int) -> Result:
+        return self._apply("suspend", request=request)
+
+    def resize(self, request: int, capacity_tokens: int) -> Result:
+        return self._apply("resize", request=request, capacity_tokens=capacity_tokens)
+
+    def step(self, tokens: Mapping[int, Tokens]) -> Result:
+        """Each request computes its next tokens: `schedule` and `settle` at once."""
+        return self._apply("step", rows=rows_of(tokens))
+
+    def schedule(self, tokens: Mapping[int, Tokens]) -> Result:
+        return self._apply("schedule", rows=rows_of(tokens))
+
+    def settle(self) -> Result:
+        return self._apply("settle")
+
+    def commit(self, request: int, length_tokens: int, *, final: bool = False) -> Result:
+        """Publishes the whole blocks among the request's first `length_tokens`."""
+        return self._apply("commit", request=request, length_tokens=length_tokens, final=final)
+
+    def stop_committing(self, request: int) -> Result:
+        return self._apply("stop_committing", request=request)
+
+    def close(self, request: int) -> Result:
+        return self._apply("close", request=request)
+
+    def blocks(self, request: int, group: str | int = 0) -> list[int]:
+        """Those that the request locks, by ordinal, with -1 in the gaps."""
+        return self._cache.blocks(request, self._group(group))
+
+    def table_row(self, request: int, group: str | int = 0) -> list[int]:
+        """The pages of those blocks, with -1 in the gaps."""
+        return self._cache.table_row(request, self._group(group))
+
+    def slots(self, request: int, positions: Iterable[int], group: str | int = 0) -> list[int]:
+        """Where a step writes each position, or -1 if it does not."""
+        checked = [whole_number("a position", position, 0) for position in positions]
+        return self._cache.slots(request, self._group(group), checked)
+
+    def free_blocks(self) -> list[int]:
+        """Of each pool, without the blocks that could be evicted."""
+        return self._cache.free_blocks()
+
+
+class Model(Cache):
+    """The reference: slow, and written to be read."""
+
+    _is_model = True
+
+
+class Manager(Cache):
+    """The fast manager. It answers as the model does, but may choose other block ids."""
+
+    _is_model = False

@@ -1,0 +1,76 @@
+"""What an engine's kernels may expect of their input."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+from kvproof._devices import dtype_name
+
+Sizes = int | Sequence[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Conventions:
+    """A dtype is a name, or numpy's or torch's. Each case draws one of each list of sizes."""
+
+    pad_slot: int = -1
+    """The slot of a token that is not stored. Negative, or 0 to let such tokens write slot 0."""
+    null_block: int = 0
+    """What a cell without a page holds. Negative, or 0 to keep block 0 from being allocated."""
+
+    index_dtype: object = "int32"
+    """Of tables, starts, lengths, rows and top-k lists."""
+    position_dtype: object = "int64"
+    slot_dtype: object = "int64"
+    kv_dtype: object = "float16"
+    fp8_format: Literal["e4m3fn", "e4m3fnuz"] = "e4m3fn"
+    fp8_limit: float = 0
+    """What a pooled entry is scaled into. 0 is the format's largest value."""
+
+    heads_first: bool = False
+    """A page is [head, token, channel], not [token, head, channel]."""
+    joint_kv: bool = False
+    """A page holds its keys and then its values."""
+    page_layout: Literal["linear", "tiled"] = "linear"
+
+    page_tokens: Sizes = (1, 2, 4, 16, 64)
+    entry_tokens: Sizes = (2, 4)
+    ring_tokens: Sizes = (4, 8)
+    window_tokens: Sizes = (0,)
+    """With the query's own token. 0 is no window."""
+    kv_heads: Sizes = (1, 2, 3)
+    queries_per_kv_head: Sizes = (1, 2, 4)
+    head_sizes: Sizes = (16, 32, 64)
+    latent_sizes: Sizes = (16, 64)
+    rope_sizes: Sizes = (16, 32)
+    topk_widths: Sizes = (2, 32, 128)
+
+    empty_rows: bool = True
+    padded_tokens: bool = True
+    padded_strides: bool = True
+    stale_cells: bool = True
+    """A cell without a page may name another request's."""
+    unowned_nans: bool = True
+    """Memory that attention must ignore may hold NaN."""
+    unaligned_chunks: bool = True
+    """A chunk may start inside a pooled entry."""
+    indirect_rows: bool = False
+    """`table_rows` names the table row of each batch row."""
+
+    max_model_len: int = 1 << 18
+    max_step_tokens: int = 4096
+    max_slots: int = 1 << 31
+    max_cache_bytes: int = 64 << 20
+
+
+def plain_fields(conventions: Conventions) -> dict[str, Any]:
+    """With each dtype as a name, and each choice of sizes as a list."""
+    plain = {}
+    for field in fields(conventions):
+        value = getattr(conventions, field.name)
+        if field.name.endswith("_dtype"):
+            value = dtype_name(value)
+        elif field.type is Sizes:
+            value = list(value) if isinstance(value, Iterable) else [value]
+        plain[field.name] = value
+    return plain

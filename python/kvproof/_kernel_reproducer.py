@@ -1,0 +1,97 @@
+"""What only a kernel's reproducer needs, and the text of its test."""
+
+import base64
+import itertools
+import textwrap
+import zlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kvproof._devices import numpy_dtype, wait_for_gpu
+from kvproof._kernel_harness import Call, Case, Memory, Segment
+
+
+def integers(dtype: str, values: Sequence[int]) -> bytes:
+    return np.array(values, dtype).tobytes()
+
+
+def unpacked(text: str) -> bytes:
+    return zlib.decompress(base64.b64decode(text))
+
+
+def assert_segment(memory: Memory, segment: Segment, found_bytes: bytes) -> None:
+    whole = memory.views[0]
+    size = numpy_dtype(whole.dtype).itemsize
+    expected = segment.before if segment.after is None else segment.after
+    found = bytearray(found_bytes)
+
+    def place(at: int) -> str:
+        return f"{whole.name}, element {(segment.offset + at - whole.offset) // size}"
+
+    for offset, count in memory.unordered:
+        np.frombuffer(found, whole.dtype, count // size, offset - segment.offset).sort()
+    for offset, name, least, most in memory.leeways:
+        at, dtype = offset - segment.offset, numpy_dtype(name)
+        if 0 <= at < len(found):
+            value = float(np.frombuffer(found, dtype, 1, at)[0])
+            assert least <= value <= most, f"{place(at)}: expected {least} to {most}, found {value}"
+            found[at : at + dtype.itemsize] = expected[at : at + dtype.itemsize]
+    differs = np.flatnonzero(np.frombuffer(expected, np.uint8) != np.frombuffer(found, np.uint8))
+    if differs.size:
+        at = differs[0] // size * size
+        want, got = (np.frombuffer(one, numpy_dtype(whole.dtype), 1, at) for one in (expected, found))
+        raise AssertionError(f"{place(at)}: expected {want[0]}, found {got[0]}")
+
+
+def assert_case(
+    subject: Callable[..., Any], case: Case, device: str | None, guard_before: bool = True
+) -> None:
+    call = Call(subject, case, device, guard_before)
+    result = subject(**call.arguments)
+    wait_for_gpu()
+    for memory, segments in zip(case.memories, call.segments_after(result), strict=True):
+        for segment, found in zip(memory.segments, segments, strict=True):
+            assert_segment(memory, segment, found)
+
+
+def wrapped(text: str, indent: int) -> str:
+    return f"\n{' ' * indent}".join(textwrap.wrap(text, 100 - indent))
+
+
+def bytes_source(data: bytes, dtype: str) -> str:
+    """Integers stay readable, with their poison as runs."""
+    if dtype not in ("int32", "int64"):
+        lines = textwrap.wrap(base64.b64encode(zlib.compress(data, 9)).decode(), 80)
+        return "unpacked(" + f"\n{' ' * 17}".join(map(repr, lines)) + ")"
+    parts: list[str] = []
+    runs = [(value, len(list(run))) for value, run in itertools.groupby(np.frombuffer(data, dtype))]
+    for is_long, alike in itertools.groupby(runs, key=lambda run: run[1] > 8):
+        if is_long:
+            parts += (f"[{value}] * {count}" for value, count in alike)
+        else:
+            parts.append(str([int(value) for value, count in alike for _ in range(count)]))
+    return f"integers({dtype!r}, {wrapped(' + '.join(parts) or '[]', 16)})"
+
+
+def memory_source(memory: Memory) -> str:
+    dtype = memory.views[0].dtype
+    lines = [f"Memory({wrapped(repr(memory.views), 8)}, {memory.size}, ["]
+    for offset, before, after in memory.segments:
+        change = "" if after is None else f",\n{' ' * 16}after={bytes_source(after, dtype)}"
+        lines.append(f"    Segment({offset}, {bytes_source(before, dtype)}{change}),")
+    extras = {"leeways": memory.leeways, "unordered": memory.unordered}
+    tail = "".join(f", {name}={items!r}" for name, items in extras.items() if items)
+    return "\n    ".join([*lines, f"]{wrapped(tail, 8)}),"])
+
+
+def test_source(kernel: str, case: Case, device: str | None, guard_pages: bool) -> str:
+    """It calls `SUBJECT`."""
+    memories = "\n    ".join(map(memory_source, case.memories))
+    return (
+        f"CASE = Case({case.numbers!r}, [\n    {memories}\n])\n\n\n"
+        f"def test_{kernel}():\n"
+        f"    assert_case(SUBJECT, CASE, {device!r})\n"
+        + (f"    assert_case(SUBJECT, CASE, {device!r}, guard_before=False)\n" * guard_pages)
+    )

@@ -1,0 +1,55 @@
+"""What a check returns or raises."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Report:
+    """Of a check that passed. Its text says what was checked, and what was not."""
+
+    text: str
+    reached: Mapping[str, int] = field(default_factory=dict)
+    """Of `check_kernel`: how many cases were in each situation."""
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that is wrong in a step, as `kvproof inspect --json` lists it."""
+
+    invariant: str
+    group: str
+    request: int | None
+    position: int | None
+    count: int
+    detail: str
+
+
+class Failure(AssertionError):
+    """A rule is broken. `kvproof invariants` lists the rules."""
+
+    def __init__(
+        self,
+        text: str,
+        invariant: str = "",
+        findings: Sequence[Finding] = (),
+        counterexample: Mapping[str, int] | None = None,
+    ) -> None:
+        super().__init__(text)
+        self.invariant = invariant
+        """The id of the rule, such as "KERNEL-1"."""
+        self.findings = findings
+        """Of `check_step`."""
+        self.counterexample = counterexample or {}
+        """Of `prove_formula`: the value of each input."""
+
+
+class Undecided(RuntimeError):
+    """A formula was neither proved nor refuted."""
+
+
+# Tracebacks show these under their public names.
+Failure.__module__ = Undecided.__module__ = "kvproof"

@@ -1,0 +1,57 @@
+#include <unistd.h>
+
+#include <iostream>
+
+#include "cli/commands.h"
+#include "cli/json_input.h"
+#include "contracts/dump.h"
+#include "contracts/rules.h"
+#include "python/bindings.h"
+
+namespace kvproof::python {
+namespace {
+
+int run_command(const std::vector<nb::bytes>& given) {
+  std::vector<std::string> arguments;
+  arguments.reserve(given.size());
+  for (const nb::bytes& argument : given) arguments.emplace_back(argument.c_str(), argument.size());
+  cli::Console console{std::cout, std::cerr, isatty(STDERR_FILENO) != 0};
+  return static_cast<int>(cli::run(std::move(arguments), console));
+}
+
+using ShapeAndValues = std::pair<std::vector<int64_t>, std::vector<int64_t>>;
+
+nb::tuple inspect(const std::map<std::string, ShapeAndValues>& given) {
+  std::map<std::string, contracts::Numbers> arrays;
+  for (const auto& [key, array] : given) arrays[key] = {array.first, array.second};
+  const contracts::Inspection inspection =
+      contracts::inspect(contracts::read_dump(std::move(arrays)));
+  nb::list findings;
+  for (const auto& [rule, group, request, position, count, detail] : inspection.findings) {
+    findings.append(nb::make_tuple(rule, group, request, position, count, detail));
+  }
+  return nb::make_tuple(inspection.text(), findings);
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const cli::InputError& error) {
+    PyErr_SetString(PyExc_ValueError, error.what());
+  }
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  nb::register_exception_translator(translate);
+  module.def("run_command", run_command);
+  module.def("inspect", inspect);
+  module.def("headline", [](const std::string& rule) { return contracts::headline(rule); });
+  bind_cache(module);
+  bind_formula(module);
+  bind_kernel(module);
+  bind_pipeline(module);
+}
+
+}  // namespace kvproof::python
