@@ -52,6 +52,8 @@ function(kvproof_gpu_source target source)
     set_source_files_properties(${output}.cu PROPERTIES COMPILE_OPTIONS --expt-relaxed-constexpr)
     target_sources(${target} PRIVATE ${output}.cu)
     target_compile_definitions(${target} PUBLIC KVPROOF_WITH_CUDA)
+    # A project that only compiles C++ does not link the runtime by itself.
+    target_link_libraries(${target} INTERFACE $<INSTALL_INTERFACE:CUDA::cudart_static>)
   endif()
   if(HIP IN_LIST kvproof_backends)
     list(TRANSFORM KVPROOF_HIP_ARCHITECTURES PREPEND --offload-arch= OUTPUT_VARIABLE architectures)

@@ -92,7 +92,7 @@ std::vector<int64_t> Stage::cells(int32_t group, const Row& row) const {
     all.push_back(page != kBadPageIndex ? page.value
                   : scene.stale_cells == 0 || row.is_padding
                       ? conventions.null_block
-                      : stale.value * pages + column % pages);
+                      : int64_t{stale.value} * pages + column % pages);
   }
   return all;
 }

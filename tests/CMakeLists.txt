@@ -2,9 +2,9 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_executable(kvproof_tests
-  campaign_test.cc cli_test.cc files_test.cc invariants_test.cc kernels_test.cc layout_test.cc
-  numerics_test.cc obligations_test.cc prove_test.cc regressions_test.cc rules_test.cc support.cc
-  symbolic_test.cc vocabulary_test.cc)
+  campaign_test.cc check_kernel_test.cc cli_test.cc files_test.cc invariants_test.cc
+  kernels_test.cc layout_test.cc numerics_test.cc obligations_test.cc prove_test.cc
+  regressions_test.cc rules_test.cc support.cc symbolic_test.cc vocabulary_test.cc)
 target_link_libraries(kvproof_tests PRIVATE kvproof::cli GTest::gmock GTest::gtest_main)
 set_target_properties(kvproof_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 gtest_discover_tests(kvproof_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST
@@ -15,3 +15,9 @@ add_test(NAME Layers.model_may_not_include_a_formula
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/layers/model/borrowed.h "#include \"kernels/formulas.h\"\n")
 set_tests_properties(Layers.model_may_not_include_a_formula
                      PROPERTIES PASS_REGULAR_EXPRESSION "model/ may not include")
+
+# Whoever links sanitized libraries needs their flags.
+if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
+  add_test(NAME Package.examples_build_against_it_and_pass
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/installed-package ${PROJECT_BINARY_DIR})
+endif()

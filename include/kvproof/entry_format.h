@@ -23,7 +23,8 @@ enum class PageLayout : uint8_t {
 struct Bf16 {
   uint16_t bits = 0;
 
-  friend bool operator==(const Bf16&, const Bf16&) = default;
+  // Spelt out, because nvcc compiles a user's test as C++17 unless told otherwise.
+  friend bool operator==(const Bf16& left, const Bf16& right) { return left.bits == right.bits; }
 };
 
 }  // namespace kvproof

@@ -50,7 +50,9 @@ class Cache:
         self._cache = _core.Cache(known, self._is_model)
 
     def _apply(self, op: str, **fields: Any) -> Result:
-        return Result(*self._cache.apply(op, json.dumps({"op": op, **fields}, default=operator.index)))
+        return Result(
+            *self._cache.apply(op, json.dumps({"op": op, **fields}, default=operator.index))
+        )
 
     def _group(self, group: str | int) -> int:
         names = self._cache.groups()

@@ -113,7 +113,9 @@ class Call:
         for name, one in parameters.items():
             is_needed = one.default is one.empty and one.kind != one.VAR_KEYWORD
             if is_needed and (name not in offered or one.kind == one.POSITIONAL_ONLY):
-                raise TypeError(f"it asks for `{one}`; the kernel has, by name: {', '.join(offered)}")
+                raise TypeError(
+                    f"it asks for `{one}`; the kernel has, by name: {', '.join(offered)}"
+                )
         self.arguments = {
             name: value for name, value in offered.items() if self.takes_all or name in parameters
         }
@@ -130,8 +132,12 @@ class Call:
             return {}
         names = " and ".join(f"`{view.name}`" for view in self.to_return)
         if len(values) != len(self.to_return) or not all(map(is_array, values)):
-            found = f"a {type(result).__name__} of {len(values)}" if values is result else repr(result)
-            raise WrongReturn(f"it must return {names}, or take it to fill, but returned {found[:60]}")
+            found = (
+                f"a {type(result).__name__} of {len(values)}" if values is result else repr(result)
+            )
+            raise WrongReturn(
+                f"it must return {names}, or take it to fill, but returned {found[:60]}"
+            )
         arrays = {}
         for view, array in zip(self.to_return, map(to_numpy, values), strict=True):
             if (array.dtype.name, array.shape) != (view.dtype, tuple(view.shape)):

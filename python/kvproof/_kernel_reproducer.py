@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kvproof._devices import numpy_dtype, wait_for_gpu
-from kvproof._kernel_harness import Call, Case, Memory, Segment
+from kvproof._kernel_harness import Call, Case, Memory, Segment, View
 
 
 def integers(dtype: str, values: Sequence[int]) -> bytes:
@@ -22,7 +22,7 @@ def unpacked(text: str) -> bytes:
 
 
 def assert_segment(memory: Memory, segment: Segment, found_bytes: bytes) -> None:
-    whole = memory.views[0]
+    whole: View = memory.views[0]
     size = numpy_dtype(whole.dtype).itemsize
     expected = segment.before if segment.after is None else segment.after
     found = bytearray(found_bytes)
@@ -41,7 +41,9 @@ def assert_segment(memory: Memory, segment: Segment, found_bytes: bytes) -> None
     differs = np.flatnonzero(np.frombuffer(expected, np.uint8) != np.frombuffer(found, np.uint8))
     if differs.size:
         at = differs[0] // size * size
-        want, got = (np.frombuffer(one, numpy_dtype(whole.dtype), 1, at) for one in (expected, found))
+        want, got = (
+            np.frombuffer(one, numpy_dtype(whole.dtype), 1, at) for one in (expected, found)
+        )
         raise AssertionError(f"{place(at)}: expected {want[0]}, found {got[0]}")
 
 

@@ -24,7 +24,9 @@ class SubjectPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, module: str | None) -> None:
         super().__init__(file)
         self.module = module
-        self.names = {id(v): name for name, v in vars(sys.modules[module]).items()} if module else {}
+        self.names = (
+            {id(v): name for name, v in vars(sys.modules[module]).items()} if module else {}
+        )
 
     def reducer_override(self, value: Any) -> Any:
         if id(value) in self.names and value is not global_of:

@@ -31,7 +31,8 @@ def run_plan(factory: Factory, geometry: Geometry, plan: Plan) -> Verdict | Trou
 
 def test_source(geometry: Geometry, plan: Plan) -> str:
     steps = "".join(
-        "    [\n" + "".join(f"        {row!r},\n" for row in rows) + "    ],\n" for rows in plan.steps
+        "    [\n" + "".join(f"        {row!r},\n" for row in rows) + "    ],\n"
+        for rows in plan.steps
     )
     return (
         f"PLAN = Plan(num_blocks={plan.num_blocks}, max_requests={plan.max_requests}, steps=[\n"

@@ -137,7 +137,9 @@ def check_ownership(changed: set[int], rows: list[Row], geometry: Geometry) -> N
         owners = [row.request for row in rows if block in row.blocks]
         whose = f"another part of r{owners[0]}" if owners else "no request's in this step"
         whose = "the null block" if block == geometry.null_block else whose
-        details = f"\n    expected  changes only in blocks {allowed}\n    found     a change in block"
+        details = (
+            f"\n    expected  changes only in blocks {allowed}\n    found     a change in block"
+        )
         raise Broken("WIRE-1", f"the cache after write(){details} {block}, which is {whose}")
 
 

@@ -70,7 +70,9 @@ def gpu_is_lost() -> bool:
 def trouble_of(error: BaseException) -> Trouble:
     text = f"it raised {type(error).__name__}: {excerpt(str(error))}"
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [frame for frame in frames if not frame.filename.startswith(__file__.rpartition("/")[0])]
+    theirs = [
+        frame for frame in frames if not frame.filename.startswith(__file__.rpartition("/")[0])
+    ]
     for frame in theirs[:1] + theirs[1:][-1:]:
         text += printable(f"\n    at {frame.filename}:{frame.lineno}, in {frame.name}")
     return Trouble(text, is_fatal=gpu_is_lost())

@@ -24,7 +24,9 @@ def global_names(source: str) -> set[str]:
     names: set[str] = set()
     tables = [symtable.symtable(f"from __future__ import annotations\n{source}", "source", "exec")]
     for table in tables:
-        names.update(s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced())
+        names.update(
+            s.get_name() for s in table.get_symbols() if s.is_global() and s.is_referenced()
+        )
         tables += table.get_children()
     return names
 
@@ -105,7 +107,9 @@ class SubjectSource:
         expression = self.expression(subject)
         own = [*self.nested.values(), f"SUBJECT = {expression}"]
         wanted = set().union(*map(global_names, own)) - self.nested.keys()
-        needed = [self.module.text(s) for s in self.module.needed_for(wanted)] if self.module else []
+        needed = (
+            [self.module.text(s) for s in self.module.needed_for(wanted)] if self.module else []
+        )
         self.statements = [*self.imports, *needed, *own]
 
     def expression(self, value: Any) -> str:
@@ -119,11 +123,15 @@ class SubjectSource:
         if inspect.ismodule(value) or type(value).__name__ == "dtype":
             library = getattr(value, "__name__", type(value).__module__)
             self.imports.append(f"import {library}")
-            return library if inspect.ismodule(value) else repr(value).replace("dtype", "numpy.dtype")
+            return (
+                library if inspect.ismodule(value) else repr(value).replace("dtype", "numpy.dtype")
+            )
         # A Triton kernel keeps its function as `fn`.
         defined = inspect.unwrap(getattr(value, "fn", value))
         if not (inspect.isfunction(defined) or inspect.isclass(defined)):
-            raise NoSource(f"it needs an object of class {type(value).__name__}, which has no source")
+            raise NoSource(
+                f"it needs an object of class {type(value).__name__}, which has no source"
+            )
         return self.definition(defined)
 
     def definition(self, defined: Any) -> str:

@@ -152,7 +152,9 @@ class Symbolic:
         return Term(1 << shift)
 
     def __lshift__(self, shift: int) -> Symbolic:
-        return self.fitted(self.term * self.power_of_two(shift), self.bits, f"{{}} << {shift}", [self])
+        return self.fitted(
+            self.term * self.power_of_two(shift), self.bits, f"{{}} << {shift}", [self]
+        )
 
     def __rshift__(self, shift: int) -> Symbolic:
         return Symbolic(self.term // self.power_of_two(shift), self.bits, self.paths)

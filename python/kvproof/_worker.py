@@ -133,6 +133,8 @@ def runner(
         raise TypeError(f"{name_of(subject)} cannot be sent to a worker: {error}") from error
     with (
         tempfile.TemporaryDirectory() as folder,
-        contextlib.closing(Worker(payload, timeout, under_sanitizer, Path(folder, "log"))) as worker,
+        contextlib.closing(
+            Worker(payload, timeout, under_sanitizer, Path(folder, "log"))
+        ) as worker,
     ):
         yield worker.run

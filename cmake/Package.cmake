@@ -1,0 +1,37 @@
+# What `cmake --install` and `find_package(kvproof)` give. docs/library.md is the manual.
+include(CMakePackageConfigHelpers)
+include(GNUInstallDirs)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/kvproof)
+
+# The target kvproof::NAME. Its first layer links the others.
+function(kvproof_component name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LAYERS)
+  list(TRANSFORM arg_LAYERS PREPEND kvproof_)
+  list(GET arg_LAYERS 0 top)
+  add_library(kvproof_${name} INTERFACE)
+  add_library(kvproof::${name} ALIAS kvproof_${name})
+  set_target_properties(kvproof_${name} PROPERTIES EXPORT_NAME ${name})
+  target_link_libraries(kvproof_${name} INTERFACE ${top})
+  target_include_directories(kvproof_${name} INTERFACE
+                             $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
+  install(TARGETS kvproof_${name} ${arg_LAYERS} EXPORT ${name} COMPONENT library
+          INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(EXPORT ${name} NAMESPACE kvproof:: DESTINATION ${package_folder} COMPONENT library)
+endfunction()
+
+# An engine has a kernels/ of its own, so ours are included as kvproof/unstable/kernels/.
+file(GLOB kernel_headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS kernels/*.h)
+foreach(header IN LISTS kernel_headers ITEMS impl/device_tables.h)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
+  file(READ ${header} text)
+  string(REPLACE "#include \"kernels/" "#include \"kvproof/unstable/kernels/" text "${text}")
+  file(CONFIGURE OUTPUT include/kvproof/unstable/${header} CONTENT "@text@" @ONLY)
+endforeach()
+install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE COMPONENT library)
+
+configure_file(cmake/kvproofConfig.cmake.in kvproofConfig.cmake @ONLY)
+write_basic_package_version_file(kvproofConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/kvproofConfig.cmake
+              ${PROJECT_BINARY_DIR}/kvproofConfigVersion.cmake
+        DESTINATION ${package_folder} COMPONENT library)

@@ -1,0 +1,67 @@
+"""Runs the Python that the README and the manual show."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from test_subjects import run_without_kvproof
+
+ROOT = Path(__file__).parents[2]
+
+
+def snippets(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def run(source, folder):
+    (folder / "mine.py").write_text(source)
+    return subprocess.run([sys.executable, folder / "mine.py"], capture_output=True, text=True)
+
+
+@pytest.fixture
+def readme_example(device):
+    pytest.importorskip("triton")
+    (source,) = snippets("README.md")
+    assert len(source.splitlines()) <= 10
+    return source.replace('device="cuda"', f"device={device!r}")
+
+
+def test_the_readme_kernel_passes(readme_example, tmp_path):
+    result = run(readme_example, tmp_path)
+    assert result.returncode == 0, result.stderr
+
+
+def test_the_readme_kernel_fails_with_a_mistake_and_is_reproduced(readme_example, tmp_path):
+    file = tmp_path / "test_found.py"
+    wrong = readme_example.replace("block_table.stride(0)", "block_table.shape[1]")
+    result = run(wrong.replace("device=", f"reproducer={str(file)!r}, device="), tmp_path)
+    assert "KERNEL-1" in result.stderr
+    assert "AssertionError: slots, element" in run_without_kvproof(file).stdout
+
+
+@pytest.mark.parametrize("page", ["docs/formulas.md", "docs/library.md"])
+def test_a_page_runs(page):
+    assert snippets(page)
+    for source in snippets(page):
+        exec(source, {})
+
+
+def test_the_dump_snippet_writes_what_inspect_reads(tmp_path, monkeypatch):
+    torch = pytest.importorskip("torch")
+    (source,) = snippets("docs/inspecting.md")
+    assert len(source.splitlines()) <= 10
+    metadata = SimpleNamespace(
+        seq_lens=torch.tensor([6]),
+        query_start_loc=torch.tensor([0, 2]),
+        block_table=torch.tensor([[1, 2]]),
+        slot_mapping=torch.tensor([8, 7]),
+    )
+    monkeypatch.chdir(tmp_path)
+    exec(source, {"metadata": metadata, "key_cache": np.zeros((3, 4, 1, 8)), "max_model_len": 8})
+    command = [sys.executable, "-m", "kvproof", "inspect", "dump.npz"]
+    monkeypatch.setenv("PYTHONPATH", ":".join(sys.path))
+    assert "request 0, position 5" in subprocess.run(command, capture_output=True, text=True).stdout
