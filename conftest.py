@@ -1,4 +1,4 @@
-"""What the tests and examples share: a GPU if torch sees one, and otherwise Triton's interpreter."""
+"""What the tests and examples share: a GPU if torch sees one, or else Triton's interpreter."""
 
 import importlib.util
 import os

@@ -42,3 +42,26 @@ build() {
     ninja -C "$root/build" "$1" >&2
   fi
 }
+
+# The Python tools live here, apart from the user's own.
+venv=$root/.cache/venv
+
+# Installs into $venv those of the given requirements that are missing.
+install_python_packages() {
+  if [[ ! -x $venv/bin/pip ]]; then
+    install_packages python3-dev python3-venv
+    python3 -m venv "$venv"
+  fi
+  "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
+}
+
+# Builds the Python package in build/python, and puts it on the PYTHONPATH.
+build_python_package() {
+  install_python_packages 'nanobind>=3.1,<4' cloudpickle ml_dtypes numpy pytest pytest-xdist
+  build kvproof
+  if ! grep -q '^KVPROOF_PYTHON:BOOL=ON' "$root/build/CMakeCache.txt"; then
+    cmake "$root/build" -DKVPROOF_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" >&2
+  fi
+  build _core
+  export PYTHONPATH=$root/build/python
+}

@@ -107,7 +107,7 @@ class SubjectSource:
         expression = self.expression(subject)
         own = [*self.nested.values(), f"SUBJECT = {expression}"]
         wanted = set().union(*map(global_names, own)) - self.nested.keys()
-        needed = (
+        needed: list[str] = (
             [self.module.text(s) for s in self.module.needed_for(wanted)] if self.module else []
         )
         self.statements = [*self.imports, *needed, *own]
@@ -164,9 +164,10 @@ class SubjectSource:
         for function in filter(inspect.isfunction, members):
             cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
             for name, cell in cells:
-                if name != "__class__" and (text := self.expression(cell.cell_contents)) != name:
-                    if self.nested.setdefault(name, f"{name} = {text}") != f"{name} = {text}":
-                        raise NoSource(f"two of its parts are called {name}")
+                if name == "__class__" or (text := self.expression(cell.cell_contents)) == name:
+                    continue
+                if self.nested.setdefault(name, f"{name} = {text}") != f"{name} = {text}":
+                    raise NoSource(f"two of its parts are called {name}")
 
     @staticmethod
     def find(defined: Any, module: ModuleSource) -> Definition | ast.Lambda:

@@ -8,6 +8,7 @@ from vllm.platforms import current_platform
 from vllm.v1.attention.backend import MultipleOf
 from vllm.v1.attention.backends.mla import compressor_utils, indexer, sparse_utils
 from vllm.v1.kv_cache_interface import MLAAttentionSpec
+from vllm.v1.worker.gpu import buffer_utils
 from vllm.v1.worker.gpu.block_table import BlockTables
 from vllm.v1.worker.utils import AttentionGroup
 
@@ -75,6 +76,8 @@ def on_the_cpu(device, monkeypatch):
     if device != "cpu":
         pytest.skip("runs in Triton's interpreter; set CUDA_VISIBLE_DEVICES to nothing")
     monkeypatch.setattr(current_platform, "device_type", "cpu", raising=False)
+    monkeypatch.setattr(buffer_utils, "is_uva_available", lambda: False)
+    monkeypatch.setattr(buffer_utils, "is_pin_memory_available", lambda: False)
     monkeypatch.setattr(indexer.Glm5NextIndexerBackend, "get_builder_cls", lambda: NoBuilder)
 
 

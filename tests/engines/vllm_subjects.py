@@ -77,5 +77,6 @@ def paged_attention(
     window = (window_tokens - 1, 0) if window_tokens else (-1, -1)
     triton_unified_attention.unified_attention(
         query, key_cache, value_cache, out, query_start_loc, int(query_start_loc.diff().max()),
-        seq_lens, int(seq_lens.max()), softmax_scale, True, window, block_table, 0, None, None, None,
+        seq_lens, int(seq_lens.max()), softmax_scale, True, window, block_table, 0,
+        None, None, None,
     )  # fmt: skip

@@ -26,7 +26,7 @@ MISTAKES = [
     ("mla_gather", "block_table[rows,", "block_table[0 * rows,"),
     ("pooled_write", "query_start_loc[token_rows[last]]", "0"),
     ("pooled_write", "gates + bias", "gates"),
-    ("ring_write", "np.flatnonzero(slots >= 0):\n        block, row", "np.flatnonzero(slots >= 0)[::-1]:\n        block, row"),
+    ("ring_write", "token in np.flatnonzero(slots >= 0)", "token in np.where(slots >= 0)[0][::-1]"),
     ("pooled_gather", "scales_at + 4 * row", "scales_at"),
     ("topk_expand", "positions[row] + 1", "positions[row]"),
     ("topk_to_slots", "pages * page_stride_rows", "pages * page_tokens"),
@@ -129,14 +129,15 @@ def test_page_lists_say_what_the_table_says():
 SWAPPED = "    key_cache, value_cache = key_cache.swapaxes(1, 2), value_cache.swapaxes(1, 2)\n"
 FNUZ = "        from ml_dtypes import float8_e4m3fnuz as float8_e4m3fn\n"
 TILED = "[2048 * (row // 16) + 16 * (row % 16) + np.arange(128) // 16 * 256 + np.arange(128) % 16]"
+IN_TILES = {"page_layout": "tiled", "page_tokens": (64, 128)}
 CONVENTIONS = [
     ("slot_mapping", {"pad_slot": -7}, "token_rows < 0, -1", "token_rows < 0, -7"),
     ("slot_mapping", {"pad_slot": 0}, "token_rows < 0, -1", "token_rows < 0, 0"),
     ("table_update", {"null_block": -1}, "0 if block < 0", "-1 if block < 0"),
-    ("kv_write", {"heads_first": True}, "    places = np.divmod", SWAPPED + "    places = np.divmod"),
+    ("kv_write", {"heads_first": True}, "    places = np", SWAPPED + "    places = np"),
     ("pooled_write", {"fp8_format": "e4m3fnuz", "fp8_limit": 240}, "448))\n", "240))\n" + FNUZ),
     ("pooled_write", {"fp8_limit": 224}, "/ 448", "/ 224"),
-    ("pooled_gather", {"page_layout": "tiled", "page_tokens": (64, 128)}, "[row * CHANNELS :][:CHANNELS]", TILED),
+    ("pooled_gather", IN_TILES, "[row * CHANNELS :][:CHANNELS]", TILED),
 ]  # fmt: skip
 
 
