@@ -21,7 +21,7 @@ function(kvproof_component name)
 endfunction()
 
 # An engine has a kernels/ of its own, so ours are included as kvproof/unstable/kernels/.
-file(GLOB kernel_headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS kernels/*.h)
+file(GLOB kernel_headers RELATIVE ${PROJECT_SOURCE_DIR} kernels/*.h)
 foreach(header IN LISTS kernel_headers ITEMS impl/device_tables.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
   file(READ ${header} text)

@@ -144,9 +144,11 @@ PipelineReport check_pipeline(const PipelineShape& shape, const PipelineCheck& c
     const size_t first_seen = failure->step + 1;
     shrink_failure(history, plan, *failure, check);
     report.rule = failure->rule;
-    report.text = StrCat(headline(report.rule), "\n  ", check.subject, ", history ", index + 1,
-                         " of seed ", check.seed, ", at step ", plan.steps.size(), " (shrunk from ",
-                         first_seen, ")\n  ", failure->text, "\n", plan_words(plan));
+    report.text =
+        StrCat(headline(report.rule), "\n  ", check.subject, ", history ", index + 1, " of seed ",
+               check.seed, ", at step ", plan.steps.size(),
+               first_seen > plan.steps.size() ? StrCat(" (shrunk from ", first_seen, ")") : "",
+               "\n  ", failure->text, "\n", plan_words(plan));
     report.failing_plan = std::move(plan);
     return report;
   }
