@@ -33,6 +33,8 @@ struct Flags {
   std::optional<int32_t> tensor_parallel_size;
   std::string kv_cache_dtype;
   std::optional<int32_t> num_speculative_tokens;
+  std::optional<int32_t> decode_context_parallel_size;
+  std::optional<int32_t> cp_kv_cache_interleave_size;
   std::optional<int32_t> max_num_seqs;
   std::optional<int32_t> kernel_block_size;
   std::optional<int32_t> ring_size;

@@ -53,6 +53,7 @@ PoolConfig read_pool(const Field& field) {
   Object fields(field);
   PoolConfig pool{.num_blocks = fields.get("num_blocks").int32()};
   if (const auto first = fields.find("first_block")) pool.first_block = first->int32();
+  if (const auto host = fields.find("host_blocks")) pool.host_blocks = host->int32();
   const Field strides = fields.get("stride_bytes");
   for (const Field& stride :
        strides.is_list() ? at_most(kMaxGroups, strides) : std::vector{strides}) {
@@ -62,12 +63,12 @@ PoolConfig read_pool(const Field& field) {
   return pool;
 }
 
-GroupConfig read_group(const Field& field, int32_t block_tokens,
+GroupConfig read_group(const Field& field, int32_t rank_tokens,
                        const std::vector<std::string>& names) {
   Object fields(field);
   GroupConfig group{.name = fields.get("name").text(),
                     .kind = static_cast<GroupKind>(fields.get("kind").choice(kKinds))};
-  if (is_paged(group)) group.page_tokens = block_tokens;
+  if (is_paged(group)) group.page_tokens = rank_tokens;
   for (const auto& [key, member, required] : numbers_of(group.kind)) {
     if (const auto number = required ? fields.get(key) : fields.find(key))
       group.*member = number->int32();
@@ -117,6 +118,10 @@ Config read_config(const Field& field) {
                 .max_requests = fields.get("max_requests").int32()};
   if (const auto drafts = fields.find("draft_tokens")) config.draft_tokens = drafts->int32();
   if (const auto deep = fields.find("deep_checks")) config.deep_checks = deep->boolean();
+  if (const auto partial = fields.find("partial_reuse")) config.partial_reuse = partial->boolean();
+  if (const auto events = fields.find("kv_events")) config.kv_events = events->boolean();
+  if (const auto ranks = fields.find("ranks")) config.ranks = ranks->int32(1, kMaxRanks);
+  if (const auto run = fields.find("interleave_tokens")) config.interleave_tokens = run->int32();
   for (const Field& pool : at_most(kMaxGroups, fields.get("pools")))
     config.pools.push_back(read_pool(pool));
   const std::vector<Field> groups = at_most(kMaxGroups, fields.get("groups"));
@@ -124,7 +129,7 @@ Config read_config(const Field& field) {
   std::ranges::transform(groups, names.begin(),
                          [](const Field& group) { return Object(group).get("name").text(); });
   for (const Field& group : groups)
-    config.groups.push_back(read_group(group, config.block_tokens, names));
+    config.groups.push_back(read_group(group, config.rank_tokens(), names));
   fields.finish();
   const absl::Status status = validate(config);
   if (!status.ok()) field.fail_below(std::string(status.message()));
@@ -143,10 +148,15 @@ ordered_json to_json(const Config& config) {
                          {"max_requests", config.max_requests}};
   if (config.draft_tokens != 0) object["draft_tokens"] = config.draft_tokens;
   if (config.deep_checks) object["deep_checks"] = true;
+  if (config.partial_reuse) object["partial_reuse"] = true;
+  if (config.kv_events) object["kv_events"] = true;
+  if (config.ranks != 1) object["ranks"] = config.ranks;
+  if (config.interleave_tokens != 1) object["interleave_tokens"] = config.interleave_tokens;
   for (const PoolConfig& pool : config.pools) {
     object["pools"].push_back({{"num_blocks", pool.num_blocks},
                                {"first_block", pool.first_block},
                                {"stride_bytes", pool.stride_bytes}});
+    if (pool.host_blocks != 0) object["pools"].back()["host_blocks"] = pool.host_blocks;
   }
   for (const GroupConfig& group : config.groups) object["groups"].push_back(to_json(config, group));
   return object;

@@ -103,6 +103,7 @@ void size_pools(Config& config) {
     for (const GroupConfig& group : config.groups) {
       if (group.pool != pool || group.rides_on) continue;
       needed += is_paged(group) ? ceil_div(config.max_model_len, config.block_tokens) : 1;
+      if (group.kind == GroupKind::kSsm) needed += config.draft_tokens;
     }
     // So that any page size leaves a 32-bit page index.
     const int64_t most = std::numeric_limits<int32_t>::max() / config.block_tokens;

@@ -27,9 +27,9 @@ void require_valid(Config config, const std::string& culprit) {
 
 // Pooled entries have storage pages of a fixed size. All other pages are what a cell stands for.
 void set_cell_tokens(proofs::Layout& layout, Config& config, int32_t tokens) {
-  if (config.block_tokens % tokens != 0) {
+  if (config.rank_tokens() % tokens != 0) {
     throw InputError(StrCat("--kernel-block-size: ", tokens, " does not divide the block size, ",
-                            config.block_tokens));
+                            config.rank_tokens()));
   }
   for (GroupConfig& group : config.groups) {
     if (!is_paged(group)) continue;
@@ -77,6 +77,14 @@ proofs::Layout layout_of(const Flags& flags, Standalone standalone) {
   change("--max-num-seqs", flags.max_num_seqs, set(&Config::max_requests));
   change("--max-model-len", flags.max_model_len, set(&Config::max_model_len));
   change("--num-speculative-tokens", flags.num_speculative_tokens, set(&Config::draft_tokens));
+  change("--cp-kv-cache-interleave-size", flags.cp_kv_cache_interleave_size,
+         set(&Config::interleave_tokens));
+  // As in vLLM, each rank keeps the block size, so a block spans more tokens.
+  change("--decode-context-parallel-size", flags.decode_context_parallel_size,
+         [](Config& config, int32_t ranks) {
+           config.block_tokens = config.rank_tokens() * ranks;
+           config.ranks = ranks;
+         });
   change("--ring-size", flags.ring_size, set_ring_tokens);
   change("--kernel-block-size", flags.kernel_block_size,
          [&](Config& config, int32_t tokens) { set_cell_tokens(layout, config, tokens); });

@@ -1,11 +1,15 @@
 #include "cli/history_file.h"
 
+#include <absl/strings/ascii.h>
+#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
 #include <limits>
 #include <nlohmann/json.hpp>
 
 #include "cli/config_file.h"
+#include "properties/words.h"
 
 namespace kvproof::cli {
 namespace {
@@ -18,21 +22,35 @@ constexpr int32_t kMostTokens = 2 * kMaxModelLen;
 constexpr int32_t kMostPaddingTokens = 1 << 16;
 constexpr Token kLargestToken = std::numeric_limits<Token>::max();
 
+ItemDigest read_digest(const Field& field) {
+  const std::string digits = field.text();
+  ItemDigest digest;
+  if (digits.size() != 2 * digest.size() || !std::ranges::all_of(digits, absl::ascii_isxdigit)) {
+    field.fail(absl::StrCat("must be ", 2 * digest.size(), " hexadecimal digits"));
+  }
+  std::ranges::copy(absl::HexStringToBytes(digits), digest.begin());
+  return digest;
+}
+
+// A run, or the first token of an item.
+void append_object(Tokens& tokens, const Field& object) {
+  Object fields(object);
+  if (const auto digest = fields.find("digest")) {
+    tokens.append(fields.get("token").int32(0), read_digest(*digest));
+  } else {
+    const TokenRun run{fields.get("from").int32(0), fields.get("count").int32(0, kMostTokens)};
+    if (run.count - 1 > kLargestToken - run.first) {
+      object.fail(absl::StrCat("runs past token ", kLargestToken));
+    }
+    tokens.append(run);
+  }
+  fields.finish();
+}
+
 Tokens read_tokens(const Field& field) {
   Tokens tokens;
   for (const Field& item : field.items()) {
-    TokenRun run{.count = 1};
-    if (item.is_object()) {
-      Object fields(item);
-      run.first = fields.get("from").int32(0);
-      run.count = fields.get("count").int32(0, kMostTokens);
-      fields.finish();
-      if (run.count - 1 > kLargestToken - run.first)
-        item.fail(absl::StrCat("runs past token ", kLargestToken));
-    } else {
-      run.first = item.int32(0);
-    }
-    tokens.append(run);
+    item.is_object() ? append_object(tokens, item) : tokens.append(TokenRun{item.int32(0), 1});
     if (tokens.size() > kMostTokens)
       field.fail(absl::StrCat("has more than ", kMostTokens, " tokens"));
   }
@@ -61,6 +79,8 @@ Step read_step(const Field& rows, bool settles) {
       step.rows.push_back({{}, Tokens(TokenRun{0, padding->int32(0, kMostPaddingTokens)})});
     } else {
       step.rows.push_back({read_request(fields.get("request")), read_tokens(fields.get("tokens"))});
+      if (const auto drafts = fields.find("draft_tokens"))
+        step.rows.back().draft_tokens = drafts->int32();
     }
     fields.finish();
     tokens += step.rows.back().tokens.size();
@@ -69,8 +89,15 @@ Step read_step(const Field& rows, bool settles) {
   return step;
 }
 
-ordered_json to_json(const Tokens& tokens) {
-  ordered_json list = ordered_json::array();
+properties::Queueing read_queue(const Field& field) {
+  Object fields(field);
+  properties::Queueing queue{fields.get("depth").int32(0, properties::kMostQueuedOperations)};
+  if (const auto order = fields.find("order")) queue.order = order->bits();
+  fields.finish();
+  return queue;
+}
+
+void append_runs(ordered_json& list, const Tokens& tokens) {
   for (const auto [first, count] : tokens.runs()) {
     if (count > 4) {
       list.push_back({{"from", first}, {"count", count}});
@@ -78,6 +105,18 @@ ordered_json to_json(const Tokens& tokens) {
       for (int32_t index = 0; index < count; ++index) list.push_back(first + index);
     }
   }
+}
+
+ordered_json to_json(const Tokens& tokens) {
+  ordered_json list = ordered_json::array();
+  int32_t done = 0;
+  for (const auto& [position, digest] : tokens.items()) {
+    append_runs(list, tokens.slice(done, position));
+    done = position + 1;
+    list.push_back({{"token", tokens.slice(position, done).runs()[0].first},
+                    {"digest", properties::hex_digits(digest)}});
+  }
+  append_runs(list, tokens.slice(done, tokens.size()));
   return list;
 }
 
@@ -91,9 +130,10 @@ ordered_json with_probe(ordered_json line, const Probe& probe) {
 
 ordered_json to_json(const Step& step) {
   ordered_json rows = ordered_json::array();
-  for (const auto& [request, tokens] : step.rows) {
+  for (const auto& [request, tokens, drafts] : step.rows) {
     rows.push_back(request ? ordered_json{{"request", request->value}, {"tokens", to_json(tokens)}}
                            : ordered_json{{"padding", tokens.size()}});
+    if (request && drafts != 0) rows.back()["draft_tokens"] = drafts;
   }
   return {{"op", step.settles ? "step" : "schedule"}, {"rows", rows}};
 }
@@ -119,6 +159,20 @@ ordered_json to_json(const Operation& operation) {
                    if (op.final) line["final"] = true;
                    return line;
                  },
+                 [&](const Accept& op) {
+                   ordered_json line = on("accept", op.request);
+                   line["draft_tokens"] = op.draft_tokens;
+                   return line;
+                 },
+                 [&](const Fork& op) {
+                   ordered_json line = on("fork", op.request);
+                   line["child"] = op.child.value;
+                   return line;
+                 },
+                 [](const FailAllocation& op) {
+                   return ordered_json{{"op", "fail_allocation"}, {"after", op.after}};
+                 },
+                 [&](const Prefetch& op) { return on("prefetch", op.request); },
                  [](const Probe& op) { return with_probe({{"op", "probe"}}, op); },
                  [](const Step& op) { return to_json(op); },
                  [](const Settle& /*op*/) { return ordered_json{{"op", "settle"}}; },
@@ -133,12 +187,14 @@ ordered_json to_json(const Operation& operation) {
 
 Operation read_operation(Object& fields) {
   static const std::vector<std::string> names = {
-      "create",   "probe",  "resume", "suspend",         "resize", "step",
-      "schedule", "settle", "commit", "stop_committing", "close"};
+      "create", "probe",    "resume", "suspend",  "resize",
+      "step",   "schedule", "settle", "commit",   "stop_committing",
+      "close",  "accept",   "fork",   "prefetch", "fail_allocation"};
   const std::string& name = names[fields.get("op").choice(names)];
   if (name == "probe") return read_probe(fields);
   if (name == "step" || name == "schedule") return read_step(fields.get("rows"), name == "step");
   if (name == "settle") return Settle{};
+  if (name == "fail_allocation") return FailAllocation{fields.get("after").int32()};
   const RequestId request = read_request(fields.get("request"));
   if (name == "create") {
     const std::optional<Field> priority = fields.find("priority");
@@ -149,6 +205,9 @@ Operation read_operation(Object& fields) {
     return Commit{request, fields.get("length_tokens").int32(), final && final->boolean()};
   }
   if (name == "resize") return Resize{request, fields.get("capacity_tokens").int32()};
+  if (name == "accept") return Accept{request, fields.get("draft_tokens").int32()};
+  if (name == "fork") return Fork{request, read_request(fields.get("child"))};
+  if (name == "prefetch") return Prefetch{request};
   if (name == "resume") return Resume{request};
   if (name == "suspend") return Suspend{request};
   if (name == "stop_committing") return StopCommitting{request};
@@ -164,6 +223,7 @@ properties::History read_history_file(const std::string& file) {
     } else {
       check_version(fields.get("version"));
       history = {read_config(fields.get("config"))};
+      if (const auto queue = fields.find("queue")) history->queue = read_queue(*queue);
     }
     fields.finish();
     return true;
@@ -172,11 +232,15 @@ properties::History read_history_file(const std::string& file) {
   return *history;
 }
 
+std::string to_json_line(const Operation& operation) { return to_json(operation).dump() + "\n"; }
+
 std::string to_json_lines(const properties::History& history) {
-  std::string text =
-      ordered_json{{"version", kFormatVersion}, {"config", cli::to_json(history.config)}}.dump() +
-      "\n";
-  for (const Operation& operation : history.operations) text += to_json(operation).dump() + "\n";
+  ordered_json header = {{"version", kFormatVersion}, {"config", cli::to_json(history.config)}};
+  const auto [depth, order] = history.queue;
+  if (history.queue != properties::Queueing{})
+    header["queue"] = {{"depth", depth}, {"order", order}};
+  std::string text = header.dump() + "\n";
+  for (const Operation& operation : history.operations) text += to_json_line(operation);
   return text;
 }
 

@@ -12,6 +12,7 @@ namespace kvproof::cli {
 Operation read_operation(Object& fields);
 properties::History read_history_file(const std::string& file);
 
+std::string to_json_line(const Operation& operation);
 std::string to_json_lines(const properties::History& history);
 
 }  // namespace kvproof::cli

@@ -73,7 +73,8 @@ properties::History reaching(Config config, const proofs::Counterexample& found)
   const auto tokens =
       static_cast<int32_t>(position == found.values.end() ? 1 : position->second + 1);
   config.max_requests = 1;
-  const int64_t blocks = int64_t{tokens / config.block_tokens + 1} * config.group_count();
+  const int64_t blocks =
+      int64_t{tokens / config.block_tokens + 1 + config.draft_tokens} * config.group_count();
   for (PoolConfig& pool : config.pools) {
     pool.num_blocks = std::min<int64_t>(pool.num_blocks, pool.first_block + blocks);
   }

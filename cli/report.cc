@@ -24,6 +24,20 @@ using properties::situations;
 
 constexpr int64_t kMostListedOperations = 20;
 
+// What the operations alone do not show.
+std::string feature_words(const properties::History& history) {
+  const Config& config = history.config;
+  int64_t host_blocks = 0;
+  for (const PoolConfig& pool : config.pools) host_blocks += pool.host_blocks;
+  return StrCat(
+      config.partial_reuse ? ", partial reuse" : "",
+      host_blocks == 0 ? "" : StrCat(", a host tier of ", host_blocks),
+      config.ranks == 1
+          ? ""
+          : StrCat(", ", config.ranks, " ranks with an interleave of ", config.interleave_tokens),
+      history.queue.depth == 0 ? "" : StrCat(", work queued in order ", history.queue.order));
+}
+
 void print_counterexample(const Report& report, const properties::Counterexample& found,
                           const Flags& flags, std::ostream& out) {
   const auto& [history, failure, unshrunk] = found;
@@ -38,7 +52,7 @@ void print_counterexample(const Report& report, const properties::Counterexample
     for (int32_t at = 0; at < std::ssize(groups); ++at)
       groups[at] = properties::group_words(history.config, at);
     out << "  history, with " << history.config.block_tokens << "-token blocks and "
-        << absl::StrJoin(groups, ", ") << ":\n";
+        << absl::StrJoin(groups, ", ") << feature_words(history) << ":\n";
     for (int64_t at = 0; at < failure.operations; ++at) {
       out << absl::StrFormat("  %4d  %s\n", at + 1, properties::words(history.operations[at]));
     }
@@ -53,7 +67,7 @@ void print_situations(const properties::Reached& reached, bool verbose, std::ost
   out << "  reached " << std::ssize(situations()) - missed << " of " << situations().size()
       << " situations" << (verbose || missed == 0 ? "" : " (--verbose lists them)") << "\n";
   for (size_t at = 0; verbose && at < situations().size(); ++at) {
-    out << absl::StrFormat("  %12s  %s\n", with_commas(reached.counts[at]), situations()[at].name);
+    out << absl::StrFormat("  %12s  %s\n", with_commas(reached.counts[at]), situations()[at]);
   }
 }
 
@@ -86,7 +100,7 @@ ordered_json to_json(const Report& report) {
   object["operations"] = findings.operations;
   object["seconds"] = report.seconds;
   for (size_t at = 0; at < situations().size(); ++at)
-    object["reached"][situations()[at].name] = findings.reached.counts[at];
+    object["reached"][situations()[at]] = findings.reached.counts[at];
   object["failures"] = ordered_json::array();
   if (const auto& found = findings.counterexample) {
     object["failures"].push_back(

@@ -173,6 +173,10 @@ class Parser {
     add_number("--max-num-seqs", flags_.max_num_seqs, 1, "The rows of each table", kMaxRequests);
     add_number("--num-speculative-tokens", flags_.num_speculative_tokens, 0, "Drafts per step",
                kMaxDraftTokens);
+    add_number("--decode-context-parallel-size", flags_.decode_context_parallel_size, 1,
+               "The ranks that each block's tokens are dealt to", kMaxRanks);
+    add_number("--cp-kv-cache-interleave-size", flags_.cp_kv_cache_interleave_size, 1,
+               "The tokens that a rank is dealt at a time", kMaxBlockTokens);
     add_number("--kernel-block-size", flags_.kernel_block_size, 1,
                "The tokens that a table cell stands for", kMaxBlockTokens);
     add_number("--ring-size", flags_.ring_size, 1, "The tokens of a ring", kMaxBlockTokens);

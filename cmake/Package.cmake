@@ -22,10 +22,10 @@ endfunction()
 
 # An engine has a kernels/ of its own, so ours are included as kvproof/unstable/kernels/.
 file(GLOB kernel_headers RELATIVE ${PROJECT_SOURCE_DIR} kernels/*.h)
-foreach(header IN LISTS kernel_headers ITEMS impl/device_tables.h)
+foreach(header IN LISTS kernel_headers ITEMS impl/device_tables.h impl/executor.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${header})
   file(READ ${header} text)
-  string(REPLACE "#include \"kernels/" "#include \"kvproof/unstable/kernels/" text "${text}")
+  string(REGEX REPLACE "#include \"(kernels|impl)/" "#include \"kvproof/unstable/\\1/" text "${text}")
   file(CONFIGURE OUTPUT include/kvproof/unstable/${header} CONTENT "@text@" @ONLY)
 endforeach()
 install(DIRECTORY include/ ${PROJECT_BINARY_DIR}/include/ TYPE INCLUDE COMPONENT library)

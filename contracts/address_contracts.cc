@@ -40,7 +40,7 @@ std::vector<std::vector<Slot>> add_listed_tokens(Stage& stage) {
       listed.set({row, column}, token);
       const int64_t dense = stage.slot_of(kPagedGroup, {query.row, token}).value;
       const Slot strided{dense / scene.page_tokens * page_stride_rows + dense % scene.page_tokens};
-      slots.back().push_back(token < 0 ? kNoSlot : strided);
+      slots.back().push_back(token < 0 || dense < 0 ? kNoSlot : strided);
     }
   }
   return slots;
@@ -112,13 +112,21 @@ void table_update(Stage& stage) {
 }
 
 void slot_mapping(Stage& stage) {
-  const int32_t group = stage.contract.kind == GroupKind::kRing ? kOwnGroup : kPagedGroup;
+  const int32_t group = is_paged(stage.contract.kind) ? kPagedGroup : kOwnGroup;
   stage.add_table(group);
   stage.add_batch();
   const Tensor slots = stage.add_output("slots", stage.conventions.slot_dtype, stage.tokens, {});
   for (int64_t at = 0; at < std::ssize(stage.tokens); ++at) {
     slots.expect({at}, static_cast<double>(stage.slot_or_pad(group, stage.tokens[at])));
   }
+}
+
+void draft_slot_mapping(Stage& stage) {
+  slot_mapping(stage);
+  std::vector<int64_t> drafts;
+  drafts.reserve(stage.scene.rows.size());
+  for (const Row& row : stage.scene.rows) drafts.push_back(std::ssize(row.draft_blocks));
+  stage.add_list("draft_tokens", stage.conventions.index_dtype, drafts, 0);
 }
 
 void topk_expand(Stage& stage) {

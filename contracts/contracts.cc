@@ -47,6 +47,15 @@ constexpr Contract kContracts[] = {
      kFull, kTable, 40, nullptr, topk_to_packed_slots},
     {"block_copy", "each destination becomes a copy of its source", kSsm, kStep, 4096,
      state_block_bytes, block_copy},
+    {"block_transfer", "each destination becomes a copy of its source in another cache", kSsm,
+     kStep, 4096, state_block_bytes, block_transfer},
+    {"draft_slot_mapping", "the state after the ith draft goes to cell i, and any other to cell 0",
+     kSsm, kTable, 4096, nullptr, draft_slot_mapping, nullptr, Extra::kDrafts},
+    {"cp_slot_mapping",
+     "a token has a slot on the rank that it is dealt to, and pad_slot on others", kFull, kTable,
+     1024, nullptr, slot_mapping, nullptr, Extra::kRanks},
+    {"cp_topk_to_slots", "a listed token has a slot on its own rank, and pad_slot on others", kFull,
+     kTable, 40, nullptr, topk_to_slots, nullptr, Extra::kRanks},
     {"paged_attention", "a query attends to its own request's tokens up to itself, in its window",
      kWindow, kHistory, 80, kv_block_bytes, paged_attention, paged_attention_beside_other_data},
 };
@@ -70,12 +79,13 @@ std::vector<Case> cases_of(const Scene& scene, const Contract& contract,
                            const Conventions& conventions, bool poisoned_zones) {
   std::vector<Case> cases;
   for (const auto build : {contract.build, contract.build_twin}) {
-    if (build == nullptr) continue;
-    Stage stage(scene, contract, conventions, poisoned_zones);
-    build(stage);
-    cases.push_back(stage.finish());
+    for (int32_t rank = 0; build != nullptr && rank < scene.ranks; ++rank) {
+      Stage stage(scene, contract, conventions, rank, poisoned_zones);
+      build(stage);
+      cases.push_back(stage.finish());
+    }
   }
-  if (cases.size() > 1) cases[1].rule = "KERNEL-5";
+  if (contract.build_twin != nullptr) cases.back().rule = "KERNEL-5";
   return cases;
 }
 

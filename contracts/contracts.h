@@ -20,6 +20,12 @@ enum class Reach : uint8_t {
   kHistory,  // The data of all its tokens.
 };
 
+enum class Extra : uint8_t {
+  kNone,
+  kDrafts,  // Rows end in drafts.
+  kRanks,   // A scene makes a case for each rank.
+};
+
 struct Contract {
   const char* name;
   const char* statement;
@@ -31,6 +37,7 @@ struct Contract {
   void (*build)(Stage&);
   // Builds a second case of the same scene, if not null.
   void (*build_twin)(Stage&) = nullptr;
+  Extra extra = Extra::kNone;
 
   bool has_entries() const { return kind == GroupKind::kPooled || kind == GroupKind::kRing; }
 };
@@ -46,6 +53,7 @@ std::vector<Case> cases_of(const Scene& scene, const Contract& contract,
 // address_contracts.cc
 void table_update(Stage& stage);
 void slot_mapping(Stage& stage);
+void draft_slot_mapping(Stage& stage);
 void topk_expand(Stage& stage);
 void topk_to_slots(Stage& stage);
 void topk_to_packed_slots(Stage& stage);
@@ -61,6 +69,7 @@ void kv_gather(Stage& stage);
 void mla_write(Stage& stage);
 void mla_gather(Stage& stage);
 void block_copy(Stage& stage);
+void block_transfer(Stage& stage);
 
 // entry_contracts.cc
 int64_t entry_block_bytes(const Scene& scene, const Conventions& conventions);

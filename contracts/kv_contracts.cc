@@ -60,6 +60,25 @@ Tensor add_mla_cache(Stage& stage, Role role) {
   return cache;
 }
 
+Tensor add_blocks(Stage& stage, const std::string& name, Role role, int64_t more_gap_bytes) {
+  return stage.add_cache({name, role, Dtype::kUint8, {state_bytes(stage.scene)}, more_gap_bytes},
+                         kOwnGroup);
+}
+
+void copy_blocks(Stage& stage, const Tensor& from, const Tensor& to) {
+  std::vector<int64_t> sources;
+  std::vector<int64_t> destinations;
+  for (const Row& row : stage.scene.rows) {
+    if (row.end() == 0) continue;
+    sources.push_back(row.blocks[0].value);
+    destinations.push_back(row.own_block.value);
+    expect_copy(to, {destinations.back()}, from, {sources.back()}, state_bytes(stage.scene));
+  }
+  stage.add_list("sources", stage.conventions.index_dtype, sources, 0);
+  stage.add_list("destinations", stage.conventions.index_dtype, destinations,
+                 static_cast<double>(sources[0]));
+}
+
 }  // namespace
 
 int64_t kv_block_bytes(const Scene& scene, const Conventions& conventions) {
@@ -75,7 +94,7 @@ int64_t mla_block_bytes(const Scene& scene, const Conventions& conventions) {
 }
 
 int64_t state_block_bytes(const Scene& scene, const Conventions& /*conventions*/) {
-  return state_bytes(scene) + gap_bytes(scene);
+  return state_bytes(scene) + 2 * gap_bytes(scene);
 }
 
 void kv_write(Stage& stage) {
@@ -164,20 +183,14 @@ void mla_gather(Stage& stage) {
 
 // Each request starts from a copy of its first block, which others may share.
 void block_copy(Stage& stage) {
-  const int64_t bytes = state_bytes(stage.scene);
-  const Tensor cache =
-      stage.add_cache({"cache", Role::kInPlace, Dtype::kUint8, {bytes}}, kOwnGroup);
-  std::vector<int64_t> sources;
-  std::vector<int64_t> destinations;
-  for (const Row& row : stage.scene.rows) {
-    if (row.end() == 0) continue;
-    sources.push_back(row.blocks[0].value);
-    destinations.push_back(row.own_block.value);
-    expect_copy(cache, {destinations.back()}, cache, {sources.back()}, bytes);
-  }
-  stage.add_list("sources", stage.conventions.index_dtype, sources, 0);
-  stage.add_list("destinations", stage.conventions.index_dtype, destinations,
-                 static_cast<double>(sources[0]));
+  const Tensor cache = add_blocks(stage, "cache", Role::kInPlace, 0);
+  copy_blocks(stage, cache, cache);
+}
+
+// A host's blocks are often packed where the device's are padded, so the strides differ.
+void block_transfer(Stage& stage) {
+  const Tensor from = add_blocks(stage, "source_cache", Role::kInput, gap_bytes(stage.scene));
+  copy_blocks(stage, from, add_blocks(stage, "destination_cache", Role::kInPlace, 0));
 }
 
 }  // namespace kvproof::contracts

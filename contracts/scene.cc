@@ -16,6 +16,7 @@ std::map<BlockId, int32_t> uses_of_blocks(const Scene& scene) {
   std::map<BlockId, int32_t> uses;
   for (const Row& row : scene.rows) {
     for (const BlockId block : row.blocks) ++uses[block];
+    for (const BlockId block : row.draft_blocks) ++uses[block];
     ++uses[row.own_block];
   }
   uses.erase(kNoBlock);
@@ -82,12 +83,18 @@ const std::vector<Choice>& choices() {
       {"head_sizes", &Scene::head_size, &C::head_sizes, 4, 1024},
       {"latent_sizes", &Scene::latent_size, &C::latent_sizes, 1, 4096},
       {"rope_sizes", &Scene::rope_size, &C::rope_sizes, 0, 1024},
-      {"topk_widths", &Scene::topk_width, &C::topk_widths, 1, 8192}};
+      {"topk_widths", &Scene::topk_width, &C::topk_widths, 1, 8192},
+      {"draft_tokens", &Scene::draft_tokens, &C::draft_tokens, 0, kMaxDraftTokens},
+      {"ranks", &Scene::ranks, &C::ranks, 1, kMaxRanks},
+      {"interleave_tokens", &Scene::interleave_tokens, &C::interleave_tokens, 1, 8192}};
   return all;
 }
 
 Config config_of(const Scene& scene, const Contract& contract, const Conventions& conventions) {
-  Config config{.block_tokens = scene.block_tokens(), .pools = {{}}};
+  Config config{.block_tokens = scene.block_tokens(),
+                .pools = {{}},
+                .ranks = scene.ranks,
+                .interleave_tokens = scene.interleave_tokens};
   GroupConfig paged{.name = "paged", .page_tokens = scene.page_tokens};
   if (contract.has_entries()) {
     paged.kind = GroupKind::kPooled;
@@ -122,6 +129,8 @@ int64_t most_blocks(const Scene& scene, const Contract& contract, const Conventi
 }
 
 bool has_legal_sizes(const Scene& scene, const Contract& contract, const Conventions& conventions) {
+  if (scene.rank_tokens() % scene.interleave_tokens != 0 || scene.block_tokens() > kMaxBlockTokens)
+    return false;
   if (!contract.has_entries()) return true;
   const int32_t tile = conventions.page_layout == PageLayout::kTiled ? 16 : 1;
   return scene.page_tokens % (scene.entry_tokens * tile) == 0 &&
@@ -161,9 +170,12 @@ std::vector<std::string> situations_of(const Scene& scene, const Contract& contr
     note(row.first_position % scene.entry_tokens != 0, "chunk starts inside an entry");
     note(row.end() > 1 << 16, "position past 2^16");
     note(scene.window_start(row.end() - 1) > 0, "window has moved");
+    note(!row.draft_blocks.empty(), "drafts");
     note(row.blocks[0] == kNoBlock, "released block");
   }
   for (const auto& [block, uses] : uses_of_blocks(scene)) note(uses > 1, "shared prefix");
+  note(scene.ranks > 1 && scene.interleave_tokens > scene.page_tokens,
+       "interleave longer than a page");
   note(scene.rows.size() > 1, "several rows");
   note(scene.rows.size() > 32, "more than 32 rows");
   note(scene.padded_tokens > 0, "padded tokens");
@@ -171,7 +183,7 @@ std::vector<std::string> situations_of(const Scene& scene, const Contract& contr
   note(scene.stale_cells > 0, "stale cells");
   const int64_t blocks = scene.num_blocks();
   note(blocks > 1 << 16, "block id past 2^16");
-  note(blocks * scene.block_tokens() > kMostInt32 + 1, "slot past 2^31");
+  note(blocks * scene.rank_tokens() > kMostInt32 + 1, "slot past 2^31");
   note(contract.block_bytes != nullptr &&
            blocks * contract.block_bytes(scene, conventions) > 2 * (kMostInt32 + 1),
        "cache past 2^32 bytes");

@@ -18,7 +18,8 @@ struct Row {
   int32_t first_position = 0;
   int32_t token_count = 0;
   model::BlockList blocks;
-  BlockId own_block = kNoBlock;  // Its ring or its state.
+  BlockId own_block = kNoBlock;   // Its ring or its state.
+  model::BlockList draft_blocks;  // For the state after each of the drafts that end it.
 
   int32_t end() const { return is_padding ? 0 : first_position + token_count; }
 
@@ -37,6 +38,9 @@ struct Scene {
   int32_t latent_size = 1;
   int32_t rope_size = 0;
   int32_t topk_width = 1;
+  int32_t draft_tokens = 0;
+  int32_t ranks = 1;
+  int32_t interleave_tokens = 1;
 
   std::vector<Row> rows;
   int32_t first_block = 0;     // Is added to every id in the rows.
@@ -47,7 +51,8 @@ struct Scene {
   int32_t stale_cells = 0;  // If 1, a cell without a page names someone else's.
   uint64_t seed = 0;        // Of all data.
 
-  int32_t block_tokens() const { return page_tokens * pages_per_block; }
+  int32_t rank_tokens() const { return page_tokens * pages_per_block; }
+  int32_t block_tokens() const { return rank_tokens() * ranks; }
   int32_t blocks_for(int32_t tokens) const {
     return (tokens + block_tokens() - 1) / block_tokens();
   }

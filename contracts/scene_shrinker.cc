@@ -11,6 +11,8 @@ namespace {
 Scene refitted(Scene scene) {
   auto next = static_cast<int32_t>(scene.num_blocks() - scene.first_block);
   for (Row& row : scene.rows) {
+    const size_t drafts = std::clamp(row.token_count - 1, 0, scene.draft_tokens);
+    row.draft_blocks.resize(std::min(row.draft_blocks.size(), drafts));
     row.blocks.resize(scene.blocks_for(row.end()), kNoBlock);
     for (size_t ordinal = scene.window_start(row.first_position) / scene.block_tokens();
          ordinal < row.blocks.size(); ++ordinal) {
@@ -33,6 +35,7 @@ Scene renumbered(Scene scene, bool keeps_order) {
   for (Row& row : scene.rows) {
     std::ranges::for_each(row.blocks, rename);
     rename(row.own_block);
+    std::ranges::for_each(row.draft_blocks, rename);
   }
   return scene;
 }

@@ -63,6 +63,8 @@ Scene draw_sizes(Dice& dice, const Contract& contract, const Conventions& conven
   for (const Choice& choice : choices()) scene.*choice.size = dice.one_of(conventions.*choice.list);
   scene.pages_per_block = dice.one_of({1, 1, 2, contract.reach == Reach::kTable ? 5 : 1});
   if (!contract.has_entries()) scene.entry_tokens = scene.ring_tokens = 1;
+  if (contract.extra != Extra::kDrafts) scene.draft_tokens = 0;
+  if (contract.extra != Extra::kRanks) scene.ranks = scene.interleave_tokens = 1;
   if (contract.kind != GroupKind::kWindow) scene.window_tokens = 0;
   return scene;
 }
@@ -71,9 +73,11 @@ properties::Geometry tiny_pool(Dice& dice, Config config, const Conventions& con
   config.max_model_len = std::min(conventions.max_model_len, 8 * config.block_tokens);
   config.max_requests = dice.between(2, 8);
   config.pools[0].num_blocks = dice.between(6, 24);
+  config.partial_reuse = dice.percent(30);
   properties::set_dense_strides(config);
   const int32_t reach_tokens = config.block_tokens * dice.between(1, 4);
-  return {std::move(config), reach_tokens, 150};
+  return {std::move(config), reach_tokens, 150,
+          properties::Features().set(properties::kForks, dice.percent(30))};
 }
 
 // Makes a scene differ from its history's step in the ways that an engine's would.
@@ -91,6 +95,7 @@ class Stretcher {
     if (dice_.percent(10)) lengthen_chunk(any_row());
     pad();
     cut_chunks();
+    add_drafts();
     scene_.seed = dice_.bits();
     place_blocks();
     return scene_;
@@ -197,6 +202,15 @@ class Stretcher {
     }
   }
 
+  void add_drafts() {
+    for (Row& row : scene_.rows) {
+      const int32_t most = row.is_padding ? 0 : std::min(scene_.draft_tokens, row.token_count - 1);
+      if (most <= 0) continue;
+      row.draft_blocks.resize(dice_.one_of({most, dice_.between(0, most)}));
+      for (BlockId& block : row.draft_blocks) block = fresh();
+    }
+  }
+
   // Overflow never happens at low ids, so some pools straddle a power of two or end at the limit.
   void place_blocks() {
     const int64_t count = scene_.num_blocks();
@@ -204,7 +218,7 @@ class Stretcher {
     const int64_t highest = most_blocks(scene_, contract_, conventions_) - count;
     const int64_t unit = contract_.block_bytes != nullptr
                              ? contract_.block_bytes(scene_, conventions_)
-                             : dice_.one_of({1, scene_.block_tokens()});
+                             : dice_.one_of({1, scene_.rank_tokens()});
     const int64_t edge = (int64_t{1} << dice_.one_of({16, 24, 31, 32, 33})) / unit - count / 2;
     const int64_t first = dice_.percent(80) ? lowest : dice_.one_of({edge, highest});
     scene_.first_block = static_cast<int32_t>(std::max(std::min(first, highest), lowest));
@@ -230,6 +244,9 @@ Scene SceneSource::next() {
             contract_.has_entries()
                 ? "fits; entry_tokens must divide page_tokens (16 times, if tiled), ring_tokens be "
                   "at least entry_tokens - 1, and the limits leave room for a few blocks"
+            : contract_.extra == Extra::kRanks
+                ? "fits; interleave_tokens must divide 1, 2 or 5 times page_tokens, and the limits "
+                  "leave room for a few blocks"
                 : "fits; max_slots and max_cache_bytes must leave room for a few blocks");
     add_scenes_of_next_history();
   }

@@ -25,9 +25,12 @@ std::vector<ServedStep> served_steps(const properties::History& history) {
       const Prefix hit{create->match.prompt.slice(0, result.hit_tokens), create->match.scope};
       requests[create->request] = {{}, create->request, hit, result.hit_tokens};
     }
+    if (const auto* fork = std::get_if<Fork>(&operation)) {
+      (requests[fork->child] = requests.at(fork->request)).request = fork->child;
+    }
     if (step == nullptr) continue;
     ServedStep& served = steps.emplace_back(ServedStep{operations});
-    for (const auto& [id, tokens] : step->rows) {
+    for (const auto& [id, tokens, drafts] : step->rows) {
       if (id) requests.at(*id).prefix.tokens.append(tokens);
       ServedRow row = id ? requests.at(*id) : ServedRow{};
       row.batch = manager->commands().batch[served.rows.size()];

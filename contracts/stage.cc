@@ -15,7 +15,10 @@ using absl::StrCat;
 using properties::mix;
 
 model::BlockList blocks_of(int32_t group, const Row& row) {
-  return group == kPagedGroup ? row.blocks : model::BlockList{row.own_block};
+  if (group == kPagedGroup) return row.blocks;
+  model::BlockList blocks = {row.own_block};
+  std::ranges::copy(row.draft_blocks, std::back_inserter(blocks));
+  return blocks;
 }
 
 std::string token_words(StepToken token) {
@@ -25,12 +28,13 @@ std::string token_words(StepToken token) {
 }  // namespace
 
 Stage::Stage(const Scene& unplaced, const Contract& its_contract,
-             const Conventions& its_conventions, bool poisoned_zones)
+             const Conventions& its_conventions, int32_t its_rank, bool poisoned_zones)
     : CaseBuilder(unplaced.seed, poisoned_zones),
       scene(unplaced),
       contract(its_contract),
       conventions(its_conventions),
       config(config_of(scene, contract, conventions)),
+      rank(its_rank),
       num_blocks_(scene.num_blocks()),
       spare_block_(scene.first_block + scene.spare_block()) {
   const auto place = [&](BlockId& block) {
@@ -40,6 +44,7 @@ Stage::Stage(const Scene& unplaced, const Contract& its_contract,
     Row& row = scene.rows[index];
     std::ranges::for_each(row.blocks, place);
     place(row.own_block);
+    std::ranges::for_each(row.draft_blocks, place);
     ordinals_ = std::max<int32_t>(ordinals_, std::ssize(row.blocks) + scene.spare_ordinals);
     for (int32_t at = 0; at < row.token_count; ++at) {
       tokens.push_back(row.is_padding ? StepToken{} : StepToken{index, row.first_position + at});
@@ -52,8 +57,11 @@ Slot Stage::slot_of(int32_t group, StepToken token) const {
   if (token.is_padding()) return kNoSlot;
   const Row& row = scene.rows[token.row];
   const Position position{token.position};
-  return group == kPagedGroup ? model::slot_of(config, group, row.blocks, position)
-                              : model::slot_of(config, group, {row.own_block}, position);
+  if (group == kPagedGroup) return model::slot_on_rank(config, group, rank, row.blocks, position);
+  const model::BlockList blocks =
+      model::blocks_to_write(config, group, blocks_of(group, row), std::ssize(row.draft_blocks),
+                             row.end() - 1 - token.position);
+  return model::slot_of(config, group, blocks, position);
 }
 
 int64_t Stage::slot_or_pad(int32_t group, StepToken token) const {
@@ -77,7 +85,8 @@ int32_t Stage::pages_per_block(int32_t group) const {
 std::vector<int64_t> Stage::cells(int32_t group, const Row& row) const {
   const int32_t pages = pages_per_block(group);
   std::vector<PageIndex> own = model::table_row(config, group, blocks_of(group, row));
-  const int64_t ordinals = group == kPagedGroup ? ordinals_ : 1 + scene.spare_ordinals;
+  const int64_t ordinals =
+      group == kPagedGroup ? ordinals_ : 1 + scene.draft_tokens + scene.spare_ordinals;
   own.resize(ordinals * pages, kBadPageIndex);
   // A row's last owner has left behind blocks that are now another request's, or free.
   const Row& other = scene.rows[draw(row.end()) % scene.rows.size()];
@@ -121,11 +130,15 @@ Tensor Stage::add_table(int32_t group, Role role) {
   }
   if (conventions.indirect_rows) add_list("table_rows", conventions.index_dtype, table_rows, 0);
   if (group == kOwnGroup) {
-    add_number("ring_tokens", scene.ring_tokens);
+    if (contract.kind == GroupKind::kRing) add_number("ring_tokens", scene.ring_tokens);
     return table;
   }
   add_number("page_tokens", scene.page_tokens);
   if (contract.has_entries()) add_number("entry_tokens", scene.entry_tokens);
+  if (contract.extra != Extra::kRanks) return table;
+  add_number("ranks", scene.ranks);
+  add_number("rank", rank);
+  add_number("interleave_tokens", scene.interleave_tokens);
   return table;
 }
 
@@ -195,7 +208,7 @@ Tensor Stage::add_output(const std::string& name, Dtype dtype, const std::vector
 Tensor Stage::add_cache(ArraySpec spec, int32_t group) {
   const int64_t pages = pages_per_block(group);
   spec.shape.insert(spec.shape.begin(), num_blocks_ * pages);
-  spec.gap_elements = gap_bytes(scene) / size_of(spec.dtype);
+  spec.gap_elements += gap_bytes(scene) / size_of(spec.dtype);
   std::vector<int32_t> blocks = scene.used_blocks();
   blocks.push_back(spare_block_.value);
   spec.used.emplace();

@@ -40,9 +40,9 @@ inline int64_t gap_bytes(const Scene& scene) { return int64_t{16} * scene.stride
 class Stage : public CaseBuilder {
  public:
   Stage(const Scene& unplaced, const Contract& its_contract, const Conventions& its_conventions,
-        bool poisoned_zones);
+        int32_t its_rank, bool poisoned_zones);
 
-  // kNoSlot where the token is not stored.
+  // kNoSlot where this rank does not store the token.
   Slot slot_of(int32_t group, StepToken token) const;
   int64_t slot_or_pad(int32_t group, StepToken token) const;
   // Follows from the scene's seed and the arguments alone, so it survives shrinking.
@@ -76,6 +76,7 @@ class Stage : public CaseBuilder {
   const Contract& contract;
   const Conventions& conventions;
   Config config;
+  int32_t rank;
   std::vector<StepToken> tokens;
 
  private:

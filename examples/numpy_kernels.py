@@ -30,6 +30,25 @@ def ring_slot_mapping(block_table, token_rows, positions, ring_tokens, slots):
     slot_mapping(block_table, token_rows, positions % ring_tokens, ring_tokens, slots)
 
 
+def draft_slot_mapping(block_table, query_start_loc, token_rows, draft_tokens, slots):
+    after = query_start_loc[token_rows + 1] - 1 - np.arange(len(slots))
+    columns = np.where(token_rows < 0, 0, np.maximum(draft_tokens[token_rows] - after, 0))
+    slots[:] = np.where(token_rows < 0, -1, block_table[token_rows, columns])
+
+
+def dealt(positions, ranks, rank, interleave_tokens):
+    """Each token's position among those of its rank, and whether that is this one."""
+    run, offset = np.divmod(positions, interleave_tokens)
+    return run // ranks * interleave_tokens + offset, run % ranks == rank
+
+
+def cp_slot_mapping(
+    block_table, token_rows, positions, page_tokens, ranks, rank, interleave_tokens, slots
+):
+    local, is_own = dealt(positions, ranks, rank, interleave_tokens)
+    slot_mapping(block_table, np.where(is_own, token_rows, -1), local, page_tokens, slots)
+
+
 def kv_write(key, value, slots, key_cache, value_cache, page_tokens):
     places = np.divmod(slots[slots >= 0], page_tokens)
     key_cache[places] = key[slots >= 0]
@@ -130,6 +149,26 @@ def topk_to_packed_slots(
     topk_to_slots(block_table, token_rows, tokens, page_tokens, page_stride_rows, slots)
     slots[:] = -np.sort(-slots)
     counts[:] = (tokens >= 0).sum(axis=1)
+
+
+def cp_topk_to_slots(
+    block_table,
+    token_rows,
+    tokens,
+    page_tokens,
+    page_stride_rows,
+    ranks,
+    rank,
+    interleave_tokens,
+    slots,
+):
+    local, is_own = dealt(tokens, ranks, rank, interleave_tokens)
+    own = np.where(is_own & (tokens >= 0), local, -1)
+    topk_to_slots(block_table, token_rows, own, page_tokens, page_stride_rows, slots)
+
+
+def block_transfer(source_cache, sources, destination_cache, destinations):
+    destination_cache[destinations] = source_cache[sources]
 
 
 def block_copy(cache, sources, destinations):

@@ -1,4 +1,6 @@
 kvproof_layer(impl
-  SOURCES audit.cc block_pool.cc block_store.cc cache_manager.cc describe.cc device_tables.cc
-          manager.cc radix_tree.cc
-  USES kvproof::kernels absl::flat_hash_map absl::flat_hash_set absl::hash absl::inlined_vector)
+  SOURCES audit.cc block_pool.cc block_store.cc block_store_match.cc cache_manager.cc describe.cc
+          device_tables.cc executor.cc item_codes.cc manager.cc radix_tree.cc radix_tree_covers.cc
+          room.cc
+  USES kvproof::kernels absl::btree absl::flat_hash_map absl::flat_hash_set absl::hash
+       absl::inlined_vector)

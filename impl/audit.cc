@@ -5,6 +5,8 @@
 namespace kvproof::impl {
 namespace {
 
+bool is_dead(const RadixTree::Node& node) { return !node.attached && node.references == 0; }
+
 bool attached_nodes_can_be_found(const RadixTree& tree) {
   for (NodeId id = 0; id < tree.id_count(); ++id) {
     if (!tree[id].attached || tree.is_root(id)) continue;
@@ -22,7 +24,7 @@ bool node_counts_are_right(const ManagerState& state) {
   }
   int32_t dead = 0;
   for (NodeId id = 0; id < tree.id_count(); ++id) {
-    if (!tree[id].attached && tree[id].references == 0) {
+    if (is_dead(tree[id])) {
       ++dead;
     } else if (!tree.is_root(id)) {
       ++references[tree[id].parent];
@@ -34,40 +36,56 @@ bool node_counts_are_right(const ManagerState& state) {
   return dead == tree.dead_count();
 }
 
+bool item_counts_are_right(const ManagerState& state) {
+  const RadixTree& tree = state.store.tree();
+  const auto is_code = [](Token token) { return token < 0; };
+  int64_t holds = 0;
+  for (NodeId id = 0; id < tree.id_count(); ++id) {
+    if (!is_dead(tree[id])) holds += std::ranges::count_if(tree.tokens(id), is_code);
+  }
+  for (const auto& [id, row] : state.rows) {
+    holds += std::ranges::count_if(state.requests[row].uncommitted(), is_code);
+  }
+  return holds == tree.codes().hold_count();
+}
+
 bool block_counts_are_right(const ManagerState& state, int32_t pool_index) {
   const BlockStore& store = state.store;
   const BlockPool& pool = store.pools()[pool_index];
-  const int32_t groups = store.group_count();
-  std::vector<int32_t> users(pool.issued_count());
-  const auto count = [&](int32_t group, BlockId block) {
-    if (block != kNoBlock && store.group(group).pool == pool_index) {
-      ++users[block.value - pool.first_id().value];
-    }
-  };
+  std::vector<std::pair<int32_t, int32_t>> users_and_pins(pool.handle_count());
   for (const auto& [id, row] : state.rows) {
     const Request& request = state.requests[row];
-    for (int32_t group = 0; group < groups; ++group) count(group, request.live[group]);
-    for (int32_t at = 0; at < std::ssize(request.claims); ++at) {
-      count(at % groups, request.claims[at].block);
-    }
+    request.for_each_block(store.group_count(), [&](int32_t group, Handle block) {
+      if (store.group(group).pool != pool_index) return;
+      ++users_and_pins[block.value].first;
+      users_and_pins[block.value].second += request.active ? 1 : 0;
+    });
   }
-  int32_t queued = 0;
-  int32_t unused = 0;
-  for (int32_t index = 0; index < pool.issued_count(); ++index) {
-    const BlockId id{pool.first_id().value + index};
-    const BlockPool::Block& block = pool[id];
-    if (block.users != users[index]) return false;
-    if (block.node != kNoNode && store.tree().blocks(block.node)[block.group] != id) return false;
-    if (block.users == 0) ++(block.node == kNoNode ? unused : queued);
+  int32_t movable = 0;
+  std::array<int32_t, 2> queued{};
+  std::array<int32_t, 2> taken{};
+  for (Handle handle{0}; handle.value < pool.handle_count(); ++handle.value) {
+    const BlockPool::Block& block = pool[handle];
+    if (std::pair(block.users, block.pins) != users_and_pins[handle.value]) return false;
+    if (block.node != kNoNode && store.tree().blocks(block.node)[block.group] != handle)
+      return false;
+    movable += block.is_movable() ? 1 : 0;
+    queued[static_cast<size_t>(block.tier)] += block.is_queued() ? 1 : 0;
+    taken[static_cast<size_t>(block.tier)] += block.users > 0 || block.is_queued() ? 1 : 0;
   }
-  return queued == pool.queued_count() && unused == std::ssize(pool.recycled());
+  return movable == pool.movable_count() && std::ranges::all_of(kTiers, [&](Tier tier) {
+           const auto at = static_cast<size_t>(tier);
+           return queued[at] == pool.queued_count(tier) &&
+                  taken[at] + pool.free_count(tier) ==
+                      state.config.pools[pool_index].blocks_in(tier);
+         });
 }
 
 }  // namespace
 
 std::string_view audit(const ManagerState& state) {
   if (!attached_nodes_can_be_found(state.store.tree())) return "TREE-3";
-  if (!node_counts_are_right(state)) return "BOOK-1";
+  if (!node_counts_are_right(state) || !item_counts_are_right(state)) return "BOOK-1";
   for (int32_t pool = 0; pool < state.config.pool_count(); ++pool) {
     if (!block_counts_are_right(state, pool)) return "BOOK-1";
   }

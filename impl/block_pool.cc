@@ -1,80 +1,120 @@
 #include "impl/block_pool.h"
 
 #include <bit>
+#include <utility>
 
 namespace kvproof::impl {
 
-BlockId BlockPool::allocate() {
-  if (recycled_.empty()) {
-    blocks_.push_back({.users = 1});
-    return BlockId{first_ + issued_count() - 1};
+BlockPool::BlockPool(const PoolConfig& config) {
+  for (const Tier tier : kTiers) {
+    level(tier).next_id = config.first_in(tier);
+    level(tier).end_id = config.first_in(tier) + config.blocks_in(tier);
   }
-  const BlockId id = recycled_.back();
-  recycled_.pop_back();
-  at(id).users = 1;
+}
+
+BlockId BlockPool::Level::take_id() {
+  if (recycled.empty()) return BlockId{next_id++};
+  const BlockId id = recycled.back();
+  recycled.pop_back();
   return id;
 }
 
-void BlockPool::hold(BlockId id) {
-  if (at(id).is_queued()) dequeue(id);
-  ++at(id).users;
-}
-
-void BlockPool::release(BlockId id) {
-  Block& block = at(id);
-  if (--block.users > 0) return;
-  block.is_queued() ? enqueue(id) : recycled_.push_back(id);
-}
-
-void BlockPool::publish(BlockId id, NodeId node, int32_t group, int32_t priority) {
-  Block& block = at(id);
-  block.node = node;
-  block.group = static_cast<uint8_t>(group);
-  block.priority = static_cast<uint8_t>(priority);
-}
-
-void BlockPool::unpublish(BlockId id) {
-  if (at(id).is_queued()) {
-    dequeue(id);
-    recycled_.push_back(id);
+Handle BlockPool::allocate(int32_t group) {
+  if (spare_handles_.empty()) {
+    spare_handles_.emplace_back(handle_count());
+    blocks_.emplace_back();
   }
-  at(id).node = kNoNode;
+  const Handle handle = spare_handles_.back();
+  spare_handles_.pop_back();
+  at(handle) = {.id = level(Tier::kDevice).take_id(),
+                .users = 1,
+                .pins = 1,
+                .group = static_cast<uint8_t>(group)};
+  return handle;
 }
 
-BlockId BlockPool::next_victim() const {
-  const auto [low, high] = occupied_queues_;
-  return queues_[low != 0 ? std::countr_zero(low) : 64 + std::countr_zero(high)].oldest;
+void BlockPool::count(Handle handle, int32_t users, int32_t pins) {
+  withdraw(handle);
+  at(handle).users += users;
+  at(handle).pins += pins;
+  file(handle);
 }
 
-std::vector<BlockId> BlockPool::eviction_order() const {
+void BlockPool::publish(Handle handle, NodeId node, int32_t priority) {
+  at(handle).node = node;
+  at(handle).priority = static_cast<uint8_t>(priority);
+}
+
+void BlockPool::unpublish(Handle handle) {
+  withdraw(handle);
+  at(handle).node = kNoNode;
+  file(handle);
+}
+
+void BlockPool::move(Handle handle) {
+  withdraw(handle);
+  Block& block = at(handle);
+  level(block.tier).recycled.push_back(block.id);
+  block.tier = block.tier == Tier::kDevice ? Tier::kHost : Tier::kDevice;
+  block.id = level(block.tier).take_id();
+  file(handle);
+}
+
+void BlockPool::withdraw(Handle handle) {
+  if (at(handle).is_queued()) dequeue(handle);
+  if (at(handle).is_movable()) --movable_;
+}
+
+void BlockPool::file(Handle handle) {
+  Block& block = at(handle);
+  if (block.is_movable()) ++movable_;
+  if (block.is_queued()) {
+    enqueue(handle);
+  } else if (block.users == 0) {
+    level(block.tier).recycled.push_back(std::exchange(block.id, kNoBlock));
+    spare_handles_.push_back(handle);
+  }
+}
+
+Handle BlockPool::next_victim(Tier tier) const {
+  const auto [low, high] = level(tier).occupied_queues;
+  return level(tier).queues[low != 0 ? std::countr_zero(low) : 64 + std::countr_zero(high)].oldest;
+}
+
+std::vector<BlockId> BlockPool::eviction_order(Tier tier) const {
   std::vector<BlockId> order;
-  order.reserve(queued_);
-  for (const Queue& queue : queues_) {
-    for (BlockId id = queue.oldest; id != kNoBlock; id = (*this)[id].newer) order.push_back(id);
+  if (queued_count(tier) == 0) return order;
+  order.reserve(queued_count(tier));
+  for (const Queue& queue : level(tier).queues) {
+    for (Handle next = queue.oldest; next != kNoHandle; next = (*this)[next].newer) {
+      order.push_back(id_of(next));
+    }
   }
   return order;
 }
 
-void BlockPool::enqueue(BlockId id) {
-  Block& block = at(id);
-  Queue& queue = queues_[block.priority];
+void BlockPool::enqueue(Handle handle) {
+  Block& block = at(handle);
+  Level& own = level(block.tier);
+  Queue& queue = own.queues[block.priority];
   block.older = queue.newest;
-  block.newer = kNoBlock;
-  (queue.newest == kNoBlock ? queue.oldest : at(queue.newest).newer) = id;
-  queue.newest = id;
-  occupied_queues_[block.priority / 64] |= uint64_t{1} << (block.priority % 64);
-  ++queued_;
+  block.newer = kNoHandle;
+  (queue.newest == kNoHandle ? queue.oldest : at(queue.newest).newer) = handle;
+  queue.newest = handle;
+  own.occupied_queues[block.priority / 64] |= uint64_t{1} << (block.priority % 64);
+  ++own.queued;
 }
 
-void BlockPool::dequeue(BlockId id) {
-  const Block& block = at(id);
-  Queue& queue = queues_[block.priority];
-  (block.older == kNoBlock ? queue.oldest : at(block.older).newer) = block.newer;
-  (block.newer == kNoBlock ? queue.newest : at(block.newer).older) = block.older;
-  if (queue.oldest == kNoBlock) {
-    occupied_queues_[block.priority / 64] &= ~(uint64_t{1} << (block.priority % 64));
+void BlockPool::dequeue(Handle handle) {
+  const Block& block = at(handle);
+  Level& own = level(block.tier);
+  Queue& queue = own.queues[block.priority];
+  (block.older == kNoHandle ? queue.oldest : at(block.older).newer) = block.newer;
+  (block.newer == kNoHandle ? queue.newest : at(block.newer).older) = block.older;
+  if (queue.oldest == kNoHandle) {
+    own.occupied_queues[block.priority / 64] &= ~(uint64_t{1} << (block.priority % 64));
   }
-  --queued_;
+  --own.queued;
 }
 
 }  // namespace kvproof::impl

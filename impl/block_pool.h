@@ -1,5 +1,7 @@
-// The blocks of one pool: which are free, how many requests use each, and the order of eviction.
+// The blocks of one pool: which are free, who uses each, and the order of eviction in each tier.
 // Every call takes constant time. A block is queued exactly while it is published and unused.
+//
+// Requests and nodes name a block by its handle, so that moving it to another tier changes one id.
 #pragma once
 
 #include <array>
@@ -15,62 +17,85 @@ namespace kvproof::impl {
 using NodeId = int32_t;
 inline constexpr NodeId kNoNode = -1;
 
+using Handle = Unit<struct HandleTag, int32_t>;
+inline constexpr Handle kNoHandle{-1};
+
 class BlockPool {
  public:
   struct Block {
+    BlockId id = kNoBlock;  // None while the handle is spare.
     int32_t users = 0;
-    NodeId node = kNoNode;  // Where it is published,
-    uint8_t group = 0;      // and for which group.
+    int32_t pins = 0;       // The users that need it to stay where it is.
+    NodeId node = kNoNode;  // Where it is published.
+    uint8_t group = 0;
     uint8_t priority = 0;
-    BlockId older = kNoBlock;
-    BlockId newer = kNoBlock;
+    Tier tier = Tier::kDevice;
+    Handle older = kNoHandle;
+    Handle newer = kNoHandle;
 
     bool is_queued() const { return users == 0 && node != kNoNode; }
+    // In use, yet free to go to the host.
+    bool is_movable() const { return users > 0 && pins == 0 && tier == Tier::kDevice; }
   };
 
-  explicit BlockPool(const PoolConfig& config)
-      : first_(config.first_block), size_(config.num_blocks - config.first_block) {}
+  explicit BlockPool(const PoolConfig& config);
 
-  int32_t free_count() const {
-    return size_ - static_cast<int32_t>(blocks_.size() - recycled_.size());
-  }
-  int32_t queued_count() const { return queued_; }
-  const Block& operator[](BlockId id) const { return blocks_[id.value - first_]; }
+  int32_t free_count(Tier tier) const { return level(tier).free_count(); }
+  int32_t queued_count(Tier tier) const { return level(tier).queued; }
+  int32_t movable_count() const { return movable_; }
+  const Block& operator[](Handle handle) const { return blocks_[handle.value]; }
+  BlockId id_of(Handle handle) const { return handle == kNoHandle ? kNoBlock : (*this)[handle].id; }
+  // Every handle, spare ones too, is below this.
+  int32_t handle_count() const { return static_cast<int32_t>(blocks_.size()); }
 
-  // A free block, with one user. There must be one.
-  BlockId allocate();
-  void hold(BlockId id);
-  void release(BlockId id);
+  // A free device block, with one user that pins it. There must be one.
+  Handle allocate(int32_t group);
+  void hold(Handle handle, bool pins) { count(handle, 1, pins ? 1 : 0); }
+  void release(Handle handle, bool pins) { count(handle, -1, pins ? -1 : 0); }
+  void set_pin(Handle handle, bool pins) { count(handle, 0, pins ? 1 : -1); }
   // The block must have a user.
-  void publish(BlockId id, NodeId node, int32_t group, int32_t priority);
-  void unpublish(BlockId id);
+  void publish(Handle handle, NodeId node, int32_t priority);
+  void unpublish(Handle handle);
+  // To a free block of the other tier, and there to the end of its queue.
+  void move(Handle handle);
 
   // The queue must not be empty.
-  BlockId next_victim() const;
-  std::vector<BlockId> eviction_order() const;
-
-  // The ids ever handed out are [first_id, first_id + issued_count).
-  BlockId first_id() const { return BlockId{first_}; }
-  int32_t issued_count() const { return static_cast<int32_t>(blocks_.size()); }
-  const std::vector<BlockId>& recycled() const { return recycled_; }
+  Handle next_victim(Tier tier) const;
+  std::vector<BlockId> eviction_order(Tier tier) const;
 
  private:
   struct Queue {
-    BlockId oldest = kNoBlock;
-    BlockId newest = kNoBlock;
+    Handle oldest = kNoHandle;
+    Handle newest = kNoHandle;
   };
 
-  Block& at(BlockId id) { return blocks_[id.value - first_]; }
-  void enqueue(BlockId id);
-  void dequeue(BlockId id);
+  // One tier. Ids are issued as needed, so a vast pool costs nothing up front.
+  struct Level {
+    int32_t next_id = 0;
+    int32_t end_id = 0;
+    std::vector<BlockId> recycled;
+    std::array<Queue, kMaxPriority + 1> queues;
+    std::array<uint64_t, 2> occupied_queues{};
+    int32_t queued = 0;
 
-  int32_t first_;
-  int32_t size_;
-  std::vector<Block> blocks_;  // Grows with use, so a vast pool costs nothing up front.
-  std::vector<BlockId> recycled_;
-  std::array<Queue, kMaxPriority + 1> queues_;
-  std::array<uint64_t, 2> occupied_queues_{};
-  int32_t queued_ = 0;
+    int32_t free_count() const { return end_id - next_id + static_cast<int32_t>(recycled.size()); }
+    BlockId take_id();
+  };
+
+  Block& at(Handle handle) { return blocks_[handle.value]; }
+  Level& level(Tier tier) { return levels_[static_cast<size_t>(tier)]; }
+  const Level& level(Tier tier) const { return levels_[static_cast<size_t>(tier)]; }
+  void count(Handle handle, int32_t users, int32_t pins);
+  // A block is taken off the lists and counts before it changes, and put back after.
+  void withdraw(Handle handle);
+  void file(Handle handle);
+  void enqueue(Handle handle);
+  void dequeue(Handle handle);
+
+  std::vector<Block> blocks_;
+  std::vector<Handle> spare_handles_;
+  std::array<Level, 2> levels_;
+  int32_t movable_ = 0;
 };
 
 }  // namespace kvproof::impl

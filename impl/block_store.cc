@@ -1,9 +1,8 @@
 #include "impl/block_store.h"
 
-#include <absl/container/inlined_vector.h>
-
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 #include "kernels/formulas.h"
@@ -28,13 +27,24 @@ Retention retention_of(const Config& config, int32_t index) {
   return retention;
 }
 
+int32_t hit_step_tokens(const Config& config) {
+  int32_t step = config.partial_reuse ? 1 : config.block_tokens;
+  for (const GroupConfig& group : config.groups) {
+    if (group.kind == GroupKind::kPooled) step = std::lcm(step, group.entry_tokens);
+  }
+  return step;
+}
+
 }  // namespace
 
-BlockStore::BlockStore(const Config& config, MayPrune may_prune)
+BlockStore::BlockStore(const Config& config, MayPrune may_prune, Commands& commands)
     : block_tokens_(config.block_tokens),
+      hit_step_tokens_(hit_step_tokens(config)),
+      announces_(config.kv_events),
       may_prune_(may_prune),
+      commands_(commands),
       pools_(config.pools.begin(), config.pools.end()),
-      tree_(config.block_tokens, config.group_count()) {
+      tree_(config, commands.events) {
   for (int32_t group = 0; group < config.group_count(); ++group) {
     groups_.push_back(retention_of(config, group));
   }
@@ -46,62 +56,94 @@ int32_t BlockStore::stale_end(int32_t group, int32_t history_tokens) const {
   return kernels::first_in_window(history_tokens, window_tokens, block_tokens_).value;
 }
 
-BlockStore::Match BlockStore::match(const Scope& scope, std::span<const Token> prompt) const {
-  Match best;
-  // For each window, the end of its last gap. A length serves once the window has passed that.
-  absl::InlinedVector<int32_t, 8> gap_ends(groups_.size(), 0);
-  NodeId node = tree_.find_root(scope);
-  for (int32_t depth = 1; node != kNoNode && std::ssize(prompt) >= block_tokens_; ++depth) {
-    node = tree_.find_child(node, prompt.first(block_tokens_));
-    if (node == kNoNode) break;
-    prompt = prompt.subspan(block_tokens_);
-    bool serves = true;
-    for (int32_t group = 0; group < group_count(); ++group) {
-      const bool missing = tree_.blocks(node)[group] == kNoBlock;
-      if (groups_[group].role == Retention::Role::kState) serves &= !missing;
-      if (groups_[group].role != Retention::Role::kList) continue;
-      if (missing && depth <= groups_[group].sink_blocks) return best;
-      if (missing) gap_ends[group] = depth;
-      if (gap_ends[group] > 0) serves &= gap_ends[group] <= stale_end(group, depth * block_tokens_);
-    }
-    if (serves) best = {node, depth};
-  }
-  return best;
-}
-
-bool BlockStore::has_room(std::span<const int64_t> needed) const {
-  for (size_t pool = 0; pool < pools_.size(); ++pool) {
-    if (needed[pool] > pools_[pool].free_count() + pools_[pool].queued_count()) return false;
-  }
-  return true;
-}
-
-void BlockStore::make_room(std::span<const int64_t> needed) {
-  for (size_t pool = 0; pool < pools_.size(); ++pool) {
-    while (pools_[pool].free_count() < needed[pool]) evict(pools_[pool]);
-  }
-}
-
-void BlockStore::publish(NodeId node, int32_t group, BlockId block, int32_t priority) {
+void BlockStore::publish(NodeId node, int32_t group, Handle block, int32_t priority) {
   tree_.blocks(node)[group] = block;
-  pool_of(group).publish(block, node, group, priority);
+  pool_of(group).publish(block, node, priority);
+  announce(KvEvent::Kind::kStored, group, block);
+  if (hit_step_tokens_ == block_tokens_ || groups_[group].role != Retention::Role::kList) return;
+  // No published block covers another, so this one covers at most one.
+  NodeId shorter = node;
+  do {
+    const std::span<const Token> tokens = tree_.tokens(shorter);
+    shorter = tree_.longest_start(tree_[node].parent, tokens.first(tokens.size() - 1));
+  } while (shorter != kNoNode && tree_.blocks(shorter)[group] == kNoHandle);
+  if (shorter == kNoNode) return;
+  unpublish(shorter, group);
+  prune_if_empty(shorter);
+}
+
+void BlockStore::unpublish(NodeId node, int32_t group) {
+  const Handle block = std::exchange(tree_.blocks(node)[group], kNoHandle);
+  announce(KvEvent::Kind::kRemoved, group, block);
+  pool_of(group).unpublish(block);
 }
 
 void BlockStore::prune_if_empty(NodeId node) {
-  const auto is_block = [](BlockId block) { return block != kNoBlock; };
+  const auto is_block = [](Handle block) { return block != kNoHandle; };
   while (is_leaf(node) && std::ranges::none_of(tree_.blocks(node), is_block))
     node = drop_leaf(node);
 }
 
-void BlockStore::evict(BlockPool& pool) {
-  const BlockId victim = pool.next_victim();
+void BlockStore::evict_from_device(int32_t pool_index) {
+  const BlockPool& pool = pools_[pool_index];
+  const Handle victim = pool.next_victim(Tier::kDevice);
+  if (pool.free_count(Tier::kHost) > 0) return offload(pool[victim].group, victim);
+  const Handle hosted = pool.queued_count(Tier::kHost) > 0 ? pool.next_victim(Tier::kHost) : victim;
+  drop(pool, pool[hosted].priority <= pool[victim].priority ? hosted : victim);
+}
+
+void BlockStore::offload(int32_t group, Handle block) {
+  const BlockPool& pool = pool_of(group);
+  if (pool.free_count(Tier::kHost) == 0) drop(pool, pool.next_victim(Tier::kHost));
+  offloads_.push_back({block, move(group, block)});
+}
+
+void BlockStore::onboard(int32_t group, Handle block) {
+  append_copy(commands_.onboards, move(group, block));
+}
+
+void BlockStore::copy(int32_t group, Handle source, Handle destination) {
+  const BlockPool& pool = pool_of(group);
+  append_copy(commands_.copies, {group, pool.id_of(source), pool.id_of(destination)});
+}
+
+void BlockStore::flush_offloads() {
+  for (const auto& [block, copy] : offloads_) {
+    if (pool_of(copy.group).id_of(block) == copy.destination) append_copy(commands_.offloads, copy);
+  }
+  offloads_.clear();
+}
+
+BlockCopy BlockStore::move(int32_t group, Handle block) {
+  BlockPool& pool = pool_of(group);
+  const BlockId source = pool.id_of(block);
+  announce(KvEvent::Kind::kRemoved, group, block);
+  pool.move(block);
+  announce(KvEvent::Kind::kStored, group, block);
+  return {group, source, pool.id_of(block)};
+}
+
+void BlockStore::announce(KvEvent::Kind kind, int32_t group, Handle handle) {
+  const BlockPool::Block& block = pool_of(group)[handle];
+  if (announces_ && block.node != kNoNode) {
+    commands_.events.push_back({kind, block.node, group, block.tier});
+  }
+}
+
+void BlockStore::append_copy(std::vector<BlockCopy>& list, BlockCopy copy) const {
+  for (const int32_t table : groups_[copy.group].tables) {
+    list.push_back({table, copy.source, copy.destination});
+  }
+}
+
+void BlockStore::drop(const BlockPool& pool, Handle victim) {
   NodeId node = pool[victim].node;
   const int32_t group = pool[victim].group;
-  tree_.blocks(node)[group] = kNoBlock;
-  pool.unpublish(victim);
+  unpublish(node, group);
 
   const Retention& retention = groups_[group];
-  if (retention.role == Retention::Role::kList && tree_[node].ordinal < retention.sink_blocks) {
+  if (retention.role == Retention::Role::kList && tree_[node].ordinal < retention.sink_blocks &&
+      tree_[node].token_count == block_tokens_) {
     // Nothing at or below the node can be hit again. Leaves go first; a path may be very long.
     const NodeId above = tree_[node].parent;
     while (node != above) {
@@ -113,8 +155,7 @@ void BlockStore::evict(BlockPool& pool) {
 
 NodeId BlockStore::drop_leaf(NodeId node) {
   for (int32_t group = 0; group < group_count(); ++group) {
-    const BlockId block = std::exchange(tree_.blocks(node)[group], kNoBlock);
-    if (block != kNoBlock) pool_of(group).unpublish(block);
+    if (tree_.blocks(node)[group] != kNoHandle) unpublish(node, group);
   }
   const NodeId parent = tree_[node].parent;
   tree_.detach(node);

@@ -25,18 +25,20 @@ struct Retention {
 
 class BlockStore {
  public:
-  using MayPrune = bool (*)(std::span<const BlockId> blocks, int32_t evicted_group);
+  using MayPrune = bool (*)(std::span<const Handle> blocks, int32_t evicted_group);
 
   struct Match {
-    NodeId node = kNoNode;
-    int32_t blocks = 0;
+    NodeId node = kNoNode;  // After the whole blocks; a root if there are none.
+    int32_t tokens = 0;
   };
 
-  BlockStore(const Config& config, MayPrune may_prune);
+  // Appends its events, and the copies that it is asked for, to `commands`.
+  BlockStore(const Config& config, MayPrune may_prune, Commands& commands);
 
   int32_t group_count() const { return static_cast<int32_t>(groups_.size()); }
   const Retention& group(int32_t group) const { return groups_[group]; }
   BlockPool& pool_of(int32_t group) { return pools_[groups_[group].pool]; }
+  const BlockPool& pool_of(int32_t group) const { return pools_[groups_[group].pool]; }
   const std::vector<BlockPool>& pools() const { return pools_; }
   RadixTree& tree() { return tree_; }
   const RadixTree& tree() const { return tree_; }
@@ -47,28 +49,57 @@ class BlockStore {
     return ordinal >= groups_[group].sink_blocks && ordinal < stale_end(group, history_tokens);
   }
 
-  // The deepest node on the prompt's path from which every group can go on.
+  bool is_legal_hit(int32_t tokens) const { return tokens % hit_step_tokens_ == 0; }
+  // The longest prefix of the prompt from which every group can go on.
   Match match(const Scope& scope, std::span<const Token> prompt) const;
+  // The group's block for the prefix that ends with `tail`, less than a block, below `node`.
+  Handle find_block(NodeId node, std::span<const Token> tail, int32_t group) const;
 
-  // Both take a count of blocks for each pool. `make_room` needs `has_room`.
-  bool has_room(std::span<const int64_t> needed) const;
-  void make_room(std::span<const int64_t> needed);
-
-  void publish(NodeId node, int32_t group, BlockId block, int32_t priority);
-  // Takes back the nodes that a commit made and left without a block.
+  // Takes the place of a shorter block that it covers.
+  void publish(NodeId node, int32_t group, Handle block, int32_t priority);
+  void unpublish(NodeId node, int32_t group);
+  // Takes back nodes that are left without a block.
   void prune_if_empty(NodeId node);
 
+  // One step towards a free device block. The pool must have a droppable one on the device.
+  void evict_from_device(int32_t pool);
+  // Of a movable block. The host must have a free or a droppable one.
+  void offload(int32_t group, Handle block);
+  // The device must have a free block.
+  void onboard(int32_t group, Handle block);
+  // Without a source, zeroes the destination.
+  void copy(int32_t group, Handle source, Handle destination);
+  // Ends an operation: asks for the offloads of those blocks that it has not dropped again.
+  void flush_offloads();
+
  private:
-  void evict(BlockPool& pool);
+  struct Offload {
+    Handle block;
+    BlockCopy copy;
+  };
+
+  // How much of `tokens`, less than a block, can be hit below a node that ends at `node_tokens`.
+  int32_t match_tail(NodeId node, int32_t node_tokens, std::span<const Token> tokens,
+                     std::span<const int32_t> gap_ends) const;
+  bool has_passed_gaps(std::span<const int32_t> gap_ends, int32_t tokens) const;
+  void drop(const BlockPool& pool, Handle victim);
   // Unpublishes a childless node's blocks and detaches it. Returns its parent.
   NodeId drop_leaf(NodeId node);
   bool is_leaf(NodeId node) const;
+  BlockCopy move(int32_t group, Handle block);
+  void announce(KvEvent::Kind kind, int32_t group, Handle block);
+  // For the group and each of its riders.
+  void append_copy(std::vector<BlockCopy>& list, BlockCopy copy) const;
 
   int32_t block_tokens_;
+  int32_t hit_step_tokens_;  // Every hit is a multiple of this.
+  bool announces_;
   MayPrune may_prune_;
+  Commands& commands_;
   std::vector<Retention> groups_;
   std::vector<BlockPool> pools_;
   RadixTree tree_;
+  std::vector<Offload> offloads_;
 };
 
 }  // namespace kvproof::impl

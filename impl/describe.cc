@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include "impl/manager_state.h"
@@ -5,47 +6,68 @@
 namespace kvproof::impl {
 namespace {
 
-RequestView describe(const Request& request, int32_t groups) {
-  RequestView view{request.table_row,        request.active,         request.committing(),
-                   request.committed_tokens, request.history_tokens, request.capacity_tokens};
+RequestView describe(const BlockStore& store, const Request& request) {
+  RequestView view{.table_row = request.table_row,
+                   .active = request.active,
+                   .committing = request.committing(),
+                   .committed_tokens = request.committed_tokens,
+                   .history_tokens = request.history_tokens,
+                   .capacity_tokens = request.capacity_tokens,
+                   .ahead_tokens = request.ahead_tokens,
+                   .has_resumed = request.has_resumed};
+  const int32_t groups = store.group_count();
+  auto live = request.live.begin();
   for (int32_t group = 0; group < groups; ++group) {
-    if (request.live[group] != kNoBlock) {
-      view.blocks.push_back({group, kBadBlockOrdinal, request.live[group], request.active});
+    const BlockPool& pool = store.pool_of(group);
+    for (; live != request.live.end() && live->group == group; ++live) {
+      view.blocks.push_back(
+          {group, kBadBlockOrdinal, live->draft, pool.id_of(live->block), request.active});
     }
     for (int32_t index = group; index < std::ssize(request.claims); index += groups) {
-      const Claim claim = request.claims[index];
-      if (claim.block == kNoBlock) continue;
-      view.blocks.push_back({group, Ordinal{index / groups}, claim.block, claim.cell != kNoBlock});
+      const auto [block, cell] = request.claims[index];
+      if (block == kNoHandle) continue;
+      view.blocks.push_back(
+          {group, Ordinal{index / groups}, 0, pool.id_of(block), cell != kNoBlock});
     }
   }
   return view;
 }
 
-void describe(const RadixTree& tree, NodeId root, const Scope& scope, CacheView& view) {
+void describe(const BlockStore& store, NodeId root, const Scope& scope, CacheView& view) {
+  const RadixTree& tree = store.tree();
   std::vector<std::pair<NodeId, Tokens>> pending = {{root, {}}};
   while (!pending.empty()) {
     const auto [parent, above] = std::move(pending.back());
     pending.pop_back();
     for (NodeId node = tree[parent].first_child; node != kNoNode; node = tree[node].next_sibling) {
       Tokens tokens = above;
-      tokens.append(tree.tokens(node));
-      view.tree[{tokens, scope}].assign(tree.blocks(node).begin(), tree.blocks(node).end());
+      tokens.append(tree.codes().decode(tree.tokens(node)));
+      std::vector<BlockId>& blocks = view.tree[{tokens, scope}];
+      blocks.resize(store.group_count());
+      for (int32_t group = 0; group < store.group_count(); ++group) {
+        blocks[group] = store.pool_of(group).id_of(tree.blocks(node)[group]);
+      }
       pending.emplace_back(node, std::move(tokens));
     }
   }
 }
 
+PoolView describe(const BlockPool& pool, Tier tier) {
+  return {pool.free_count(tier), pool.eviction_order(tier)};
+}
+
 }  // namespace
 
 CacheView describe(const ManagerState& state) {
+  const BlockStore& store = state.store;
   CacheView view;
   for (const auto& [id, row] : state.rows) {
-    view.requests[RequestId{id}] = describe(state.requests[row], state.store.group_count());
+    view.requests[RequestId{id}] = describe(store, state.requests[row]);
   }
-  const RadixTree& tree = state.store.tree();
-  for (const auto& [root, scope] : tree.roots()) describe(tree, root, scope, view);
-  for (const BlockPool& pool : state.store.pools()) {
-    view.pools.push_back({pool.free_count(), pool.eviction_order()});
+  for (const auto& [root, scope] : store.tree().roots()) describe(store, root, scope, view);
+  for (const BlockPool& pool : store.pools()) {
+    view.pools.push_back(describe(pool, Tier::kDevice));
+    view.host_pools.push_back(describe(pool, Tier::kHost));
   }
   return view;
 }

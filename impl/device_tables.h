@@ -15,14 +15,15 @@ class DeviceTables {
   // Every cell starts as kBadPageIndex. `kernels::table_layouts` gives the layouts of a config.
   DeviceTables(kernels::Device& device, std::span<const kernels::TableLayout> layouts);
 
-  // One upload and one launch, for all groups.
-  void update(std::span<const TableUpdate> updates, kernels::ErrorWord errors);
+  // One launch, for all groups.
+  void update(kernels::Span<const TableUpdate> updates, kernels::ErrorWord errors);
 
   // Uploads the batch, and maps all its tokens in all groups in one launch.
   void map_slots(std::span<const BatchRow> batch, kernels::ErrorWord errors);
   // Of the last batch.
   const kernels::BatchView& batch() const { return batch_; }
   kernels::Span<const Slot> slots(int32_t group) const;
+  kernels::Span<const Slot> slots() const { return slots_.span(); }  // [groups, tokens]
 
   const kernels::TableView& table(int32_t group) const { return tables_[group]; }
 
@@ -35,7 +36,8 @@ class DeviceTables {
   kernels::Buffer<PageIndex> cells_;
   std::vector<kernels::TableView> tables_;
   kernels::Buffer<kernels::TableView> device_tables_;
-  kernels::Buffer<TableUpdate> updates_;
+  std::vector<int32_t> draft_tokens_;
+  kernels::Buffer<int32_t> device_draft_tokens_;
   kernels::RowsBuffer<Position> rows_;
   kernels::BatchView batch_;
   kernels::Buffer<Slot> slots_;

@@ -10,42 +10,48 @@
 namespace kvproof::impl {
 
 template <class Rules>
-class ManagerSubject final : public Subject {
+class ManagerSubject : public Subject, protected BasicCacheManager<Rules> {
  public:
-  explicit ManagerSubject(const Config& config) : manager_(config) {}
+  using Manager = BasicCacheManager<Rules>;
+
+  explicit ManagerSubject(const Config& config) : Manager(config) {}
 
   Result apply(const Operation& operation) override {
     return std::visit([this](const auto& known) { return this->run(known); }, operation);
   }
-  const Commands& commands() const override { return manager_.commands(); }
-  CacheView view() const override { return manager_.view(); }
+  const Commands& commands() const override { return Manager::commands(); }
+  CacheView view() const override { return Manager::view(); }
 
  private:
   Result run(const Create& op) {
-    const Probe& match = op.match;
-    return manager_.create(op.request, match.prompt.flatten(), match.scope, match.limit,
+    const auto& [prompt, scope, limit] = op.match;
+    return Manager::create(op.request, {prompt.flatten(), prompt.items()}, scope, limit,
                            op.priority);
   }
-  Result run(const Probe& op) { return manager_.probe(op.prompt.flatten(), op.scope, op.limit); }
-  Result run(const Resume& op) { return manager_.resume(op.request); }
-  Result run(const Suspend& op) { return manager_.suspend(op.request); }
-  Result run(const Resize& op) { return manager_.resize(op.request, op.capacity_tokens); }
-  Result run(const Settle& /*op*/) { return manager_.settle(); }
-  Result run(const Commit& op) { return manager_.commit(op.request, op.length_tokens, op.final); }
-  Result run(const StopCommitting& op) { return manager_.stop_committing(op.request); }
-  Result run(const Close& op) { return manager_.close(op.request); }
-  Result run(const Step& op) {
-    std::vector<std::vector<Token>> tokens;
-    std::vector<ScheduledRow> rows;
-    tokens.reserve(op.rows.size());
-    rows.reserve(op.rows.size());
-    for (const StepRow& row : op.rows) {
-      rows.push_back({row.request, tokens.emplace_back(row.tokens.flatten())});
-    }
-    return op.settles ? manager_.step(rows) : manager_.schedule(rows);
+  Result run(const Probe& op) {
+    return Manager::probe({op.prompt.flatten(), op.prompt.items()}, op.scope, op.limit);
   }
-
-  BasicCacheManager<Rules> manager_;
+  Result run(const Resume& op) { return Manager::resume(op.request); }
+  Result run(const Prefetch& op) { return Manager::prefetch(op.request); }
+  Result run(const Suspend& op) { return Manager::suspend(op.request); }
+  Result run(const Resize& op) { return Manager::resize(op.request, op.capacity_tokens); }
+  Result run(const Fork& op) { return Manager::fork(op.request, op.child); }
+  Result run(const Settle& /*op*/) { return Manager::settle(); }
+  Result run(const Accept& op) { return Manager::accept(op.request, op.draft_tokens); }
+  Result run(const Commit& op) { return Manager::commit(op.request, op.length_tokens, op.final); }
+  Result run(const StopCommitting& op) { return Manager::stop_committing(op.request); }
+  Result run(const Close& op) { return Manager::close(op.request); }
+  Result run(const FailAllocation& op) { return Manager::fail_allocation(op.after); }
+  Result run(const Step& op) {
+    std::vector<std::vector<Token>> flat;
+    std::vector<ScheduledRow> rows;
+    flat.reserve(op.rows.size());
+    rows.reserve(op.rows.size());
+    for (const auto& [request, tokens, drafts] : op.rows) {
+      rows.push_back({request, {flat.emplace_back(tokens.flatten()), tokens.items()}, drafts});
+    }
+    return op.settles ? Manager::step(rows) : Manager::schedule(rows);
+  }
 };
 
 }  // namespace kvproof::impl

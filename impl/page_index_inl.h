@@ -27,48 +27,79 @@ BlockId BasicCacheManager<Rules>::exchange_cell(Request& request, Place place, B
 }
 
 template <class Rules>
-void BasicCacheManager<Rules>::lock(Request& request, Place place, BlockId block) {
-  if (!Rules::lock_finds(exchange_cell(request, place, block))) failed_check_ = "INDEX-2";
-  update_tables(request, place, block);
+void BasicCacheManager<Rules>::lock(Request& request, Place place, Handle block) {
+  const BlockId id = store_.pool_of(place.group).id_of(block);
+  if (!Rules::lock_finds(exchange_cell(request, place, id))) failed_check_ = "INDEX-2";
+  update_tables(request, place, id);
 }
 
 template <class Rules>
-void BasicCacheManager<Rules>::unlock(Request& request, Place place, BlockId block) {
+void BasicCacheManager<Rules>::unlock(Request& request, Place place, Handle block) {
+  const BlockId id = store_.pool_of(place.group).id_of(block);
   const BlockId found = exchange_cell(request, place, kNoBlock);
-  if (!Rules::release_finds(Ordinal{place.ordinal}, block, found)) failed_check_ = "INDEX-3";
+  if (!Rules::release_finds(Ordinal{place.ordinal}, id, found)) failed_check_ = "INDEX-3";
   update_tables(request, place, kNoBlock);
+}
+
+// Moves the lock in one update, since an operation may name a cell only once.
+template <class Rules>
+void BasicCacheManager<Rules>::relock(Request& request, Place place, Handle from, Handle to) {
+  const size_t updates = state_.commands.table_updates.size();
+  unlock(request, place, from);
+  state_.commands.table_updates.resize(updates);
+  lock(request, place, to);
 }
 
 template <class Rules>
 void BasicCacheManager<Rules>::update_tables(const Request& request, Place place, BlockId block) {
-  // A ring or a state is found through the one cell of a table of its own.
-  const Ordinal ordinal{std::max(place.ordinal, 0)};
+  // A ring or a state is found through a table of its own.
+  const Ordinal ordinal{place.ordinal == kBadBlockOrdinal.value ? place.draft : place.ordinal};
   for (const int32_t table : store_.group(place.group).tables) {
-    commands_.table_updates.push_back({table, request.table_row, ordinal, block});
+    state_.commands.table_updates.push_back({table, request.table_row, ordinal, block});
   }
 }
 
 template <class Rules>
-void BasicCacheManager<Rules>::unlock_all(Request& request) {
+template <class Visit>
+void BasicCacheManager<Rules>::for_each_lockable(Request& request, Visit visit) {
+  for (const auto [group, draft, block] : request.live) {
+    visit(Place{kBadBlockOrdinal.value, group, draft}, block);
+  }
   const int32_t ordinals = ordinal_count(request);
   for (int32_t group = 0; group < groups_; ++group) {
-    const BlockId live = request.live[group];
-    if (live != kNoBlock) unlock(request, {kBadBlockOrdinal.value, group}, live);
     if (store_.group(group).role != Role::kList) continue;
     for (Place place{0, group}; place.ordinal < ordinals; ++place.ordinal) {
       if (store_.is_stale(group, place.ordinal, request.history_tokens)) continue;
-      unlock(request, place, claim(request, place).block);
+      visit(place, claim(request, place).block);
     }
   }
+}
+
+template <class Rules>
+void BasicCacheManager<Rules>::lock_all(Request& request) {
+  for_each_lockable(request, [&](Place place, Handle block) { lock(request, place, block); });
+  request.active = true;
+}
+
+template <class Rules>
+void BasicCacheManager<Rules>::unlock_all(Request& request) {
+  for_each_lockable(request, [&](Place place, Handle block) { unlock(request, place, block); });
   request.active = false;
+}
+
+template <class Rules>
+void BasicCacheManager<Rules>::set_pins(Request& request, bool pins) {
+  request.pins = pins;
+  request.for_each_block(
+      groups_, [&](int32_t group, Handle block) { store_.pool_of(group).set_pin(block, pins); });
 }
 
 template <class Rules>
 void BasicCacheManager<Rules>::release(Request& request, Place place) {
   Claim& own = claim(request, place);
   if (own.cell != kNoBlock) unlock(request, place, own.block);
-  if (own.block != kNoBlock)
-    store_.pool_of(place.group).release(std::exchange(own.block, kNoBlock));
+  if (own.block == kNoHandle) return;
+  store_.pool_of(place.group).release(std::exchange(own.block, kNoHandle), request.pins);
 }
 
 template <class Rules>

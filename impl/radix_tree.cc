@@ -4,11 +4,17 @@
 #include <absl/types/span.h>
 
 #include <algorithm>
+#include <ranges>
 
 namespace kvproof::impl {
 
-RadixTree::RadixTree(int32_t block_tokens, int32_t groups)
-    : block_tokens_(block_tokens), groups_(groups), children_(0, Hash{this}, Equal{this}) {}
+RadixTree::RadixTree(const Config& config, std::vector<KvEvent>& events)
+    : block_tokens_(config.block_tokens),
+      groups_(config.group_count()),
+      keeps_order_(config.partial_reuse),
+      events_(config.kv_events ? &events : nullptr),
+      children_(0, Hash{this}, Equal{this}),
+      ordered_children_(Order{this}) {}
 
 bool RadixTree::Equal::operator()(NodeId id, const ChildKey& key) const {
   return (*tree)[id].parent == key.parent && std::ranges::equal(tree->tokens(id), key.tokens);
@@ -34,6 +40,20 @@ NodeId RadixTree::find_child(NodeId parent, std::span<const Token> tokens) const
   return found == children_.end() ? kNoNode : *found;
 }
 
+NodeId RadixTree::child(NodeId parent, std::span<const Token> tokens) {
+  const NodeId found = find_child(parent, tokens);
+  return found != kNoNode ? found : make_child(key_of(parent, tokens));
+}
+
+NodeId RadixTree::find_twin(NodeId id) const {
+  std::vector<NodeId> orphans;
+  for (; !nodes_[id].attached; id = nodes_[id].parent) orphans.push_back(id);
+  for (const NodeId orphan : orphans | std::views::reverse) {
+    if (id != kNoNode) id = find_child(id, tokens(orphan));
+  }
+  return id;
+}
+
 NodeId RadixTree::open_cursor(const Scope& scope) {
   const auto [root, is_new] = roots_.try_emplace(ScopeKey{scope.salt, scope.adapter});
   if (is_new) {
@@ -44,14 +64,14 @@ NodeId RadixTree::open_cursor(const Scope& scope) {
   return root->second;
 }
 
+NodeId RadixTree::copy_cursor(NodeId cursor) {
+  ++nodes_[cursor].references;
+  return cursor;
+}
+
 void RadixTree::move_cursor(NodeId& cursor, NodeId to) {
   ++nodes_[to].references;
   unreference(std::exchange(cursor, to));
-}
-
-void RadixTree::descend(NodeId& cursor, std::span<const Token> tokens) {
-  const NodeId child = find_child(cursor, tokens);
-  move_cursor(cursor, child != kNoNode ? child : make_child(key_of(cursor, tokens)));
 }
 
 void RadixTree::reattach(NodeId& cursor) {
@@ -64,15 +84,19 @@ void RadixTree::reattach(NodeId& cursor) {
   for (NodeId id = cursor; id != ancestor; id = nodes_[id].parent) {
     end = std::ranges::copy_backward(tokens(id), end).out;
   }
+  codes_.hold(path);
   move_cursor(cursor, ancestor);
   for (size_t first = 0; first < path.size(); first += block_tokens_) {
     descend(cursor, std::span(path).subspan(first, block_tokens_));
   }
+  codes_.release(path);
 }
 
 void RadixTree::detach(NodeId id) {
   Node& node = nodes_[id];
   children_.erase(id);
+  if (keeps_order_) ordered_children_.erase(id);
+  if (events_ != nullptr) events_->push_back({KvEvent::Kind::kRemoved, id});
   (node.previous_sibling == kNoNode ? nodes_[node.parent].first_child
                                     : nodes_[node.previous_sibling].next_sibling) =
       node.next_sibling;
@@ -89,7 +113,7 @@ NodeId RadixTree::make_node() {
     dead_.push_back(id_count());
     nodes_.emplace_back();
     tokens_.resize(tokens_.size() + block_tokens_);
-    blocks_.resize(blocks_.size() + groups_, kNoBlock);
+    blocks_.resize(blocks_.size() + groups_, kNoHandle);
   }
   const NodeId id = dead_.back();
   dead_.pop_back();
@@ -104,11 +128,23 @@ NodeId RadixTree::make_child(const ChildKey& key) {
   node.hash = key.hash;
   node.parent = key.parent;
   node.ordinal = parent.ordinal + 1;
+  node.token_count = static_cast<int32_t>(key.tokens.size());
   node.next_sibling = std::exchange(parent.first_child, id);
   if (node.next_sibling != kNoNode) nodes_[node.next_sibling].previous_sibling = id;
   ++parent.references;
   std::ranges::copy(key.tokens, &tokens_[id * block_tokens_]);
+  codes_.hold(key.tokens);
   children_.insert(id);
+  if (keeps_order_) ordered_children_.insert(id);
+  if (events_ != nullptr) {
+    KvEvent& event =
+        events_->emplace_back(KvEvent{.node = id, .tokens = codes_.decode(key.tokens)});
+    if (is_root(key.parent)) {
+      event.scope = scopes_.at(key.parent);
+    } else {
+      event.parent = key.parent;
+    }
+  }
   return id;
 }
 
@@ -123,6 +159,7 @@ void RadixTree::unreference(NodeId id) {
       return;
     }
     if (node.attached) return;
+    codes_.release(tokens(id));
     dead_.push_back(id);
     id = node.parent;
   }

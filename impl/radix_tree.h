@@ -3,8 +3,11 @@
 // A node is attached, and can be matched, or an orphan: pruned, but kept for its tokens because a
 // request's path runs through it. A node lives while it is attached or has a reference, from a
 // child or from a request. Roots are never pruned; they go with their last reference.
+//
+// With partial reuse, a node may have fewer tokens than a block, and then has no children.
 #pragma once
 
+#include <absl/container/btree_set.h>
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
@@ -15,6 +18,8 @@
 #include <vector>
 
 #include "impl/block_pool.h"
+#include "impl/item_codes.h"
+#include "kvproof/commands.h"
 #include "kvproof/tokens.h"
 
 namespace kvproof::impl {
@@ -26,6 +31,7 @@ class RadixTree {
     NodeId parent = kNoNode;  // None for a root.
     int32_t references = 0;
     int32_t ordinal = -1;
+    int32_t token_count = 0;
     // Of attached children only.
     NodeId first_child = kNoNode;
     NodeId previous_sibling = kNoNode;
@@ -33,33 +39,51 @@ class RadixTree {
     bool attached = false;
   };
 
-  RadixTree(int32_t block_tokens, int32_t groups);
-  // The hash set points back at the tree.
+  // Appends to `events` if the config asks for them.
+  RadixTree(const Config& config, std::vector<KvEvent>& events);
+  // The sets point back at the tree.
   RadixTree(const RadixTree&) = delete;
   RadixTree& operator=(const RadixTree&) = delete;
 
   const Node& operator[](NodeId id) const { return nodes_[id]; }
   bool is_root(NodeId id) const { return nodes_[id].parent == kNoNode; }
   std::span<const Token> tokens(NodeId id) const {
-    return std::span(tokens_).subspan(static_cast<size_t>(id) * block_tokens_, block_tokens_);
+    return std::span(tokens_).subspan(static_cast<size_t>(id) * block_tokens_,
+                                      nodes_[id].token_count);
   }
+  ItemCodes& codes() { return codes_; }
+  const ItemCodes& codes() const { return codes_; }
   // By group.
-  std::span<BlockId> blocks(NodeId id) {
+  std::span<Handle> blocks(NodeId id) {
     return std::span(blocks_).subspan(static_cast<size_t>(id) * groups_, groups_);
   }
-  std::span<const BlockId> blocks(NodeId id) const {
+  std::span<const Handle> blocks(NodeId id) const {
     return std::span(blocks_).subspan(static_cast<size_t>(id) * groups_, groups_);
   }
 
   NodeId find_root(const Scope& scope) const;
   NodeId find_child(NodeId parent, std::span<const Token> tokens) const;
 
+  // The same, but makes it if need be.
+  NodeId child(NodeId parent, std::span<const Token> tokens);
+  // The attached node with the prefix of this one, which may be an orphan; or kNoNode.
+  NodeId find_twin(NodeId id) const;
+
+  // These three need partial reuse. Among the children with a block for the group: how many of the
+  // tokens the best one starts with, and the first that starts with them all.
+  int32_t longest_cover(NodeId parent, std::span<const Token> tokens, int32_t group) const;
+  NodeId first_cover(NodeId parent, std::span<const Token> tokens, int32_t group) const;
+  // The longest child that the tokens start with.
+  NodeId longest_start(NodeId parent, std::span<const Token> tokens) const;
+
   // A cursor is a reference that a request moves along its path.
   NodeId open_cursor(const Scope& scope);
+  NodeId copy_cursor(NodeId cursor);
   void move_cursor(NodeId& cursor, NodeId to);
   void close_cursor(NodeId cursor) { unreference(cursor); }
-  // Moves to the child with these tokens, which is made if need be.
-  void descend(NodeId& cursor, std::span<const Token> tokens);
+  void descend(NodeId& cursor, std::span<const Token> tokens) {
+    move_cursor(cursor, child(cursor, tokens));
+  }
   // Moves from an orphan to the attached node with the same prefix, remaking what is missing.
   void reattach(NodeId& cursor);
 
@@ -89,20 +113,38 @@ class RadixTree {
     bool operator()(NodeId a, NodeId b) const { return a == b; }
     bool operator()(NodeId id, const ChildKey& key) const;
   };
+  // By parent, and then as in a dictionary.
+  struct Order {
+    using is_transparent = void;
+    const RadixTree* tree;
+    template <class A, class B>
+    bool operator()(const A& a, const B& b) const {
+      return tree->precedes(tree->as_key(a), tree->as_key(b));
+    }
+  };
   using ScopeKey = std::pair<std::optional<uint64_t>, std::optional<uint64_t>>;
 
   static ChildKey key_of(NodeId parent, std::span<const Token> tokens);
+  static ChildKey as_key(const ChildKey& key) { return key; }
+  ChildKey as_key(NodeId id) const { return {nodes_[id].parent, tokens(id)}; }
+  bool precedes(const ChildKey& a, const ChildKey& b) const;
+  // How many of the key's tokens the node starts with; none under another parent.
+  size_t common_prefix(NodeId id, const ChildKey& key) const;
   NodeId make_node();
   NodeId make_child(const ChildKey& key);
   void unreference(NodeId id);
 
   size_t block_tokens_;
   size_t groups_;
+  bool keeps_order_;
+  std::vector<KvEvent>* events_;  // Null if nobody listens.
+  ItemCodes codes_;
   std::vector<Node> nodes_;
   std::vector<Token> tokens_;
-  std::vector<BlockId> blocks_;
+  std::vector<Handle> blocks_;
   std::vector<NodeId> dead_;
   absl::flat_hash_set<NodeId, Hash, Equal> children_;
+  absl::btree_set<NodeId, Order> ordered_children_;
   absl::flat_hash_map<ScopeKey, NodeId> roots_;
   absl::flat_hash_map<NodeId, Scope> scopes_;
 };

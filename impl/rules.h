@@ -16,8 +16,8 @@ enum class Stop : uint8_t { kFinalCommit, kStopCommitting };
 
 struct SoundRules {
   // Whether a node without children goes, now that `evicted_group` has lost a block at or below it.
-  static bool may_prune(std::span<const BlockId> blocks, int32_t /*evicted_group*/) {
-    return std::ranges::count(blocks, kNoBlock) == std::ssize(blocks);
+  static bool may_prune(std::span<const Handle> blocks, int32_t /*evicted_group*/) {
+    return std::ranges::count(blocks, kNoHandle) == std::ssize(blocks);
   }
 
   // Any allocation can prune a request's node, so this runs before each use of it.

@@ -1,3 +1,4 @@
-kvproof_layer(kernels SOURCES cpu_device.cc device.cc layouts.cc USES kvproof::vocabulary)
+kvproof_layer(kernels SOURCES cpu_device.cc cpu_streams.cc device.cc layouts.cc
+              USES kvproof::vocabulary)
 kvproof_kernel_source(kvproof_kernels kernels.cc)
 kvproof_gpu_source(kvproof_kernels gpu_device.cc)

@@ -17,7 +17,8 @@ template <class T>
 class Buffer {
  public:
   // Zeroed.
-  explicit Buffer(Device& device, int64_t size = 0) : memory_(nullptr, Release{&device}) {
+  explicit Buffer(Device& device, int64_t size = 0, Tier tier = Tier::kDevice)
+      : memory_(nullptr, Release{&device, tier}) {
     resize(size);
   }
 
@@ -27,7 +28,9 @@ class Buffer {
   Span<T> resize(int64_t size) {
     if (size > capacity_) {
       const int64_t capacity = capacity_ == 0 ? size : size + size / 2;
-      memory_.reset(static_cast<T*>(device().allocate(capacity * kBytes)));
+      const bool is_pinned = memory_.get_deleter().tier == Tier::kHost;
+      memory_.reset(static_cast<T*>(is_pinned ? device().allocate_pinned(capacity * kBytes)
+                                              : device().allocate(capacity * kBytes)));
       capacity_ = capacity;
     }
     size_ = size;
@@ -37,6 +40,13 @@ class Buffer {
   Span<T> assign(std::span<const T> values) {
     resize(std::ssize(values));
     if (size_ > 0) device().upload(memory_.get(), values.data(), size_ * kBytes);
+    return span();
+  }
+
+  // From device or pinned memory, which must stay as it is until the stream gets there.
+  Span<T> copy(Span<const T> source) {
+    resize(source.size);
+    if (size_ > 0) device().copy(memory_.get(), source.data, size_ * kBytes);
     return span();
   }
 
@@ -58,7 +68,10 @@ class Buffer {
 
   struct Release {
     Device* device;
-    void operator()(T* memory) const { device->release(memory); }
+    Tier tier;
+    void operator()(T* memory) const {
+      tier == Tier::kHost ? device->release_pinned(memory) : device->release(memory);
+    }
   };
 
   Device& device() const { return *memory_.get_deleter().device; }
@@ -107,8 +120,8 @@ class RowsBuffer {
 
   struct Row {
     int32_t table_row;
-    Index first;
-    int32_t count;
+    Index first_position;
+    int32_t token_count;
   };
 
   // `Rows` holds BatchRow, or Row.
@@ -117,10 +130,9 @@ class RowsBuffer {
     const int64_t count = std::ssize(rows);
     staged_.assign(3 * count + 1, 0);
     for (int64_t row = 0; row < count; ++row) {
-      const auto& [table_row, first, elements] = rows[row];
-      staged_[row + 1] = staged_[row] + elements;
-      staged_[count + 1 + row] = table_row;
-      staged_[2 * count + 1 + row] = Index{first}.value;
+      staged_[row + 1] = staged_[row] + rows[row].token_count;
+      staged_[count + 1 + row] = rows[row].table_row;
+      staged_[2 * count + 1 + row] = Index{rows[row].first_position}.value;
     }
     elements_ = staged_[count];
     const int32_t* words = words_.assign(staged_).data;

@@ -28,7 +28,7 @@ KVPROOF_DEVICE void copy_bytes(Warp& warp, Slice<To> to, Slice<From> from) {
   }
 }
 
-struct BlockCopy {
+struct BlockPair {
   BlockId source;  // kNoBlock zeroes the destination.
   BlockId destination;
 };
@@ -37,8 +37,10 @@ struct BlockCopy {
 struct CopyBlocks {
   static constexpr int32_t kItemBytes = 4096;
 
-  TensorView tensor;  // With one page per block.
-  Span<const BlockCopy> copies;
+  // With one page per block. They may be the same, and either may be in pinned host memory.
+  TensorView from;
+  TensorView to;
+  Span<const BlockPair> copies;
   int32_t bytes = 0;
   ErrorWord errors;
 
@@ -47,23 +49,23 @@ struct CopyBlocks {
   template <class Warp>
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
     const int32_t pieces = ceil_div(bytes, kItemBytes);
-    const BlockCopy copy = load(warp, copies, item / pieces);
+    const BlockPair copy = load(warp, copies, item / pieces);
     const bool zeroes = copy.source.value == kNoBlock.value;
     const PageIndex source = expanded_page(copy.source, 1, 0);
     const PageIndex destination = expanded_page(copy.destination, 1, 0);
-    const PageRangeOf<int32_t>& pool = tensor.layout.pages;
-    if (!pool.contains(destination.value) || !(zeroes || pool.contains(source.value))) {
+    if (!to.layout.pages.contains(destination.value) ||
+        !(zeroes || from.layout.pages.contains(source.value))) {
       errors.report(warp, 0, item / pieces);
       return;
     }
     const int32_t begin = narrow(item % pieces) * kItemBytes;
     const int32_t count = bytes - begin < kItemBytes ? bytes - begin : kItemBytes;
-    const Slice<uint8_t> to = tensor.slice(destination, begin, count);
+    const Slice<uint8_t> piece = to.slice(destination, begin, count);
     if (zeroes) {
-      const auto words = warp.write(as<uint32_t>(to));
+      const auto words = warp.write(as<uint32_t>(piece));
       warp.for_each(count / 4, [&](int32_t word) { words[word] = 0; });
     } else {
-      copy_bytes(warp, to, tensor.slice(source, begin, count));
+      copy_bytes(warp, piece, from.slice(source, begin, count));
     }
   }
 };

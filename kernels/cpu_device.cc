@@ -35,9 +35,18 @@ void join_writes(std::vector<Access>& writes) {
   writes.resize(last + 1);
 }
 
+struct CpuEvent final : Event {
+  explicit CpuEvent(CpuStreams& its_streams) : streams(its_streams) {}
+  void synchronize() override { streams.run_until(mark); }
+
+  CpuStreams& streams;
+  CpuStreams::Mark mark;
+};
+
 }  // namespace
 
-CpuDevice::CpuDevice(int32_t lanes) : lanes_(lanes) {
+CpuDevice::CpuDevice(int32_t lanes, std::shared_ptr<Card> card)
+    : lanes_(lanes), card_(std::move(card)) {
   if (lanes != 32 && lanes != 64) throw DeviceError("cpu: a warp has 32 or 64 lanes");
 }
 
@@ -50,15 +59,42 @@ void* CpuDevice::allocate(int64_t bytes) {
   return memory;
 }
 
-void CpuDevice::release(void* memory) noexcept { std::free(memory); }
-
 void CpuDevice::fill(void* memory, uint8_t byte, int64_t bytes) {
-  std::memset(memory, byte, bytes);
+  enqueue([=] { std::memset(memory, byte, bytes); });
 }
 
-void CpuDevice::upload(void* to, const void* from, int64_t bytes) { std::memcpy(to, from, bytes); }
+void CpuDevice::upload(void* to, const void* from, int64_t bytes) {
+  if (!card_->streams.holds()) return copy(to, from, bytes);
+  const auto* first = static_cast<const uint8_t*>(from);
+  enqueue([to, kept = std::vector(first, first + bytes)] {
+    std::memcpy(to, kept.data(), kept.size());
+  });
+}
 
-void CpuDevice::download(void* to, const void* from, int64_t bytes) { upload(to, from, bytes); }
+void CpuDevice::download(void* to, const void* from, int64_t bytes) {
+  card_->streams.run_until(card_->streams.end_of(stream_));
+  std::memcpy(to, from, bytes);
+}
+
+void CpuDevice::copy(void* to, const void* from, int64_t bytes) {
+  enqueue([=] { std::memcpy(to, from, bytes); });
+}
+
+std::unique_ptr<Device> CpuDevice::open_stream() {
+  return std::unique_ptr<Device>(new CpuDevice(lanes_, card_));
+}
+
+std::unique_ptr<Event> CpuDevice::make_event() {
+  return std::make_unique<CpuEvent>(card_->streams);
+}
+
+void CpuDevice::record(Event& event) {
+  static_cast<CpuEvent&>(event).mark = card_->streams.end_of(stream_);
+}
+
+void CpuDevice::wait(Event& event) {
+  if (card_->streams.holds()) card_->streams.push(stream_, {}, static_cast<CpuEvent&>(event).mark);
+}
 
 void CpuDevice::begin_launch() {
   reads_.clear();
@@ -75,7 +111,8 @@ void CpuDevice::end_launch() {
       if (write->item != read.item) throw_conflict(*write, "reads", read);
     }
   }
-  if (write_log_ != nullptr) write_log_->insert(write_log_->end(), writes_.begin(), writes_.end());
+  for (std::vector<Access>* log : card_->logs)
+    log->insert(log->end(), writes_.begin(), writes_.end());
 }
 
 void throw_out_of_bounds(int64_t offset_bytes, int64_t bytes, int64_t buffer_bytes) {

@@ -3,9 +3,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <stdexcept>
+#include <utility>
 #include <vector>
 
+#include "kernels/cpu_streams.h"
 #include "kernels/device.h"
 
 namespace kvproof::kernels {
@@ -26,28 +30,52 @@ struct Access {
 
 class CpuDevice : public Device {
  public:
-  explicit CpuDevice(int32_t lanes);
+  explicit CpuDevice(int32_t lanes) : CpuDevice(lanes, std::make_shared<Card>()) {}
+  ~CpuDevice() override { card_->streams.close(stream_); }
+  CpuDevice(const CpuDevice&) = delete;
+  CpuDevice& operator=(const CpuDevice&) = delete;
 
   Backend backend() const override { return Backend::kCpu; }
   std::string description() const override;
   void* allocate(int64_t bytes) override;
-  void release(void* memory) noexcept override;
+  void release(void* memory) noexcept override { card_->streams.release(memory); }
+  void* allocate_pinned(int64_t bytes) override { return allocate(bytes); }
+  void release_pinned(void* memory) noexcept override { release(memory); }
   void fill(void* memory, uint8_t byte, int64_t bytes) override;
   void upload(void* to, const void* from, int64_t bytes) override;
   void download(void* to, const void* from, int64_t bytes) override;
+  void copy(void* to, const void* from, int64_t bytes) override;
+  std::unique_ptr<Device> open_stream() override;
+  std::unique_ptr<Event> make_event() override;
+  void record(Event& event) override;
+  void wait(Event& event) override;
 
   int32_t lanes() const { return lanes_; }
-  // Later launches append their writes to `log`, until it is set to null.
-  void log_writes(std::vector<Access>* log) { write_log_ = log; }
+  // For all streams of the card; see CpuStreams.
+  void hold_work(std::optional<uint64_t> order) { card_->streams.hold(order); }
+  // From now on, launches on any of them append their writes to the log.
+  void start_log(std::vector<Access>& log) { card_->logs.push_back(&log); }
+  void stop_log(std::vector<Access>& log) { std::erase(card_->logs, &log); }
 
   // For cpu_warp.h.
+  template <class Work>
+  void enqueue(Work work) {
+    card_->streams.holds() ? card_->streams.push(stream_, std::move(work), {}) : work();
+  }
   void begin_launch();
-  void record_read(Access access) { record(reads_, access); }
-  void record_write(Access access) { record(writes_, access); }
+  void record_read(Access access) { append(reads_, access); }
+  void record_write(Access access) { append(writes_, access); }
   void end_launch();
 
  private:
-  static void record(std::vector<Access>& log, Access access) {
+  struct Card {
+    CpuStreams streams;
+    std::vector<std::vector<Access>*> logs;
+  };
+
+  CpuDevice(int32_t lanes, std::shared_ptr<Card> card);
+
+  static void append(std::vector<Access>& log, Access access) {
     // Lanes take turns between a few arrays, so the access to extend is among the last few.
     const size_t count = log.size();
     for (size_t back = 1; back <= 6 && back <= count; ++back) {
@@ -62,9 +90,10 @@ class CpuDevice : public Device {
   }
 
   int32_t lanes_;
+  std::shared_ptr<Card> card_;
+  size_t stream_ = card_->streams.open();
   std::vector<Access> reads_;
   std::vector<Access> writes_;
-  std::vector<Access>* write_log_ = nullptr;
 };
 
 [[noreturn]] void throw_out_of_bounds(int64_t offset_bytes, int64_t bytes, int64_t buffer_bytes);

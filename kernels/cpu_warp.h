@@ -118,9 +118,11 @@ void run_warps(CpuDevice& cpu, const Kernel& kernel) {
 template <Backend kBackend, class Kernel>
 void launch_on(Device& device, const Kernel& kernel) {
   auto& cpu = static_cast<CpuDevice&>(device);
-  cpu.begin_launch();
-  cpu.lanes() == 32 ? run_warps<32>(cpu, kernel) : run_warps<64>(cpu, kernel);
-  cpu.end_launch();
+  cpu.enqueue([&cpu, kernel] {
+    cpu.begin_launch();
+    cpu.lanes() == 32 ? run_warps<32>(cpu, kernel) : run_warps<64>(cpu, kernel);
+    cpu.end_launch();
+  });
 }
 
 }  // namespace kvproof::kernels

@@ -1,4 +1,5 @@
-// Where kernels run. A device is one in-order queue of work, and belongs to one thread.
+// Where kernels run. A Device is one stream: an in-order queue of work. Only events order the work
+// of different streams. All streams of a card belong to one thread.
 #pragma once
 
 #include <cstdint>
@@ -17,6 +18,15 @@ struct DeviceError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// A point in a stream's work. One that was never recorded has passed.
+class Event {
+ public:
+  virtual ~Event() = default;
+
+  // Makes the host wait for it.
+  virtual void synchronize() = 0;
+};
+
 class Device {
  public:
   virtual ~Device() = default;
@@ -28,11 +38,24 @@ class Device {
   // Zeroed, and aligned to 16 bytes.
   virtual void* allocate(int64_t bytes) = 0;
   virtual void release(void* memory) noexcept = 0;
+  // The same, in host memory that kernels and `copy` can reach.
+  virtual void* allocate_pinned(int64_t bytes) = 0;
+  virtual void release_pinned(void* memory) noexcept = 0;
   virtual void fill(void* memory, uint8_t byte, int64_t bytes) = 0;
   // The source may change as soon as this returns.
   virtual void upload(void* to, const void* from, int64_t bytes) = 0;
   // Waits for all earlier work.
   virtual void download(void* to, const void* from, int64_t bytes) = 0;
+  // Between device or pinned memory. The source is read only when the stream gets there.
+  virtual void copy(void* to, const void* from, int64_t bytes) = 0;
+
+  // Another stream of the same card.
+  virtual std::unique_ptr<Device> open_stream() = 0;
+  virtual std::unique_ptr<Event> make_event() = 0;
+  // Sets the event to the end of this stream's work so far.
+  virtual void record(Event& event) = 0;
+  // Makes this stream's later work wait for the event as it is now.
+  virtual void wait(Event& event) = 0;
 };
 
 // Throws DeviceError if the backend was not built or has no card.

@@ -61,6 +61,29 @@ KVPROOF_HOST_DEVICE ColumnOf<Int> column_of(PositionOf<Int> position, Int page_t
   return ColumnOf<Int>{position.value / page_tokens};
 }
 
+// --- Context parallelism. Runs of `interleave_tokens` are dealt to the ranks in turn.
+
+template <class Int>
+KVPROOF_HOST_DEVICE Int owner_rank(PositionOf<Int> position, Int ranks, Int interleave_tokens) {
+  return position.value / interleave_tokens % ranks;
+}
+
+// Its place among the tokens of its own rank.
+template <class Int>
+KVPROOF_HOST_DEVICE PositionOf<Int> local_position(PositionOf<Int> position, Int ranks,
+                                                   Int interleave_tokens) {
+  return PositionOf<Int>{position.value / interleave_tokens / ranks * interleave_tokens +
+                         position.value % interleave_tokens};
+}
+
+// --- Drafts
+
+// From 1 for a row's drafts, and 0 for the tokens before them.
+template <class Int>
+KVPROOF_HOST_DEVICE Int draft_number(Int draft_tokens, Int tokens_after) {
+  return larger(draft_tokens - tokens_after, Int{0});
+}
+
 // --- Entries
 
 template <class Int>

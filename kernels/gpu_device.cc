@@ -1,6 +1,10 @@
 // Compiled as CUDA and as HIP, never as C++.
+#include <bit>
 #include <cstdint>
+#include <cstring>
+#include <map>
 #include <memory>
+#include <utility>
 
 #include "kernels/gpu_runtime.h"
 
@@ -11,10 +15,69 @@ namespace {
 // Fails, unlike the calls that open a device, if the build has no code for this card.
 __global__ void empty_kernel() {}
 
+class GpuEvent final : public Event {
+ public:
+  GpuEvent() { check(KVPROOF_GPU(EventCreateWithFlags)(&handle, KVPROOF_GPU(EventDisableTiming))); }
+  ~GpuEvent() override { static_cast<void>(KVPROOF_GPU(EventDestroy)(handle)); }
+  GpuEvent(const GpuEvent&) = delete;
+  GpuEvent& operator=(const GpuEvent&) = delete;
+
+  void synchronize() override { check(KVPROOF_GPU(EventSynchronize)(handle)); }
+
+  KVPROOF_GPU(Event_t) handle = nullptr;
+};
+
+#if defined(__HIP__)
+hipError_t pin(void** memory, size_t bytes) { return hipHostMalloc(memory, bytes, 0); }
+hipError_t unpin(void* memory) { return hipHostFree(memory); }
+#else
+cudaError_t pin(void** memory, size_t bytes) { return cudaMallocHost(memory, bytes); }
+cudaError_t unpin(void* memory) { return cudaFreeHost(memory); }
+#endif
+
 }  // namespace
 
-GpuDevice::GpuDevice() {
+// Pinning is slow and unpinning waits for the whole card, so small pieces are kept for reuse.
+class GpuDevice::PinnedMemory {
+ public:
+  PinnedMemory() = default;
+  PinnedMemory(const PinnedMemory&) = delete;
+  PinnedMemory& operator=(const PinnedMemory&) = delete;
+  ~PinnedMemory() {
+    for (const auto& [bytes, memory] : spare_) static_cast<void>(unpin(memory));
+  }
+
+  void* take(size_t bytes) {
+    const size_t size = bytes > kMostKeptBytes ? bytes : std::bit_ceil(bytes);
+    void* memory = nullptr;
+    if (const auto spare = spare_.extract(size)) {
+      memory = spare.mapped();
+    } else {
+      check(pin(&memory, size));
+    }
+    sizes_[memory] = size;
+    return std::memset(memory, 0, bytes);
+  }
+
+  void give_back(void* memory) {
+    const size_t size = sizes_.extract(memory).mapped();
+    if (size > kMostKeptBytes) return static_cast<void>(unpin(memory));
+    spare_.emplace(size, memory);
+  }
+
+ private:
+  static constexpr size_t kMostKeptBytes = size_t{16} << 20U;
+
+  std::map<void*, size_t> sizes_;
+  std::multimap<size_t, void*> spare_;
+};
+
+GpuDevice::GpuDevice(std::shared_ptr<PinnedMemory> pinned) : pinned_(std::move(pinned)) {
   check(KVPROOF_GPU(SetDevice)(0));
+  check(KVPROOF_GPU(StreamCreateWithFlags)(&stream_, KVPROOF_GPU(StreamNonBlocking)));
+}
+
+GpuDevice::GpuDevice() : GpuDevice(std::make_shared<PinnedMemory>()) {
   empty_kernel<<<1, 1>>>();
   check(KVPROOF_GPU(GetLastError)());
   // Histories allocate all the time, so the pool keeps what they give back.
@@ -23,7 +86,6 @@ GpuDevice::GpuDevice() {
   check(KVPROOF_GPU(DeviceGetDefaultMemPool)(&pool, 0));
   check(KVPROOF_GPU(MemPoolSetAttribute)(pool, KVPROOF_GPU(MemPoolAttrReleaseThreshold),
                                          &kept_bytes));
-  check(KVPROOF_GPU(StreamCreateWithFlags)(&stream_, KVPROOF_GPU(StreamNonBlocking)));
 }
 
 GpuDevice::~GpuDevice() { static_cast<void>(KVPROOF_GPU(StreamDestroy)(stream_)); }
@@ -45,6 +107,13 @@ void GpuDevice::release(void* memory) noexcept {
   static_cast<void>(KVPROOF_GPU(FreeAsync)(memory, stream_));
 }
 
+void* GpuDevice::allocate_pinned(int64_t bytes) { return pinned_->take(bytes); }
+
+void GpuDevice::release_pinned(void* memory) noexcept {
+  static_cast<void>(KVPROOF_GPU(StreamSynchronize)(stream_));
+  pinned_->give_back(memory);
+}
+
 void GpuDevice::fill(void* memory, uint8_t byte, int64_t bytes) {
   check(KVPROOF_GPU(MemsetAsync)(memory, byte, bytes, stream_));
 }
@@ -57,6 +126,24 @@ void GpuDevice::upload(void* to, const void* from, int64_t bytes) {
 void GpuDevice::download(void* to, const void* from, int64_t bytes) {
   check(KVPROOF_GPU(MemcpyAsync)(to, from, bytes, KVPROOF_GPU(MemcpyDeviceToHost), stream_));
   check(KVPROOF_GPU(StreamSynchronize)(stream_));
+}
+
+void GpuDevice::copy(void* to, const void* from, int64_t bytes) {
+  check(KVPROOF_GPU(MemcpyAsync)(to, from, bytes, KVPROOF_GPU(MemcpyDefault), stream_));
+}
+
+std::unique_ptr<Device> GpuDevice::open_stream() {
+  return std::unique_ptr<Device>(new GpuDevice(pinned_));
+}
+
+std::unique_ptr<Event> GpuDevice::make_event() { return std::make_unique<GpuEvent>(); }
+
+void GpuDevice::record(Event& event) {
+  check(KVPROOF_GPU(EventRecord)(static_cast<GpuEvent&>(event).handle, stream_));
+}
+
+void GpuDevice::wait(Event& event) {
+  check(KVPROOF_GPU(StreamWaitEvent)(stream_, static_cast<GpuEvent&>(event).handle, 0));
 }
 
 }  // namespace KVPROOF_GPU_NAMESPACE

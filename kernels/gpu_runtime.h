@@ -2,6 +2,7 @@
 // that one program can have both.
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "kernels/device.h"
@@ -45,13 +46,25 @@ class GpuDevice final : public Device {
   std::string description() const override;
   void* allocate(int64_t bytes) override;
   void release(void* memory) noexcept override;
+  void* allocate_pinned(int64_t bytes) override;
+  void release_pinned(void* memory) noexcept override;
   void fill(void* memory, uint8_t byte, int64_t bytes) override;
   void upload(void* to, const void* from, int64_t bytes) override;
   void download(void* to, const void* from, int64_t bytes) override;
+  void copy(void* to, const void* from, int64_t bytes) override;
+  std::unique_ptr<Device> open_stream() override;
+  std::unique_ptr<Event> make_event() override;
+  void record(Event& event) override;
+  void wait(Event& event) override;
 
   KVPROOF_GPU(Stream_t) stream() const { return stream_; }
 
  private:
+  class PinnedMemory;
+
+  explicit GpuDevice(std::shared_ptr<PinnedMemory> pinned);
+
+  std::shared_ptr<PinnedMemory> pinned_;  // Of all streams of the card.
   KVPROOF_GPU(Stream_t) stream_ = nullptr;
 };
 

@@ -7,6 +7,7 @@
 
 namespace kvproof::kernels {
 
+// Of one rank: the config's lengths count only the tokens that it stores.
 template <class Int>
 TableLayoutOf<Int> table_layout_of(const auto& config, const auto& pool, const auto& group) {
   TableLayoutOf<Int> table{.mapping = Mapping::kPrivate, .rows = config.max_requests, .columns = 1};
@@ -18,6 +19,10 @@ TableLayoutOf<Int> table_layout_of(const auto& config, const auto& pool, const a
   }
   if (group.kind == GroupKind::kPooled) table.entry_tokens = group.entry_tokens;
   if (group.kind == GroupKind::kRing) table.page_tokens = group.ring_tokens;
+  if (group.kind == GroupKind::kSsm) {
+    table.has_draft_cells = true;
+    table.columns = config.draft_tokens + 1;
+  }
   table.pages = {expanded_page(BlockIdOf<Int>{pool.first_block}, table.pages_per_block, Int{0}),
                  expanded_page(BlockIdOf<Int>{pool.num_blocks}, table.pages_per_block, Int{0})};
   return table;

@@ -21,7 +21,15 @@ struct PageRangeOf {
 
 enum class Mapping : uint8_t {
   kPaged,    // The position chooses the column.
-  kPrivate,  // A ring or a state: the one cell serves every position.
+  kPrivate,  // A ring or a state: the first cell serves every position.
+};
+
+// One rank's part in context parallelism.
+template <class Int>
+struct ShardOf {
+  Int ranks = 1;
+  Int rank = 0;
+  Int interleave_tokens = 1;
 };
 
 template <class Int>
@@ -33,6 +41,8 @@ struct TableLayoutOf {
   Int page_tokens = 1;  // A ring's tokens; 1 for a state.
   Int entry_tokens = 1;
   PageRangeOf<Int> pages;
+  ShardOf<Int> shard;
+  bool has_draft_cells = false;  // After a state's own: one for the state after each draft.
 
   KVPROOF_HOST_DEVICE Int page_rows() const { return page_tokens / entry_tokens; }
 };
@@ -96,6 +106,29 @@ KVPROOF_DEVICE SpotOf<Int> find_spot(const TableLayoutOf<Int>& table, Int table_
   if (!table.pages.contains(widen(page.value))) return {};
   return {page, paged ? page_row(position, table.page_tokens, table.entry_tokens)
                       : ring_row(position, table.page_tokens)};
+}
+
+// A rank's table is indexed by this. It is -1 for another rank's token, and for no token.
+template <class Int>
+KVPROOF_HOST_DEVICE PositionOf<Int> stored_position(const ShardOf<Int>& shard,
+                                                    PositionOf<Int> position) {
+  if (position.value < 0) return PositionOf<Int>{-1};
+  if (shard.ranks == 1) return position;
+  const bool is_own = owner_rank(position, shard.ranks, shard.interleave_tokens) == shard.rank;
+  return is_own ? local_position(position, shard.ranks, shard.interleave_tokens)
+                : PositionOf<Int>{-1};
+}
+
+// As `find_spot`, for a token that `tokens_after` follow in a row that ends in `draft_tokens`.
+template <class Int, class ReadCell>
+KVPROOF_DEVICE SpotOf<Int> spot_to_write(TableLayoutOf<Int> table, Int table_row,
+                                         PositionOf<Int> position, Int draft_tokens,
+                                         Int tokens_after, ReadCell read_cell) {
+  if (table.has_draft_cells && position.value >= 0) {
+    table.mapping = Mapping::kPaged;
+    position = PositionOf<Int>{draft_number(draft_tokens, tokens_after)};
+  }
+  return find_spot(table, table_row, position, read_cell);
 }
 
 // None also for a token that closes no entry.

@@ -47,13 +47,14 @@ struct UpdateTables {
   }
 };
 
-// The slot of every token in every group.
+// The slot of every token in every group. Another rank's token gets none.
 struct MapSlots {
   Span<const TableView> tables;  // [groups]
   BatchView batch;
   int32_t width = 0;  // At least the batch's tokens; the rest get no slot.
   Span<Slot> slots;   // [groups, width]
   ErrorWord errors;
+  Span<const int32_t> draft_tokens;  // [rows], or empty if no row has any.
 
   int64_t items() const { return tables.size * ceil_div<int64_t>(width, kItemElements); }
 
@@ -68,9 +69,13 @@ struct MapSlots {
 
   template <class Warp>
   KVPROOF_DEVICE Slot map(Warp& warp, const TableView& table, Member<Position> token) const {
-    const Spot spot = table.find(warp, token.table_row, token.index);
-    if (!spot.exists() && !token.is_padding()) errors.report(warp, token.row, token.index.value);
-    return slot_to_write(table.layout, spot, token.index);
+    const Position position = stored_position(table.layout.shard, token.index);
+    if (token.is_padding() || (position.value < 0 && token.index.value >= 0)) return Slot{-1};
+    const int32_t drafts = draft_tokens.size == 0 ? 0 : load(warp, draft_tokens, token.row);
+    const Spot spot = spot_to_write(table.layout, token.table_row, position, drafts, token.after,
+                                    [&](int32_t index) { return load(warp, table.cells, index); });
+    if (!spot.exists()) errors.report(warp, token.row, token.index.value);
+    return slot_to_write(table.layout, spot, position);
   }
 };
 

@@ -32,8 +32,8 @@ struct ExpandTopK {
   }
 };
 
-// Translates each query's tokens through its table row. -1 and padding rows give -1; so, with a
-// report, does a token that has no page or whose slot does not fit `Int`.
+// Translates each query's tokens through its table row. -1, padding rows and another rank's tokens
+// give -1; so, with a report, does a token that has no page or whose slot does not fit `Int`.
 template <class Int>
 struct TopKToSlots {
   static constexpr int64_t kLargest = std::numeric_limits<Int>::max();
@@ -57,9 +57,10 @@ struct TopKToSlots {
     const auto out = warp.write(slots.slice(row * width, width));
     const auto translate = [&](int32_t column) {
       const Position token = column < width ? in[column] : Position{-1};
+      const Position local = stored_position(table.layout.shard, token);
       const Slot slot =
-          slot_to_attend(table.find(warp, table_row, token), page_stride_rows, kLargest);
-      if (slot.value < 0 && table_row >= 0 && token.value >= 0)
+          slot_to_attend(table.find(warp, table_row, local), page_stride_rows, kLargest);
+      if (slot.value < 0 && table_row >= 0 && local.value >= 0)
         errors.report(warp, row, token.value);
       return SlotOf<Int>{static_cast<Int>(slot.value)};
     };

@@ -30,6 +30,7 @@ struct TableView {
   TableLayout layout;
   Span<PageIndex> cells;  // [rows, columns]
 
+  // The position is local to the rank.
   template <class Warp>
   KVPROOF_DEVICE Spot find(Warp& warp, int32_t table_row, Position position) const {
     return find_spot(layout, table_row, position,

@@ -62,7 +62,14 @@ std::vector<ByteRange> bytes_in_page(const GroupConfig& group, Position position
 }
 
 int32_t pages_in_block(const Config& config, const GroupConfig& group) {
-  return is_paged(group) ? config.block_tokens / group.page_tokens : 1;
+  return is_paged(group) ? config.rank_tokens() / group.page_tokens : 1;
+}
+
+// A block is an array [round][rank][token of the run], and each rank keeps its own runs in order.
+int32_t place_in_block(const Config& config, Position position) {
+  const int32_t offset = position.value % config.block_tokens;
+  const int32_t round = offset / (config.ranks * config.interleave_tokens);
+  return round * config.interleave_tokens + offset % config.interleave_tokens;
 }
 
 }  // namespace
@@ -71,11 +78,21 @@ BlockList locked_blocks(const Config& config, int32_t group, const RequestView& 
   BlockList blocks;
   for (const BlockUse& use : request.blocks) {
     if (!use.locked || use.group != config.groups[group].rides_on.value_or(group)) continue;
-    const size_t index = use.ordinal == kBadBlockOrdinal ? 0 : use.ordinal.value;
+    const size_t index = use.ordinal == kBadBlockOrdinal ? use.draft : use.ordinal.value;
     blocks.resize(std::max(blocks.size(), index + 1), kNoBlock);
     blocks[index] = use.block;
   }
   return blocks;
+}
+
+bool is_on_rank(const Config& config, int32_t group, int32_t rank, Position position) {
+  const int32_t in_round = position.value % (config.ranks * config.interleave_tokens);
+  return !is_paged(config.groups[group]) || in_round / config.interleave_tokens == rank;
+}
+
+Position local_position(const Config& config, Position position) {
+  const int32_t ordinal = position.value / config.block_tokens;
+  return Position{ordinal * config.rank_tokens() + place_in_block(config, position)};
 }
 
 BlockId block_of(const Config& config, int32_t group, const BlockList& blocks, Position position) {
@@ -98,7 +115,7 @@ Slot slot_of(const Config& config, int32_t group, const BlockList& blocks, Posit
   const GroupConfig& shape = config.groups[group];
   const int64_t block = block_of(config, group, blocks, position).value;
   if (block == kNoBlock.value) return kNoSlot;
-  const int64_t token = block * config.block_tokens + position.value % config.block_tokens;
+  const int64_t token = block * config.rank_tokens() + place_in_block(config, position);
   switch (shape.kind) {
     case GroupKind::kFull:
     case GroupKind::kWindow:
@@ -113,6 +130,19 @@ Slot slot_of(const Config& config, int32_t group, const BlockList& blocks, Posit
   return kNoSlot;
 }
 
+Slot slot_on_rank(const Config& config, int32_t group, int32_t rank, const BlockList& blocks,
+                  Position position) {
+  return is_on_rank(config, group, rank, position) ? slot_of(config, group, blocks, position)
+                                                   : kNoSlot;
+}
+
+BlockList blocks_to_write(const Config& config, int32_t group, const BlockList& blocks,
+                          int32_t draft_tokens, int32_t after) {
+  if (config.groups[group].kind != GroupKind::kSsm || after >= draft_tokens) return blocks;
+  const int32_t draft = draft_tokens - after;
+  return {draft < std::ssize(blocks) ? blocks[draft] : kNoBlock};
+}
+
 int64_t page_bytes(const GroupConfig& group) {
   const int32_t tokens = is_paged(group) ? group.page_tokens : std::max(group.ring_tokens, 1);
   const ByteRange last = bytes_in_page(group, Position{tokens - 1}).back();
@@ -123,13 +153,19 @@ std::vector<ByteRange> bytes_of(const Config& config, int32_t group, BlockId blo
                                 Position position) {
   const GroupConfig& shape = config.groups[group];
   const int64_t stride = config.pools[shape.pool].stride_bytes[shape.tensor];
-  const int64_t page =
-      is_paged(shape) ? position.value % config.block_tokens / shape.page_tokens : 0;
-  std::vector<ByteRange> ranges = bytes_in_page(shape, position);
+  const Position place = is_paged(shape) ? Position{place_in_block(config, position)} : position;
+  const int64_t page = is_paged(shape) ? place.value / shape.page_tokens : 0;
+  std::vector<ByteRange> ranges = bytes_in_page(shape, place);
   for (ByteRange& range : ranges) {
     range.begin.value += block.value * stride + page * (stride / pages_in_block(config, shape));
   }
   return ranges;
+}
+
+ByteRange bytes_of(const Config& config, int32_t group, BlockId block) {
+  const GroupConfig& shape = config.groups[group];
+  const int64_t stride = config.pools[shape.pool].stride_bytes[shape.tensor];
+  return {ByteOffset{block.value * stride}, is_paged(shape) ? stride : page_bytes(shape)};
 }
 
 std::vector<Position> selected_tokens(std::span<const Entry> picks, Position query,

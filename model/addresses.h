@@ -13,10 +13,16 @@
 
 namespace kvproof::model {
 
-// One group's locked blocks by ordinal, with kNoBlock in the gaps. A ring or a state has one.
+// One group's locked blocks by ordinal, with kNoBlock in the gaps. A ring has one; a state has
+// one, and then one for each draft.
 using BlockList = std::vector<BlockId>;
 
 BlockList locked_blocks(const Config& config, int32_t group, const RequestView& request);
+
+// Whether this rank stores the token. Every rank stores all of a ring or a state.
+bool is_on_rank(const Config& config, int32_t group, int32_t rank, Position position);
+// How many earlier tokens of the request are on the same rank.
+Position local_position(const Config& config, Position position);
 
 // The block that holds this token, its entry, its ring row or the state after it; or kNoBlock.
 BlockId block_of(const Config& config, int32_t group, const BlockList& blocks, Position position);
@@ -24,8 +30,17 @@ BlockId block_of(const Config& config, int32_t group, const BlockList& blocks, P
 // The cells of the request's table row, as far as its last block. All later ones are bad.
 std::vector<PageIndex> table_row(const Config& config, int32_t group, const BlockList& blocks);
 
-// Where a step writes this token. kNoSlot without a block, and for a token that closes no entry.
+// Where its rank writes this token. kNoSlot without a block, and for a token that closes no entry.
 Slot slot_of(const Config& config, int32_t group, const BlockList& blocks, Position position);
+
+// The same, but kNoSlot on every other rank.
+Slot slot_on_rank(const Config& config, int32_t group, int32_t rank, const BlockList& blocks,
+                  Position position);
+
+// The blocks that a row's token is written through, if `draft_tokens` end the row and `after`
+// tokens follow it: the state after a draft goes to that draft's own block.
+BlockList blocks_to_write(const Config& config, int32_t group, const BlockList& blocks,
+                          int32_t draft_tokens, int32_t after);
 
 // What one page of the group holds, without padding.
 int64_t page_bytes(const GroupConfig& group);
@@ -40,6 +55,9 @@ struct ByteRange {
 // scale; a ring row's key then its gate; the whole state.
 std::vector<ByteRange> bytes_of(const Config& config, int32_t group, BlockId block,
                                 Position position);
+
+// What a copy of the block may write.
+ByteRange bytes_of(const Config& config, int32_t group, BlockId block);
 
 // The tokens that a query attends to when it picks these entries, of which -1 is absent: those of
 // the entries it can see, then those of its open entry. Padded with -1 to `width`.

@@ -1,36 +1,21 @@
 #include "model/blocks.h"
 
 #include <algorithm>
-#include <set>
 #include <utility>
-
-#include "model/tree.h"
 
 namespace kvproof::model {
 namespace {
 
-int32_t pool_of(const Cache& cache, int32_t group) { return cache.config.groups[group].pool; }
-
-std::set<BlockId> named_by_requests(const Cache& cache, int32_t pool) {
-  std::set<BlockId> named;
-  for (const auto& [id, request] : cache.requests) {
-    for (const auto& [place, block] : request.blocks) {
-      if (pool_of(cache, place.group) == pool) named.insert(block);
-    }
-  }
-  return named;
+bool is_in(const Config& config, int32_t pool, Tier tier, int32_t group, BlockId block) {
+  return pool_of(config, group) == pool && tier_of(config, group, block) == tier;
 }
 
-std::set<BlockId> blocks_in_use(const Cache& cache, int32_t pool) {
-  std::set<BlockId> used = named_by_requests(cache, pool);
+std::set<BlockId> blocks_in_use(const Cache& cache, int32_t pool, Tier tier) {
+  std::set<BlockId> used = named_by_requests(cache, pool, tier);
   for (const auto& [key, published] : cache.published) {
-    if (pool_of(cache, key.group) == pool) used.insert(published.block);
+    if (is_in(cache.config, pool, tier, key.group, published.block)) used.insert(published.block);
   }
   return used;
-}
-
-int64_t count_in_pool(const Cache& cache, const std::vector<Place>& places, int32_t pool) {
-  return std::ranges::count(places, pool, [&](Place place) { return pool_of(cache, place.group); });
 }
 
 }  // namespace
@@ -51,6 +36,31 @@ std::vector<int32_t> groups_of_kind(const Config& config, GroupKind kind) {
   return groups;
 }
 
+Ordinal last_ordinal(const Config& config, int32_t tokens) {
+  return Ordinal{(tokens + config.block_tokens - 1) / config.block_tokens - 1};
+}
+
+std::vector<Place> open_places(const Config& config, int32_t tokens) {
+  std::vector<Place> places;
+  for (const int32_t group : groups_with_block_lists(config)) {
+    if (tokens % config.block_tokens != 0) places.push_back({last_ordinal(config, tokens), group});
+  }
+  return places;
+}
+
+std::vector<Place> live_places(const Config& config) {
+  std::vector<Place> places;
+  for (const int32_t group : groups_of_kind(config, GroupKind::kRing)) {
+    places.push_back({kBadBlockOrdinal, group});
+  }
+  for (const int32_t group : groups_of_kind(config, GroupKind::kSsm)) {
+    for (int32_t draft = 0; draft <= config.draft_tokens; ++draft) {
+      places.push_back({kBadBlockOrdinal, group, draft});
+    }
+  }
+  return places;
+}
+
 bool attends_to(const GroupConfig& group, Position query, Position key) {
   return group.kind != GroupKind::kWindow || key.value < group.sink_tokens ||
          query.value - key.value < group.window_tokens;
@@ -69,17 +79,23 @@ bool is_locked(const Config& config, const Request& request, Place place) {
   return request.active && !is_stale(config, place, request.history.size());
 }
 
-Key key_at(const Config& config, const Request& request, Place place) {
-  const int32_t end = (place.ordinal.value + 1) * config.block_tokens;
-  return {{request.history.slice(0, end), request.scope}, place.group};
+std::set<BlockId> named_by_requests(const Cache& cache, int32_t pool, Tier tier) {
+  std::set<BlockId> named;
+  for (const auto& [id, request] : cache.requests) {
+    for (const auto& [place, block] : request.blocks) {
+      if (is_in(cache.config, pool, tier, place.group, block)) named.insert(block);
+    }
+  }
+  return named;
 }
 
-std::vector<Key> droppable_blocks(const Cache& cache, int32_t pool) {
-  const std::set<BlockId> named = named_by_requests(cache, pool);
+std::vector<Key> droppable_blocks(const Cache& cache, int32_t pool, Tier tier) {
+  const std::set<BlockId> named = named_by_requests(cache, pool, tier);
   std::map<std::pair<int32_t, int64_t>, Key> ranked;
   for (const auto& [key, published] : cache.published) {
-    if (pool_of(cache, key.group) == pool && !named.contains(published.block)) {
-      ranked.emplace(std::pair(published.priority, published.released_at), key);
+    const auto [block, priority] = published;
+    if (is_in(cache.config, pool, tier, key.group, block) && !named.contains(block)) {
+      ranked.emplace(std::pair(priority, cache.released_at.at({pool, block})), key);
     }
   }
   std::vector<Key> keys;
@@ -88,51 +104,44 @@ std::vector<Key> droppable_blocks(const Cache& cache, int32_t pool) {
   return keys;
 }
 
-int32_t count_free_blocks(const Cache& cache, int32_t pool) {
-  const PoolConfig& config = cache.config.pools[pool];
-  return config.num_blocks - config.first_block -
-         static_cast<int32_t>(blocks_in_use(cache, pool).size());
+int32_t count_free_blocks(const Cache& cache, int32_t pool, Tier tier) {
+  const int32_t blocks = cache.config.pools[pool].blocks_in(tier);
+  return blocks == 0 ? 0 : blocks - static_cast<int32_t>(blocks_in_use(cache, pool, tier).size());
 }
 
-bool has_room(const Cache& cache, const std::vector<Place>& places) {
-  for (int32_t pool = 0; pool < cache.config.pool_count(); ++pool) {
-    const PoolConfig& config = cache.config.pools[pool];
-    const int64_t named = std::ssize(named_by_requests(cache, pool));
-    if (named + count_in_pool(cache, places, pool) > config.num_blocks - config.first_block) {
-      return false;
-    }
+std::vector<BlockId> some_free_blocks(const Cache& cache, int32_t pool, Tier tier, int64_t count) {
+  const std::set<BlockId> used = blocks_in_use(cache, pool, tier);
+  std::vector<BlockId> free;
+  for (BlockId id{cache.config.pools[pool].first_in(tier)}; std::ssize(free) < count; ++id.value) {
+    if (!used.contains(id)) free.push_back(id);
   }
-  return true;
+  return free;
 }
 
-void allocate(Cache& cache, Request& request, const std::vector<Place>& places) {
-  for (int32_t pool = 0; pool < cache.config.pool_count(); ++pool) {
-    const int64_t needed = count_in_pool(cache, places, pool);
-    if (needed == 0) continue;
-    int64_t missing = needed - count_free_blocks(cache, pool);
-    for (const Key& victim : missing > 0 ? droppable_blocks(cache, pool) : std::vector<Key>()) {
-      if (missing > 0 && cache.published.contains(victim)) missing -= evict(cache, victim);
-    }
-    // Which free ids are taken is no part of the contract.
-    const std::set<BlockId> used = blocks_in_use(cache, pool);
-    int32_t id = cache.config.pools[pool].first_block;
-    for (const Place place : places) {
-      if (pool_of(cache, place.group) != pool) continue;
-      while (used.contains(BlockId{id})) ++id;
-      request.blocks[place] = BlockId{id++};
-    }
+void rename(Cache& cache, int32_t pool, BlockId from, BlockId to) {
+  const auto update = [&](int32_t group, BlockId& block) {
+    if (pool_of(cache.config, group) == pool && block == from) block = to;
+  };
+  for (auto& [id, request] : cache.requests) {
+    for (auto& [place, block] : request.blocks) update(place.group, block);
   }
+  for (auto& [key, published] : cache.published) update(key.group, published.block);
 }
 
 void release(Cache& cache, Request& request, const std::function<bool(Place)>& chosen) {
   for (const auto& [place, block] : request.blocks) {
-    if (!chosen(place)) continue;
-    const auto found = cache.published.find(key_at(cache.config, request, place));
-    if (found != cache.published.end() && found->second.block == block) {
-      found->second.released_at = ++cache.releases;
-    }
+    if (chosen(place))
+      cache.released_at[{pool_of(cache.config, place.group), block}] = ++cache.clock;
   }
   std::erase_if(request.blocks, [&](const auto& use) { return chosen(use.first); });
+}
+
+void release_stale_blocks(Cache& cache, Request& request) {
+  release(cache, request, [&](Place place) {
+    const int32_t end = (place.ordinal.value + 1) * cache.config.block_tokens;
+    const bool awaits_commit = request.committing && end > request.committed_tokens;
+    return is_stale(cache.config, place, request.history.size()) && !awaits_commit;
+  });
 }
 
 }  // namespace kvproof::model

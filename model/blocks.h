@@ -1,4 +1,4 @@
-// Who may use a block, and how blocks are obtained and given back.
+// Who may use a block, and how it is given back.
 //
 //   locked     an active request can read or write it through its table
 //   held       a request names it, but has not locked it
@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <set>
 #include <vector>
 
 #include "model/cache.h"
@@ -17,6 +18,17 @@ namespace kvproof::model {
 // The groups that have a block of their own for each ordinal.
 std::vector<int32_t> groups_with_block_lists(const Config& config);
 std::vector<int32_t> groups_of_kind(const Config& config, GroupKind kind);
+inline int32_t pool_of(const Config& config, int32_t group) { return config.groups[group].pool; }
+inline Tier tier_of(const Config& config, int32_t group, BlockId block) {
+  return config.pools[pool_of(config, group)].tier_of(block);
+}
+
+// Where the last of so many tokens is.
+Ordinal last_ordinal(const Config& config, int32_t tokens);
+// The blocks of lists that the next token would be written into, if they have tokens already.
+std::vector<Place> open_places(const Config& config, int32_t tokens);
+// Each ring, each state, and a state for each draft.
+std::vector<Place> live_places(const Config& config);
 
 // Whether the token at `query` attends to the earlier (or same) token at `key`.
 bool attends_to(const GroupConfig& group, Position query, Position key);
@@ -26,20 +38,19 @@ bool is_stale(const Config& config, Place place, int32_t history_tokens);
 
 bool is_locked(const Config& config, const Request& request, Place place);
 
-// The key that the request's block at this place has, or will have once committed.
-Key key_at(const Config& config, const Request& request, Place place);
-
+std::set<BlockId> named_by_requests(const Cache& cache, int32_t pool, Tier tier);
 // In the order of eviction: the lowest priority first, then the least recently released.
-std::vector<Key> droppable_blocks(const Cache& cache, int32_t pool);
-int32_t count_free_blocks(const Cache& cache, int32_t pool);
+std::vector<Key> droppable_blocks(const Cache& cache, int32_t pool, Tier tier);
+int32_t count_free_blocks(const Cache& cache, int32_t pool, Tier tier);
+// Which ones is no part of the contract. There must be that many.
+std::vector<BlockId> some_free_blocks(const Cache& cache, int32_t pool, Tier tier, int64_t count);
 
-// Whether free and droppable blocks suffice to give each place a new block.
-bool has_room(const Cache& cache, const std::vector<Place>& places);
-
-// Gives the request a new block at each place, evicting as few as it can. There must be room.
-void allocate(Cache& cache, Request& request, const std::vector<Place>& places);
+// Makes every request and key that names `from` name `to`.
+void rename(Cache& cache, int32_t pool, BlockId from, BlockId to);
 
 // Takes the chosen places from the request.
 void release(Cache& cache, Request& request, const std::function<bool(Place)>& chosen);
+// A stale block stays only for as long as a later commit could publish it.
+void release_stale_blocks(Cache& cache, Request& request);
 
 }  // namespace kvproof::model

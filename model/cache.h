@@ -2,15 +2,18 @@
 //
 //  - The radix tree is the set of prefixes with a published block at or below them. So it has no
 //    nodes to prune or re-attach: they come and go with the blocks.
-//  - A block is locked, held, droppable or free according to who names it (blocks.h).
+//  - A block is locked, held, droppable or free according to who names it (blocks.h), and its id
+//    says whether it is on the device or the host.
 //  - A table is the expansion of a request's locked blocks (addresses.h).
 //
-// Read blocks.h, tree.h and operations.cc in that order.
+// Read blocks.h, tree.h, room.h and operations.h in that order.
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <optional>
+#include <tuple>
 #include <vector>
 
 #include "kvproof/config.h"
@@ -23,20 +26,29 @@ namespace kvproof::model {
 struct Place {
   Ordinal ordinal;
   int32_t group = 0;
+  // From 1, for a block beside the request's own: the state after that draft, or a snapshot.
+  int32_t beside = 0;
 
   friend bool operator<(const Place& a, const Place& b) {
-    return a.ordinal != b.ordinal ? a.ordinal > b.ordinal : a.group < b.group;
+    return std::tie(b.ordinal, a.group, a.beside) < std::tie(a.ordinal, b.group, b.beside);
   }
 };
+
+// What a request was told to do while a step of it was unsettled.
+enum class Leaving : uint8_t { kNo, kSuspend, kClose };
 
 struct Request {
   Scope scope;
   int32_t priority = kDefaultPriority;
-  Tokens history;  // Every token that was hit or computed.
+  Tokens history;  // Every token that was hit, computed or accepted.
+  Tokens drafts;   // Computed, but neither accepted nor rejected.
   int32_t committed_tokens = 0;
   int32_t capacity_tokens = 0;
   bool active = false;
   bool committing = true;
+  bool has_resumed = false;
+  Leaving leaving = Leaving::kNo;
+  int64_t suspended_at = 0;
   std::map<Place, BlockId> blocks;
 };
 
@@ -51,15 +63,23 @@ struct Key {
 struct Published {
   BlockId block;
   int32_t priority = kDefaultPriority;
-  int64_t released_at = 0;
+};
+
+struct Block {
+  int32_t pool = 0;
+  BlockId id;
+
+  friend auto operator<=>(const Block&, const Block&) = default;
 };
 
 struct Cache {
   Config config;
   std::map<RequestId, Request> requests;
   std::map<Key, Published> published;
-  std::optional<std::vector<StepRow>> unsettled_step;
-  int64_t releases = 0;  // The clock for `released_at`.
+  std::deque<std::vector<StepRow>> unsettled_steps;  // The oldest first.
+  std::map<Block, int64_t> released_at;
+  int64_t clock = 0;  // For `released_at` and `suspended_at`.
+  std::optional<int32_t> allocations_before_failure;
 };
 
 struct Transition {

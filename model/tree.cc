@@ -1,11 +1,30 @@
 #include "model/tree.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "model/blocks.h"
 
 namespace kvproof::model {
 namespace {
+
+bool starts_with(const Prefix& longer, const Prefix& shorter) {
+  return longer.scope == shorter.scope && longer.tokens.starts_with(shorter.tokens);
+}
+
+// A state is the state after exactly its own prefix, so it covers no other.
+bool covers(const Config& config, const Key& longer, const Key& shorter) {
+  return longer.group == shorter.group && is_paged(config.groups[longer.group]) &&
+         last_ordinal(config, longer.prefix.tokens.size()) ==
+             last_ordinal(config, shorter.prefix.tokens.size()) &&
+         starts_with(longer.prefix, shorter.prefix);
+}
+
+// As in a dictionary.
+bool precedes(const Tokens& a, const Tokens& b) {
+  const int32_t same = a.common_prefix(b);
+  return a.slice(same, same + 1) < b.slice(same, same + 1);
+}
 
 // Whether the request needs a published block at this place to go on after `length_tokens`.
 bool is_needed(const Config& config, Place place, int32_t length_tokens) {
@@ -18,20 +37,19 @@ bool is_needed(const Config& config, Place place, int32_t length_tokens) {
     case GroupKind::kWindow:
       return !is_stale(config, place, length_tokens);
     case GroupKind::kSsm:
-      return (place.ordinal.value + 1) * config.block_tokens == length_tokens;
+      return place.ordinal == last_ordinal(config, length_tokens);
     case GroupKind::kRing:
-      return false;  // A whole number of blocks is a whole number of entries: none is open.
+      return false;  // A hit is a whole number of entries: none is open.
   }
   return false;
 }
 
-bool can_serve(const Cache& cache, const Probe& probe, int32_t length_tokens) {
+bool can_serve(const Cache& cache, const Prefix& prefix) {
   const Config& config = cache.config;
-  for (int32_t end = length_tokens; end > 0; end -= config.block_tokens) {
-    const Ordinal ordinal{end / config.block_tokens - 1};
-    for (int32_t group = 0; group < config.group_count(); ++group) {
-      if (is_needed(config, {ordinal, group}, length_tokens) &&
-          !cache.published.contains({{probe.prompt.slice(0, end), probe.scope}, group})) {
+  const int32_t length = prefix.tokens.size();
+  for (Ordinal ordinal = last_ordinal(config, length); ordinal.value >= 0; --ordinal.value) {
+    for (Place place{ordinal, 0}; place.group < config.group_count(); ++place.group) {
+      if (is_needed(config, place, length) && !find_block(cache, key_at(config, prefix, place))) {
         return false;
       }
     }
@@ -39,13 +57,46 @@ bool can_serve(const Cache& cache, const Probe& probe, int32_t length_tokens) {
   return true;
 }
 
+// Whether no longer prefix can be hit once this block is gone.
+bool all_descendants_need(const Config& config, const Key& key) {
+  const GroupConfig& group = config.groups[key.group];
+  const int32_t length = key.prefix.tokens.size();
+  const bool has_a_sink = length - config.block_tokens < group.sink_tokens;
+  return length % config.block_tokens == 0 && is_paged(group) &&
+         (group.kind != GroupKind::kWindow || has_a_sink);
+}
+
 }  // namespace
+
+Key key_at(const Config& config, const Prefix& sequence, Place place) {
+  const int32_t end = (place.ordinal.value + 1) * config.block_tokens;
+  return {{sequence.tokens.slice(0, end), sequence.scope}, place.group};
+}
+
+std::optional<BlockId> find_block(const Cache& cache, const Key& key) {
+  auto found = cache.published.find(key);
+  if (key.prefix.tokens.size() % cache.config.block_tokens != 0) {
+    for (auto at = cache.published.begin(); at != cache.published.end(); ++at) {
+      if (!covers(cache.config, at->first, key)) continue;
+      const bool is_first = found == cache.published.end() ||
+                            precedes(at->first.prefix.tokens, found->first.prefix.tokens);
+      if (is_first) found = at;
+    }
+  }
+  return found == cache.published.end() ? std::nullopt : std::optional(found->second.block);
+}
+
+bool is_legal_hit(const Config& config, int32_t length_tokens) {
+  if (!config.partial_reuse) return length_tokens % config.block_tokens == 0;
+  return std::ranges::all_of(config.groups, [&](const GroupConfig& group) {
+    return group.kind != GroupKind::kPooled || length_tokens % group.entry_tokens == 0;
+  });
+}
 
 std::vector<Place> places_needed_to_continue(const Config& config, int32_t length_tokens) {
   std::vector<Place> places;
-  for (int32_t ordinal = 0; ordinal < length_tokens / config.block_tokens; ++ordinal) {
-    for (int32_t group = 0; group < config.group_count(); ++group) {
-      const Place place{Ordinal{ordinal}, group};
+  for (Ordinal ordinal{0}; ordinal <= last_ordinal(config, length_tokens); ++ordinal.value) {
+    for (Place place{ordinal, 0}; place.group < config.group_count(); ++place.group) {
       if (is_needed(config, place, length_tokens)) places.push_back(place);
     }
   }
@@ -53,35 +104,39 @@ std::vector<Place> places_needed_to_continue(const Config& config, int32_t lengt
 }
 
 int32_t hit_length(const Cache& cache, const Probe& probe) {
-  const int32_t block_tokens = cache.config.block_tokens;
-  const int32_t longest = std::min(probe.prompt.size(), probe.limit) / block_tokens * block_tokens;
-  for (int32_t length = longest; length > 0; length -= block_tokens) {
-    if (can_serve(cache, probe, length)) return length;
+  // A hit needs a block for its last token, so some key starts with all of it.
+  int32_t longest = 0;
+  for (const auto& [key, published] : cache.published) {
+    longest = std::max(longest, key.prefix.tokens.common_prefix(probe.prompt));
+  }
+  for (int32_t length = std::min(longest, probe.limit); length > 0; --length) {
+    if (is_legal_hit(cache.config, length) &&
+        can_serve(cache, {probe.prompt.slice(0, length), probe.scope})) {
+      return length;
+    }
   }
   return 0;
 }
 
-bool all_descendants_need(const Config& config, Place place) {
-  const GroupConfig& group = config.groups[place.group];
-  const bool has_a_sink = place.ordinal.value * config.block_tokens < group.sink_tokens;
-  return group.kind == GroupKind::kFull || (group.kind == GroupKind::kPooled && !group.rides_on) ||
-         (group.kind == GroupKind::kWindow && has_a_sink);
+void publish(Cache& cache, const Key& key, Published block) {
+  if (cache.config.partial_reuse) {
+    std::erase_if(cache.published,
+                  [&](const auto& other) { return covers(cache.config, key, other.first); });
+  }
+  cache.published.emplace(key, block);
 }
 
-int32_t evict(Cache& cache, const Key& victim) {
-  const Config& config = cache.config;
-  const Ordinal ordinal{victim.prefix.tokens.size() / config.block_tokens - 1};
-  if (!all_descendants_need(config, {ordinal, victim.group})) return cache.published.erase(victim);
-  int32_t freed = 0;
+std::vector<Block> drop(Cache& cache, const Key& victim) {
+  const bool takes_subtree = all_descendants_need(cache.config, victim);
+  std::vector<Block> dropped;
   // Descendants are longer, so they sort after the victim's node.
   for (auto at = cache.published.lower_bound({victim.prefix, 0}); at != cache.published.end();) {
-    const auto& [prefix, group] = at->first;
-    const bool is_below =
-        prefix.scope == victim.prefix.scope && prefix.tokens.starts_with(victim.prefix.tokens);
-    if (is_below && config.groups[group].pool == config.groups[victim.group].pool) ++freed;
-    at = is_below ? cache.published.erase(at) : std::next(at);
+    const auto& [key, published] = *at;
+    const bool goes = takes_subtree ? starts_with(key.prefix, victim.prefix) : key == victim;
+    if (goes) dropped.push_back({pool_of(cache.config, key.group), published.block});
+    at = goes ? cache.published.erase(at) : std::next(at);
   }
-  return freed;
+  return dropped;
 }
 
 }  // namespace kvproof::model

@@ -2,20 +2,33 @@
 
 #include "model/blocks.h"
 #include "model/cache.h"
+#include "model/operations.h"
 
 namespace kvproof::model {
 namespace {
 
-RequestView view(const Config& config, const Request& request) {
+RequestView view(const Cache& cache, RequestId id, const Request& request) {
   RequestView seen{.active = request.active,
                    .committing = request.committing,
                    .committed_tokens = request.committed_tokens,
                    .history_tokens = request.history.size(),
-                   .capacity_tokens = request.capacity_tokens};
+                   .capacity_tokens = request.capacity_tokens,
+                   .ahead_tokens = tokens_ahead(cache, id).size(),
+                   .has_resumed = request.has_resumed};
   for (const auto& [place, block] : request.blocks) {
-    seen.blocks.push_back({place.group, place.ordinal, block, is_locked(config, request, place)});
+    seen.blocks.push_back(
+        {place.group, place.ordinal, place.beside, block, is_locked(cache.config, request, place)});
   }
   std::ranges::sort(seen.blocks);
+  return seen;
+}
+
+PoolView view(const Cache& cache, int32_t pool, Tier tier) {
+  if (cache.config.pools[pool].blocks_in(tier) == 0) return {};
+  PoolView seen{count_free_blocks(cache, pool, tier)};
+  for (const Key& key : droppable_blocks(cache, pool, tier)) {
+    seen.droppable.push_back(cache.published.at(key).block);
+  }
   return seen;
 }
 
@@ -24,21 +37,20 @@ RequestView view(const Config& config, const Request& request) {
 CacheView view(const Cache& cache) {
   const Config& config = cache.config;
   CacheView seen;
-  for (const auto& [id, request] : cache.requests) seen.requests[id] = view(config, request);
+  for (const auto& [id, request] : cache.requests) seen.requests[id] = view(cache, id, request);
   for (const auto& [key, published] : cache.published) {
     // The node exists, and so do all its ancestors.
     Prefix node = key.prefix;
     while (!node.tokens.empty() &&
            seen.tree.try_emplace(node, config.group_count(), kNoBlock).second) {
-      node.tokens = node.tokens.slice(0, node.tokens.size() - config.block_tokens);
+      const Ordinal ordinal = last_ordinal(config, node.tokens.size());
+      node.tokens = node.tokens.slice(0, ordinal.value * config.block_tokens);
     }
     seen.tree.at(key.prefix)[key.group] = published.block;
   }
   for (int32_t pool = 0; pool < config.pool_count(); ++pool) {
-    PoolView& pool_view = seen.pools.emplace_back(PoolView{count_free_blocks(cache, pool)});
-    for (const Key& key : droppable_blocks(cache, pool)) {
-      pool_view.droppable.push_back(cache.published.at(key).block);
-    }
+    seen.pools.push_back(view(cache, pool, Tier::kDevice));
+    seen.host_pools.push_back(view(cache, pool, Tier::kHost));
   }
   return seen;
 }

@@ -7,6 +7,6 @@ target_include_directories(kvproof_solver SYSTEM PRIVATE ${Z3_INCLUDE_DIR})
 
 kvproof_layer(proofs
   SOURCES byte_obligations.cc code.cc geometry.cc lemmas.cc obligations.cc proof.cc
-          protocol_obligations.cc prover.cc retention_obligations.cc table_obligations.cc
+          protocol_obligations.cc prover.cc rank_obligations.cc retention_obligations.cc table_obligations.cc
   USES kvproof::solver kvproof::vocabulary absl::cleanup absl::flat_hash_map absl::flat_hash_set
        Threads::Threads)

@@ -28,6 +28,8 @@ Code shipped_code() {
       .may_update = kernels::may_update<I32>,
       .cell_write = kernels::cell_write<I32>,
       .find_spot = kernels::find_spot<I32, ReadCell>,
+      .stored_position = kernels::stored_position<I32>,
+      .spot_to_write = kernels::spot_to_write<I32, ReadCell>,
       .slot_to_write = kernels::slot_to_write<I32>,
       .first_token = kernels::first_token<I32>,
       .spot_of_slot = kernels::spot_of_slot<I32>,
@@ -52,6 +54,9 @@ std::optional<Code> code_with_fault(std::string_view name) {
   }
   if (name == "ring-through-paged-mapper") {
     return with_tables(GroupKind::kRing, properties::map_as_pages);
+  }
+  if (name == "no-draft-columns") {
+    return with_tables(GroupKind::kSsm, properties::leave_out_draft_columns);
   }
   if (name != "ssm-release-check") return {};
   Code code = shipped_code();

@@ -17,7 +17,7 @@ struct Sizes {
   GroupKind kind = GroupKind::kFull;
   bool heads_first = false;
   PageLayout page_layout = PageLayout::kLinear;
-  I32 block_tokens, max_model_len, max_requests;
+  I32 block_tokens, max_model_len, max_requests, draft_tokens;
   I32 first_block, num_blocks;
   I32 page_tokens, entry_tokens, ring_tokens;
   I32 kv_heads, head_bytes, latent_bytes, rope_bytes, state_bytes;
@@ -25,6 +25,7 @@ struct Sizes {
 
 using Table = kernels::TableLayoutOf<I32>;
 using Tensor = kernels::TensorLayoutOf<I32>;
+using Shard = kernels::ShardOf<I32>;
 using Spot = kernels::SpotOf<I32>;
 using KvPart = kernels::KvPartOf<I32>;
 using Position = PositionOf<I32>;
@@ -48,6 +49,8 @@ struct Code {
   std::function<bool(const Table&, I32, Ordinal, BlockId)> may_update;
   std::function<kernels::CellWriteOf<I32>(const Table&, I32, Ordinal, BlockId, I32)> cell_write;
   std::function<Spot(const Table&, I32, Position, ReadCell)> find_spot;
+  std::function<Position(const Shard&, Position)> stored_position;
+  std::function<Spot(const Table&, I32, Position, I32, I32, ReadCell)> spot_to_write;
   std::function<Slot(const Table&, Spot, Position)> slot_to_write;
   std::function<Position(Entry, I32)> first_token;
   std::function<Spot(const Tensor&, Slot)> spot_of_slot;

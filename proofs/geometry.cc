@@ -7,7 +7,13 @@ namespace kvproof::proofs {
 namespace {
 
 int32_t pages_in_block(const Config& config, const GroupConfig& group) {
-  return is_paged(group) ? config.block_tokens / group.page_tokens : 1;
+  return is_paged(group) ? config.rank_tokens() / group.page_tokens : 1;
+}
+
+// A case is about one rank, and the positions that are local to it.
+int64_t local_model_len(const Config& config) {
+  if (config.ranks == 1) return config.max_model_len;
+  return int64_t{(config.max_model_len - 1) / config.block_tokens + 1} * config.rank_tokens();
 }
 
 Case case_of(const Layout& layout, const Config& config, const GroupConfig& group) {
@@ -17,7 +23,8 @@ Case case_of(const Layout& layout, const Config& config, const GroupConfig& grou
   Case one{group.name,
            {group.kind, group.heads_first, group.page_layout},
            group.latent_bytes > 0,
-           {{"max_model_len", config.max_model_len},
+           {{"max_model_len", local_model_len(config)},
+            {"ranks", config.ranks},
             {"max_requests", config.max_requests},
             {"draft_tokens", config.draft_tokens},
             {"first_block", pool.first_block},
@@ -109,6 +116,10 @@ Geometry::Geometry(Proof& of, const Case& one, const Code& under_test)
   sizes.max_requests = size("max_requests", 1, kMaxRequests);
   sizes.num_blocks = size("num_blocks", 1, kMostInt32);
   sizes.first_block = size("first_block", 0, sizes.num_blocks.term - 1);
+  if (sizes.kind == GroupKind::kSsm) {
+    sizes.draft_tokens = size("draft_tokens", 0, kMaxDraftTokens);
+    ordinals = sizes.draft_tokens.term + 1;
+  }
   if (!is_paged(sizes.kind)) return;
   ordinals = (sizes.max_model_len.term + sizes.block_tokens - 1) / sizes.block_tokens;
   proof.assume(sizes.num_blocks * pages_per_block <= kMostInt32);

@@ -67,7 +67,7 @@ class Geometry {
   Sizes sizes;
   Term pages_per_block = 1;
   Term page_rows = 1;
-  Term ordinals = 1;  // Of the longest request.
+  Term ordinals = 1;  // Of the longest request; of a state, one and its drafts.
 
  private:
   Term page_bytes(Sizes& all) const;

@@ -28,6 +28,11 @@ void slot_in_pool(const Geometry& geometry);
 void padding_has_no_address(const Geometry& geometry);
 void top_k_lists_own_tokens(const Geometry& geometry);
 void top_k_in_own_pages(const Geometry& geometry);
+void drafts_have_own_cells(const Geometry& geometry);
+
+// rank_obligations.cc
+void token_has_one_owner(Proof& proof, const Code& code);
+void runs_keep_their_order(Proof& proof, const Code& code);
 
 // byte_obligations.cc
 void byte_in_page(const Geometry& geometry);

@@ -29,17 +29,25 @@ struct Window {
   explicit Window(const Geometry& geometry)
       : g(geometry),
         window_tokens(g.size("window_tokens", 2, kMaxModelLen)),
-        sink_tokens(g.size("sink_tokens", 0, kMaxModelLen)) {}
+        sink_tokens(g.size("sink_tokens", 0, kMaxModelLen)) {
+    // A block goes stale on all ranks at once, so this counts the tokens of all.
+    const auto ranks = g.subject.known.find("ranks");
+    if (ranks == g.subject.known.end() || ranks->second == 1) return;
+    block_tokens = I32(block_tokens.term * ranks->second);
+    max_model_len = max_model_len * ranks->second;
+  }
 
   Fact is_stale(const Term& ordinal, const I32& history) const {
-    const Term begin = g.code.first_after_sinks(sink_tokens, g.sizes.block_tokens).value;
-    const Term end = g.code.first_in_window(history, window_tokens, g.sizes.block_tokens).value;
+    const Term begin = g.code.first_after_sinks(sink_tokens, block_tokens).value;
+    const Term end = g.code.first_in_window(history, window_tokens, block_tokens).value;
     return in_range(ordinal, begin, end);
   }
 
   const Geometry& g;
   I32 window_tokens;
   I32 sink_tokens;
+  I32 block_tokens = g.sizes.block_tokens;
+  Term max_model_len = g.sizes.max_model_len;
 };
 
 }  // namespace
@@ -89,19 +97,19 @@ void ring_bound_is_exact(Proof& proof, const Code& code) {
 
 void window_reads_nothing_stale(const Geometry& g) {
   const Window window(g);
-  const I32 history = any_int(g.proof, "history", 0, g.sizes.max_model_len);
+  const I32 history = any_int(g.proof, "history", 0, window.max_model_len);
   const Term query = g.proof.any("query", history, kMaxModelLen);
   const Term key = g.proof.any("key", 0, query);
   g.proof.assume(key < window.sink_tokens || query - key < window.window_tokens);
-  g.proof.claim(!window.is_stale(g.ordinal_of(key), history),
+  g.proof.claim(!window.is_stale(key / window.block_tokens, history),
                 {"the query at {} reads token {}, whose block is stale after {} tokens",
                  {query, key, history}});
 }
 
 void stale_range_never_shrinks(const Geometry& g) {
   const Window window(g);
-  const I32 history = any_int(g.proof, "history", 0, g.sizes.max_model_len.term + 1);
-  const I32 later = any_int(g.proof, "later_history", history, g.sizes.max_model_len.term + 1);
+  const I32 history = any_int(g.proof, "history", 0, window.max_model_len + 1);
+  const I32 later = any_int(g.proof, "later_history", history, window.max_model_len + 1);
   const Term ordinal = g.proof.any("ordinal", 0, kMaxModelLen);
   const Fact was_stale = window.is_stale(ordinal, history);
   g.proof.claim(

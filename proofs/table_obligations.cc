@@ -215,6 +215,35 @@ void padding_has_no_address(const Geometry& g) {
                 {"row {}, position {} and cell {} get a slot", input});
 }
 
+void drafts_have_own_cells(const Geometry& g) {
+  const Table table = g.table();
+  const bool is_state = g.sizes.kind == GroupKind::kSsm;
+  const Position position{any_int(g.proof, "position", 0, g.sizes.max_model_len)};
+  const I32 table_row = any_int(g.proof, "table_row", 0, g.sizes.max_requests);
+  const I32 drafts = any_int(g.proof, "drafts", 0, is_state ? g.ordinals : kMaxDraftTokens + 1);
+  const I32 after = any_int(g.proof, "tokens_after", 0);
+  const auto read_into = [&](std::optional<Term>& index) {
+    return [&](const I32& at) {
+      index = at;
+      return table.pages.first;
+    };
+  };
+  std::optional<Term> read;
+  std::optional<Term> written;
+  const Spot usual = g.code.find_spot(table, table_row, position, read_into(read));
+  if (!read) return;  // That is for `column_in_row`.
+  const Spot spot =
+      g.code.spot_to_write(table, table_row, position, drafts, after, read_into(written));
+  const Term draft = is_state ? choose(after.term < drafts, drafts.term - after, 0) : 0;
+  g.proof.claim(written.has_value(),
+                {"draft {} has no cell in a row of {}", {draft, table.columns}},
+                {"give a state's row {} cells: its own, and one for each draft", {g.ordinals}});
+  if (!written) return;
+  g.proof.claim(*written == *read + draft && spot.row.term == usual.row,
+                {"draft {} of row {} is written through cell {}, and the usual one is {}",
+                 {draft, table_row, *written, *read}});
+}
+
 void top_k_lists_own_tokens(const Geometry& g) {
   Proof& proof = g.proof;
   const Term entry_tokens = g.sizes.entry_tokens;

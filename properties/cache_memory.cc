@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "kernels/layouts.h"
-
 namespace kvproof::properties {
 namespace {
 
@@ -12,12 +10,12 @@ constexpr int64_t kTensorAlignment = 256;
 
 }  // namespace
 
-CacheMemory::CacheMemory(kernels::Device& device, const Config& config, Guard guard)
+CacheMemory::CacheMemory(kernels::Device& device, const Config& config, Tier tier, Guard guard)
     : device_(device),
       logging_device_(guard == Guard::kCheapest ? dynamic_cast<kernels::CpuDevice*>(&device)
                                                 : nullptr),
       guard_(guard),
-      memory_(device),
+      memory_(device, 0, tier),
       shadow_(device),
       extents_(device),
       changed_(device) {
@@ -31,34 +29,33 @@ CacheMemory::CacheMemory(kernels::Device& device, const Config& config, Guard gu
     const PoolConfig& pool = config.pools[group.pool];
     const int64_t stride = pool.stride_bytes[group.tensor];
     const int64_t begin = kernels::ceil_div(bytes, kTensorAlignment) * kTensorAlignment;
-    if (__builtin_add_overflow(begin, (pool.num_blocks - pool.first_block) * stride, &bytes)) {
+    if (__builtin_add_overflow(begin, pool.blocks_in(tier) * stride, &bytes)) {
       throw kernels::DeviceError("the pools are too large for any memory");
     }
     tensors_.push_back(
-        {group.pool, group.tensor, ByteOffset{pool.first_block * stride}, {begin, bytes}});
+        {group.pool, group.tensor, ByteOffset{pool.first_in(tier) * stride}, {begin, bytes}});
   }
-  uint8_t* const memory = memory_.resize(bytes).data;
-  for (int32_t group = 0; group < config.group_count(); ++group) {
-    const auto [begin, end] = tensors_[tensor_of_group_[group]].extent;
-    views_.push_back({kernels::tensor_layout(config, group), {memory + begin, end - begin}});
-  }
+  memory_.resize(bytes);
   if (logging_device_ == nullptr) {
     shadow_.resize(bytes);
   } else {
-    logging_device_->log_writes(&log_);
+    logging_device_->start_log(log_);
   }
 }
 
 CacheMemory::~CacheMemory() {
-  if (logging_device_ != nullptr) logging_device_->log_writes(nullptr);
+  if (logging_device_ != nullptr) logging_device_->stop_log(log_);
 }
 
-void CacheMemory::expect_writes(int32_t group, const std::vector<model::ByteRange>& ranges) {
+kernels::Span<uint8_t> CacheMemory::bytes(int32_t group) const {
+  const auto [begin, end] = tensors_[tensor_of_group_[group]].extent;
+  return {memory_.span().data + begin, end - begin};
+}
+
+void CacheMemory::expect_write(int32_t group, model::ByteRange range) {
   const Tensor& tensor = tensors_[tensor_of_group_[group]];
-  for (const model::ByteRange& range : ranges) {
-    const int64_t begin = tensor.extent.begin + range.begin.value - tensor.origin.value;
-    expected_.push_back({begin, begin + range.bytes});
-  }
+  const int64_t begin = tensor.extent.begin + range.begin.value - tensor.origin.value;
+  expected_.push_back({begin, begin + range.bytes});
 }
 
 void CacheMemory::join_expected() {

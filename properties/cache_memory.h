@@ -1,5 +1,6 @@
-// One layer of every group, at the real strides, with a guard on the bytes that should not change.
-// The cpu backend logs its writes. A GPU keeps a shadow copy, and a sweep compares the two.
+// One layer of every group in one tier, at the real strides, with a guard on the bytes that should
+// not change. The cpu backend logs its writes. A GPU keeps a shadow copy, and a sweep compares the
+// two.
 #pragma once
 
 #include <cstdint>
@@ -22,15 +23,15 @@ enum class Guard : uint8_t {
 
 class CacheMemory {
  public:
-  CacheMemory(kernels::Device& device, const Config& config, Guard guard);
+  CacheMemory(kernels::Device& device, const Config& config, Tier tier, Guard guard);
   ~CacheMemory();
   CacheMemory(const CacheMemory&) = delete;
   CacheMemory& operator=(const CacheMemory&) = delete;
 
-  const kernels::TensorView& view(int32_t group) const { return views_[group]; }
+  kernels::Span<uint8_t> bytes(int32_t group) const;
 
-  void expect_writes(int32_t group, const std::vector<model::ByteRange>& ranges);
-  // Ends an operation: the first byte written that was not expected, as far as it looks.
+  void expect_write(int32_t group, model::ByteRange range);
+  // Once all work is done: the first byte written that was not expected, as far as it looks.
   std::optional<StrayWrite> find_stray_write();
   // Whether an operation has gone unswept.
   bool owes_sweep() const { return unswept_operations_ > 0; }
@@ -54,7 +55,6 @@ class CacheMemory {
   Guard guard_;
   std::vector<Tensor> tensors_;
   std::vector<int32_t> tensor_of_group_;
-  std::vector<kernels::TensorView> views_;
   kernels::Buffer<uint8_t> memory_;
   std::vector<Extent> expected_;
   std::vector<kernels::Access> log_;

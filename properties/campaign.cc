@@ -123,6 +123,13 @@ Counterexample shrink_failure(const History& history, const Failure& failure,
                               const Implementation& implementation, kernels::Device& device,
                               Seconds time) {
   Counterexample smallest{history, failure, failure.operations};
+  if (history.queue.depth > 0) {
+    // Unless it is a race, it is seen sooner and more plainly with nothing queued.
+    const History plain{history.config, history.operations};
+    if (const std::optional<Failure> again = check_history(plain, implementation, device).failure) {
+      return shrink_failure(plain, *again, implementation, device, time);
+    }
+  }
   smallest.history.operations.resize(failure.operations);
   // The shrinker keeps every candidate that fails, so the last failure is that of its result.
   const auto fails_after = [&](const History& candidate) -> std::optional<int64_t> {

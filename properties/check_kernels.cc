@@ -6,5 +6,7 @@
 KVPROOF_KERNEL(kvproof::properties::WriteStamps);
 KVPROOF_KERNEL(kvproof::properties::CheckStamps);
 KVPROOF_KERNEL(kvproof::properties::CheckEntries);
+KVPROOF_KERNEL(kvproof::properties::PickSlots);
+KVPROOF_KERNEL(kvproof::properties::Stall);
 KVPROOF_KERNEL(kvproof::properties::AdoptWrites);
 KVPROOF_KERNEL(kvproof::properties::FindChange);

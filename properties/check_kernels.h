@@ -112,6 +112,36 @@ struct CheckEntries {
   }
 };
 
+// Takes the slots of some tokens, so that the host need not wait to see them.
+struct PickSlots {
+  Span<const int32_t> tokens;
+  Span<const Slot> slots;
+  Span<Slot> picked;
+
+  int64_t items() const { return tokens.size; }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
+    const Slot slot = load(warp, slots, load(warp, tokens, item));
+    warp.for_each(1, [&](int32_t /*lane*/) { store(warp, picked, item, slot); });
+  }
+};
+
+// Keeps a GPU's stream busy, so that the host and the other streams get ahead of it.
+struct Stall {
+  int64_t cycles = 0;
+
+  int64_t items() const { return 1; }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& /*warp*/, int64_t /*item*/) const {
+#if defined(KVPROOF_GPU_SOURCE)
+    for (const int64_t start = clock64(); clock64() - start < cycles;) {
+    }
+#endif
+  }
+};
+
 struct Extent {
   int64_t begin = 0;
   int64_t end = 0;

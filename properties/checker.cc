@@ -1,12 +1,16 @@
 #include "properties/checker.h"
 
+#include <absl/strings/str_cat.h>
+
 #include <algorithm>
 #include <utility>
 
-#include "properties/checks.h"
-
 namespace kvproof::properties {
 namespace {
+
+const Invariant& stray_write_invariant() {
+  return *std::ranges::find(invariants(), std::string_view("MEM-3"), &Invariant::id);
+}
 
 Config with_deep_checks(Config config) {
   config.deep_checks = true;
@@ -20,14 +24,15 @@ struct Attempt {
 
 Attempt attempt(const History& history, const Implementation& implementation,
                 kernels::Device& device, const Observer& observer, Guard guard) {
-  Checker checker(history.config, implementation, device, guard);
+  Checker checker(history.config, implementation, device, history.queue, guard);
   std::optional<Failure> failure;
   for (const Operation& operation : history.operations) {
     failure = checker.apply(operation);
     if (failure || (observer && !observer(operation, checker))) break;
   }
+  if (!failure) failure = checker.drain();
   const bool swept_clean =
-      failure ? failure->invariant->check != nothing_else_is_written : checker.finish();
+      failure ? failure->invariant != &stray_write_invariant() : checker.sweeps_clean();
   return {{checker.operations(), checker.reached(), std::move(failure)}, swept_clean};
 }
 
@@ -44,37 +49,67 @@ std::optional<Failure> check_stage(Stage stage, const Evidence& evidence) {
 }
 
 Checker::Checker(const Config& config, const Implementation& implementation,
-                 kernels::Device& device, Guard guard)
+                 kernels::Device& device, Queueing queue, Guard guard)
     : config_(with_deep_checks(config)),
+      queue_depth_(queue.depth),
       subject_(implementation.make_manager(config_)),
       model_{config_},
-      engine_(device, config_, implementation.table_layouts(config_), guard),
-      view_(subject_->view()) {}
+      engine_(device, config_, implementation, queue, guard),
+      view_(std::make_shared<CacheView>(subject_->view())) {}
+
+std::optional<std::string> Checker::hear_events() {
+  const std::vector<KvEvent>& events = subject_->commands().events;
+  for (size_t at = 0; at < events.size(); ++at) {
+    if (const std::optional<std::string_view> why = listener_.hear(events[at])) {
+      return absl::StrCat("event ", at + 1, " of ", events.size(),
+                          events[at].kind == KvEvent::Kind::kStored ? " stores" : " removes",
+                          events[at].group ? " a block of node " : " node ", events[at].node,
+                          ", but ", std::string(*why));
+    }
+  }
+  return {};
+}
 
 std::optional<Failure> Checker::apply(const Operation& operation) {
   ++operations_;
   last_result_ = subject_->apply(operation);
-  const CacheView before = std::exchange(view_, subject_->view());
+  const auto before = std::exchange(view_, std::make_shared<CacheView>(subject_->view()));
   model::Transition transition = model::apply(std::move(model_), operation);
   model_ = std::move(transition.cache);
-  const CacheView model_view = model::view(model_);
-  Evidence evidence{config_,           operation, last_result_, subject_->commands(), before, view_,
-                    transition.result, model_,    model_view,   engine_.tables()};
-
-  std::optional<Failure> failure = check_stage(Stage::kManager, evidence);
-  if (!failure) {
-    evidence.device = engine_.run(evidence, operations_);
-    failure = check_stage(Stage::kDevice, evidence);
-  }
-  if (failure) {
+  model_view_ = model::view(model_);
+  const Evidence evidence{config_,     operation, last_result_,      subject_->commands(),
+                          *before,     *view_,    transition.result, model_,
+                          model_view_, listener_, hear_events()};
+  if (std::optional<Failure> failure = check_stage(Stage::kManager, evidence)) {
     failure->operations = operations_;
-  } else {
-    reached_.count(evidence);
+    return failure;
   }
-  return failure;
+  reached_.count(evidence, meetings_.observe(evidence), std::ssize(queued_));
+  if (engine_.enqueue(evidence, operations_)) {
+    queued_.push_back({operations_, operation, evidence.commands, before, view_});
+  }
+  return std::ssize(queued_) > queue_depth_ ? drain() : std::nullopt;
 }
 
-bool Checker::finish() { return !engine_.memory().owes_sweep() || !engine_.memory().sweep(); }
+std::optional<Failure> Checker::drain() {
+  if (queued_.empty()) return {};
+  std::vector<std::vector<DeviceEvidence>> seen = engine_.drain();
+  auto ranks = seen.begin();
+  for (const Queued& one : std::exchange(queued_, {})) {
+    const Evidence evidence{config_,     one.operation, {}, one.commands,
+                            *one.before, *one.after,    {}, model_,
+                            model_view_, listener_,     {}, std::move(*ranks++)};
+    std::optional<Failure> failure = check_stage(Stage::kDevice, evidence);
+    if (!failure) continue;
+    failure->operations = operations_;
+    if (queue_depth_ > 0) {
+      failure->detail = absl::StrCat("with work queued, seen in that of operation ", one.number,
+                                     ": ", failure->detail);
+    }
+    return failure;
+  }
+  return {};
+}
 
 Verdict check_history(const History& history, const Implementation& implementation,
                       kernels::Device& device, const Observer& observer, Guard guard) {
@@ -84,8 +119,7 @@ Verdict check_history(const History& history, const Implementation& implementati
   if (traced.failure) return traced;
   // It does not repeat, but it did happen.
   if (!first.verdict.failure) {
-    const auto mem = std::ranges::find(invariants(), &nothing_else_is_written, &Invariant::check);
-    first.verdict.failure = {&*mem, first.verdict.operations,
+    first.verdict.failure = {&stray_write_invariant(), first.verdict.operations,
                              "the last sweep found a changed byte"};
   }
   return first.verdict;

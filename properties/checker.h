@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "properties/engine.h"
 #include "properties/history.h"
@@ -28,24 +29,43 @@ class Checker {
  public:
   // The config must be valid. Deep checks are on whatever it says.
   Checker(const Config& config, const Implementation& implementation, kernels::Device& device,
-          Guard guard = Guard::kCheapest);
+          Queueing queue = {}, Guard guard = Guard::kCheapest);
 
-  // Not to be called again after a failure.
+  // Neither is to be called after a failure.
   std::optional<Failure> apply(const Operation& operation);
+  // Waits for the work that is queued, and checks it.
+  std::optional<Failure> drain();
   // Whether the sweep that a large pool may still owe finds nothing.
-  bool finish();
+  bool sweeps_clean() { return engine_.sweeps_clean(); }
 
   const Result& last_result() const { return last_result_; }
-  const CacheView& view() const { return view_; }
+  const Commands& last_commands() const { return subject_->commands(); }
+  const CacheView& view() const { return *view_; }
   const Reached& reached() const { return reached_; }
   int64_t operations() const { return operations_; }
 
  private:
+  // An operation whose work has yet to be checked.
+  struct Queued {
+    int64_t number;
+    Operation operation;
+    Commands commands;
+    std::shared_ptr<const CacheView> before;
+    std::shared_ptr<const CacheView> after;
+  };
+
+  std::optional<std::string> hear_events();
+
   Config config_;
+  int32_t queue_depth_;
   std::unique_ptr<Subject> subject_;
   model::Cache model_;
+  CacheView model_view_;
+  model::Listener listener_;
   Engine engine_;
-  CacheView view_;
+  std::shared_ptr<const CacheView> view_;
+  std::vector<Queued> queued_;
+  Meetings meetings_;
   Result last_result_;
   Reached reached_;
   int64_t operations_ = 0;

@@ -3,82 +3,127 @@
 #include <algorithm>
 #include <limits>
 
+#include "model/operations.h"
+#include "model/room.h"
+
 namespace kvproof::properties {
 namespace {
 
 // A token is its position plus this times the number of its path, so prompts often agree.
 constexpr Token kPathSpacing = 1000;
 constexpr int32_t kPaths = 3;
+constexpr size_t kMostStepsInFlight = 3;
 
 // Draws are in statements of their own, or in braces, so that no compiler can reorder them.
 class Chooser {
  public:
   Chooser(Dice& dice, const Habits& habits, const model::Cache& cache)
       : dice_(dice), habits_(habits), cache_(cache) {
+    overlaps_ = !cache.unsettled_steps.empty() && dice.percent(habits.overlap_chance);
     for (const auto& [id, request] : cache.requests) {
-      const bool scheduled =
-          cache.unsettled_step &&
-          std::ranges::count(*cache.unsettled_step, std::optional(id), &StepRow::request) > 0;
-      if (!scheduled) idle_.push_back(id);
+      const bool is_free = overlaps_ || model::rows_in_flight(cache, id).empty();
+      if (is_free && request.leaving == model::Leaving::kNo) idle_.push_back(id);
     }
   }
 
   Operation choose() {
     if (dice_.percent(habits_.wild_chance)) return wild();
-    if (cache_.unsettled_step && dice_.percent(idle_.empty() ? 70 : 30)) return Settle{};
+    if (!cache_.unsettled_steps.empty() && dice_.percent(idle_.empty() ? 70 : 25)) return Settle{};
     if (dice_.percent(habits_.probe_chance)) return probe();
-    const bool has_row = std::ssize(cache_.requests) < cache_.config.max_requests;
-    if (idle_.empty() || (has_row && dice_.percent(habits_.create_chance))) return create();
+    if (dice_.percent(habits_.failure_chance)) return FailAllocation{dice_.one_of({0, 0, 1, 2, 5})};
+    if (idle_.empty() || (has_row() && dice_.percent(habits_.create_chance))) {
+      return Create{new_id(), probe(), dice_.one_of(habits_.priorities)};
+    }
     return advance(dice_.one_of(idle_));
   }
 
  private:
+  bool has_row() const { return std::ssize(cache_.requests) < cache_.config.max_requests; }
+
+  RequestId new_id() const {
+    RequestId id{0};
+    while (cache_.requests.contains(id)) ++id.value;
+    return id;
+  }
+
   Operation advance(RequestId id) {
     const model::Request& request = cache_.requests.at(id);
     const int32_t history = request.history.size();
-    const int32_t limit = cache_.config.max_model_len;
+    const int32_t end = history + model::tokens_ahead(cache_, id).size();
     if (dice_.percent(habits_.close_chance)) return Close{id};
     if (request.committing && dice_.percent(habits_.stop_chance)) return StopCommitting{id};
-    if (!request.active) return Resume{id};
+    if (!request.active) {
+      const bool is_hosted = !model::places_on_host(cache_.config, request).empty();
+      return dice_.percent(is_hosted ? habits_.prefetch_chance : 0) ? Operation(Prefetch{id})
+                                                                    : Resume{id};
+    }
     if (dice_.percent(habits_.suspend_chance)) return Suspend{id};
     if (dice_.percent(habits_.shrink_chance))
-      return Resize{id, length(history, request.capacity_tokens)};
+      return Resize{id, length(end, request.capacity_tokens)};
+    if (!request.drafts.empty() && dice_.percent(65))
+      return Accept{id, dice_.between(0, request.drafts.size())};
     const bool has_news = request.committed_tokens < history;
+    if (has_row() && end == history && history > 0 && dice_.percent(habits_.fork_chance))
+      return Fork{id, new_id()};
     if (request.committing && dice_.percent(has_news ? habits_.commit_chance : 3)) {
       const int32_t tokens =
           dice_.percent(70) ? history : length(request.committed_tokens, history);
       return Commit{id, tokens, dice_.percent(habits_.stop_chance)};
     }
-    if (history == limit ||
-        (history == request.capacity_tokens && dice_.percent(habits_.close_chance))) {
-      return Close{id};
+    if (!request.drafts.empty()) return Accept{id, dice_.between(0, request.drafts.size())};
+    return grow(id, end);
+  }
+
+  // `end` is where its next step would start.
+  Operation grow(RequestId id, int32_t end) {
+    const int32_t capacity = cache_.requests.at(id).capacity_tokens;
+    const int32_t limit = cache_.config.max_model_len;
+    if (end == limit || (end == capacity && dice_.percent(habits_.close_chance))) return Close{id};
+    if (end == capacity || dice_.percent(10)) {
+      return Resize{id, std::min(limit, length(end + 1, end + habits_.reach_tokens))};
     }
-    if (history == request.capacity_tokens || dice_.percent(10)) {
-      return Resize{id, std::min(limit, length(history + 1, history + habits_.reach_tokens))};
-    }
-    return cache_.unsettled_step ? Operation(Settle{}) : step(id);
+    const size_t in_flight = cache_.unsettled_steps.size();
+    const bool must_settle = in_flight >= (overlaps_ ? kMostStepsInFlight : 1);
+    return must_settle || model::has_drafts(cache_, id) ? Operation(Settle{}) : step(id);
   }
 
   Step step(RequestId first) {
-    Step step{.settles = !dice_.percent(habits_.unsettled_chance)};
+    Step step{.settles =
+                  cache_.unsettled_steps.empty() && !dice_.percent(habits_.unsettled_chance)};
     const auto insert = [&](StepRow row) {
       step.rows.insert(step.rows.begin() + dice_.between(0, static_cast<int32_t>(step.rows.size())),
                        std::move(row));
     };
     for (const RequestId id : idle_) {
       const model::Request& request = cache_.requests.at(id);
-      const int32_t history = request.history.size();
-      const bool has_room = history < request.capacity_tokens;
-      if (!request.active || (id != first && !dice_.percent(has_room ? 50 : 10))) continue;
-      const int32_t end = !has_room           ? history
-                          : dice_.percent(20) ? history + 1
-                          : dice_.percent(40) ? request.capacity_tokens
-                                              : length(history + 1, request.capacity_tokens);
-      insert({id, extended({request.history, request.scope}, end).slice(history, end)});
+      Tokens known = request.history;
+      known.append(model::tokens_ahead(cache_, id));
+      const bool has_room = known.size() < request.capacity_tokens;
+      if (!request.active || model::has_drafts(cache_, id)) continue;
+      if (id == first || dice_.percent(has_room ? 50 : 10)) insert(row(id, known));
     }
     while (dice_.percent(habits_.padding_chance))
       insert({{}, Tokens(TokenRun{0, dice_.between(0, 3)})});
     return step;
+  }
+
+  StepRow row(RequestId id, const Tokens& known) {
+    const model::Request& request = cache_.requests.at(id);
+    const int32_t first = known.size();
+    const int32_t capacity = request.capacity_tokens;
+    const bool has_drafts = capacity - first > 1 && dice_.percent(habits_.draft_chance);
+    const int32_t drafts =
+        has_drafts ? dice_.between(1, std::min(cache_.config.draft_tokens, capacity - first - 1))
+                   : 0;
+    const int32_t end = first == capacity                     ? first
+                        : dice_.percent(has_drafts ? 60 : 20) ? first + 1
+                        : dice_.percent(40)                   ? capacity - drafts
+                                            : length(first + 1, capacity - drafts);
+    // Were a rejected draft always the token that follows after all, what it wrote would be right.
+    const bool guesses_wrong = has_drafts && dice_.percent(60);
+    Tokens tokens = extended({known, request.scope}, guesses_wrong ? end : end + drafts);
+    if (guesses_wrong) tokens.append(TokenRun{end + kPathSpacing * kPaths, drafts});
+    return {id, tokens.slice(first, end + drafts), drafts};
   }
 
   Probe probe() {
@@ -88,6 +133,8 @@ class Chooser {
       prefix.tokens =
           dice_.percent(75) ? known.tokens : known.tokens.slice(0, length(0, known.tokens.size()));
       if (dice_.percent(85)) prefix.scope = known.scope;
+      if (!prefix.tokens.items().empty() && dice_.percent(30))
+        prefix.tokens = with_other_item(prefix.tokens);
     }
     const int32_t longer = prefix.tokens.size() + dice_.between(0, 2 * cache_.config.block_tokens);
     Probe probe{extended(prefix, std::min(longer, cache_.config.max_model_len)), prefix.scope};
@@ -95,10 +142,15 @@ class Chooser {
     return probe;
   }
 
-  Create create() {
-    RequestId id{0};
-    while (cache_.requests.contains(id)) ++id.value;
-    return {id, probe(), dice_.one_of(habits_.priorities)};
+  // The same tokens, with one item changed or taken out.
+  Tokens with_other_item(const Tokens& tokens) {
+    const int32_t position = dice_.one_of(tokens.items()).position;
+    const Token token = tokens.slice(position, position + 1).runs()[0].first;
+    Tokens changed = tokens.slice(0, position);
+    dice_.percent(20) ? changed.append(TokenRun{token, 1})
+                      : changed.append(token, dice_.one_of(habits_.item_digests));
+    changed.append(tokens.slice(position + 1, tokens.size()));
+    return changed;
   }
 
   // Any operation on any request, with numbers at and past the edges.
@@ -114,6 +166,14 @@ class Chooser {
         dice_.one_of({-1, 0, request.committed_tokens - 1, history - 1, history + 1, limit + 1,
                       std::numeric_limits<int32_t>::max()});
     const StepRow row{id, Tokens(TokenRun{history, dice_.one_of({0, 1, room + 1})})};
+    if (dice_.percent(habits_.uses_features ? 40 : 0)) {
+      const int32_t drafts =
+          dice_.one_of({-1, 1, cache_.config.draft_tokens + 1, request.drafts.size() + 1});
+      const RequestId other{dice_.between(0, cache_.config.max_requests)};
+      return dice_.one_of<Operation>({Accept{id, drafts}, Fork{id, other}, Prefetch{id},
+                                      FailAllocation{-1}, Step{{{id, row.tokens, drafts}}, false},
+                                      Step{{row}, false}});
+    }
     const Probe match{Tokens(TokenRun{0, dice_.one_of({0, limit, limit + 1})}), {}, edge};
     return dice_.one_of<Operation>(
         {Create{id, match, dice_.one_of({-1, 0, kMaxPriority, kMaxPriority + 1})}, match,
@@ -151,22 +211,56 @@ class Chooser {
     return tokens;
   }
 
-  static void go_straight(Tokens& tokens, int32_t end) {
+  void go_straight(Tokens& tokens, int32_t end) {
     const Token next = tokens.empty() ? 0 : tokens.runs().back().first + tokens.runs().back().count;
-    tokens.append(TokenRun{next, end - tokens.size()});
+    const Token shift = next - tokens.size();
+    for (const int32_t position : habits_.item_positions) {
+      if (position < tokens.size() || position >= end) continue;
+      tokens.append(TokenRun{tokens.size() + shift, position - tokens.size()});
+      tokens.append(position + shift, dice_.one_of(habits_.item_digests));
+    }
+    tokens.append(TokenRun{tokens.size() + shift, end - tokens.size()});
   }
 
   Dice& dice_;
   const Habits& habits_;
   const model::Cache& cache_;
-  std::vector<RequestId> idle_;  // Those that are not in an unsettled step.
+  bool overlaps_ = false;
+  std::vector<RequestId> idle_;  // Those that this operation may use.
 };
+
+void add_feature_habits(Dice& dice, const Geometry& geometry, Habits& habits) {
+  const Config& config = geometry.config;
+  const Features features = geometry.features;
+  habits.uses_features = features.any();
+  if (config.draft_tokens > 0) habits.draft_chance = dice.one_of({20, 50, 90});
+  if (std::ranges::count(config.pools, 0, &PoolConfig::host_blocks) < config.pool_count()) {
+    habits.suspend_chance += dice.between(0, 15);
+    habits.prefetch_chance = dice.one_of({0, 20, 50});
+  }
+  if (features[kForks]) habits.fork_chance = dice.between(5, 30);
+  if (features[kInjectedFailure]) habits.failure_chance = dice.between(1, 6);
+  if (features[kOverlap]) {
+    habits.unsettled_chance = dice.one_of({40, 100});
+    habits.overlap_chance = dice.one_of({50, 100});
+  }
+  if (features[kItems]) {
+    habits.item_positions = {dice.between(0, config.block_tokens),
+                             dice.between(config.block_tokens + 1, 3 * config.block_tokens)};
+    // They differ in one bit, so that a key which leaves out any part of a digest shows.
+    habits.item_digests.resize(3);
+    for (const int32_t at : {1, 2}) {
+      const uint32_t bit = dice.between(0, 255);
+      habits.item_digests[at][bit / 8] = 1U << (bit % 8);
+    }
+  }
+}
 
 }  // namespace
 
-Habits random_habits(Dice& dice, int32_t reach_tokens) {
+Habits random_habits(Dice& dice, const Geometry& geometry) {
   const auto sometimes = [&](int32_t most) { return dice.percent(50) ? 0 : dice.between(1, most); };
-  Habits habits{.reach_tokens = reach_tokens,
+  Habits habits{.reach_tokens = geometry.reach_tokens,
                 .scopes = {{}},
                 .priorities = {kDefaultPriority},
                 .create_chance = dice.between(5, 25),
@@ -185,6 +279,7 @@ Habits random_habits(Dice& dice, int32_t reach_tokens) {
   if (dice.percent(35))
     habits.scopes = {{}, {.salt = 0}, {.adapter = 0}, {.salt = 1, .adapter = 0}};
   if (dice.percent(40)) habits.priorities = {0, kDefaultPriority, 64, kMaxPriority};
+  add_feature_habits(dice, geometry, habits);
   return habits;
 }
 

@@ -6,6 +6,7 @@
 
 #include "model/cache.h"
 #include "properties/dice.h"
+#include "properties/geometry.h"
 
 namespace kvproof::properties {
 
@@ -27,9 +28,18 @@ struct Habits {
   int32_t padding_chance = 0;
   int32_t aligned_chance = 0;  // That a length ends on a block boundary.
   int32_t branch_chance = 0;   // That new tokens leave the beaten path.
+  bool uses_features = false;  // Otherwise not even a wild operation does.
+  int32_t draft_chance = 0;
+  int32_t fork_chance = 0;
+  int32_t prefetch_chance = 0;
+  int32_t failure_chance = 0;
+  int32_t overlap_chance = 0;  // That a request is used while a step is in flight.
+  // An item starts at each of these positions, and has one of these digests.
+  std::vector<int32_t> item_positions;
+  std::vector<ItemDigest> item_digests;
 };
 
-Habits random_habits(Dice& dice, int32_t reach_tokens);
+Habits random_habits(Dice& dice, const Geometry& geometry);
 
 Operation choose_operation(Dice& dice, const Habits& habits, const model::Cache& cache);
 

@@ -1,11 +1,13 @@
 // What must hold of the device once an operation's commands have run.
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include <algorithm>
 #include <span>
 
 #include "model/addresses.h"
 #include "properties/checks.h"
+#include "properties/step_tokens.h"
 #include "properties/words.h"
 
 namespace kvproof::properties {
@@ -14,8 +16,8 @@ namespace {
 using absl::StrCat;
 using kernels::AccessError;
 
-Violation access_error(const Evidence& evidence, AccessError::Kind kind) {
-  const std::optional<AccessError>& error = evidence.device.access_error;
+Violation access_error(const DeviceEvidence& device, AccessError::Kind kind) {
+  const std::optional<AccessError>& error = device.access_error;
   return error && error->kind == kind ? Violation(error->what()) : std::nullopt;
 }
 
@@ -25,6 +27,22 @@ std::string page_words(PageIndex page) {
 
 std::string slot_words(Slot slot) {
   return slot == kNoSlot ? "no slot" : StrCat("slot ", slot.value);
+}
+
+std::string token_words(const Config& config, const StepToken& token) {
+  return StrCat(token.request ? words(*token.request) : "padding", ", ",
+                group_words(config, token.group), ", position ", token.position.value);
+}
+
+std::string selection_words(const Config& config, const Selection& selection, size_t column) {
+  return StrCat(words(selection.request), ", ", group_words(config, selection.attention_group),
+                ", query at position ", selection.query.value, ", column ", column);
+}
+
+std::vector<Position> listed_tokens(const Config& config, const Selection& selection) {
+  return model::selected_tokens(selection.picks, selection.query,
+                                config.groups[selection.pooled_group].entry_tokens,
+                                static_cast<int32_t>(selection.slots.size()));
 }
 
 Violation compare_row(const Config& config, int32_t group, const std::string& owner,
@@ -40,44 +58,50 @@ Violation compare_row(const Config& config, int32_t group, const std::string& ow
   return {};
 }
 
-Violation wrong_read(const Evidence& evidence, std::initializer_list<GroupKind> kinds) {
+Violation wrong_read(const Evidence& evidence, const DeviceEvidence& device,
+                     std::initializer_list<GroupKind> kinds) {
   const Config& config = evidence.config;
-  for (const WrongRead& read : evidence.device.wrong_reads) {
+  for (const WrongRead& read : device.wrong_reads) {
     const GroupConfig& group = config.groups[read.group];
     if (std::ranges::count(kinds, group.kind) == 0) continue;
     const int32_t position = read.position.value;
+    const auto column = [&] {
+      return model::local_position(config, read.position).value / group.page_tokens;
+    };
     const std::string place =
         group.kind == GroupKind::kSsm ? StrCat("state after ", position + 1, " tokens")
         : group.kind == GroupKind::kPooled
-            ? StrCat("entry ", position / group.entry_tokens, ", table column ",
-                     position / group.page_tokens)
-            : StrCat("position ", position, ", table column ", position / group.page_tokens);
+            ? StrCat("entry ", position / group.entry_tokens, ", table column ", column())
+            : StrCat("position ", position, ", table column ", column());
     const model::BlockList blocks =
         model::locked_blocks(config, read.group, evidence.before.requests.at(read.request));
-    return mismatch(StrCat(words(read.request), ", ", group_words(config, read.group), ", ", place,
-                           ", ", words(model::block_of(config, read.group, blocks, read.position))),
-                    read.expected, read.found);
+    return mismatch(
+        StrCat(words(read.request), ", ", group_words(config, read.group), ", ", place, ", ",
+               words(model::block_of(config, read.group, blocks,
+                                     std::max(read.position, Position{0})))),
+        read.expected, read.found);
   }
   return {};
 }
 
 }  // namespace
 
-Violation accesses_are_in_bounds(const Evidence& evidence) {
-  return access_error(evidence, AccessError::Kind::kOutOfBounds);
+Violation accesses_are_in_bounds(const Evidence& /*evidence*/, const DeviceEvidence& device) {
+  return access_error(device, AccessError::Kind::kOutOfBounds);
 }
 
-Violation warps_do_not_conflict(const Evidence& evidence) {
-  return access_error(evidence, AccessError::Kind::kConflict);
+Violation warps_do_not_conflict(const Evidence& /*evidence*/, const DeviceEvidence& device) {
+  return access_error(device, AccessError::Kind::kConflict);
 }
 
-Violation tables_expand_locked_blocks(const Evidence& evidence) {
+Violation tables_expand_locked_blocks(const Evidence& evidence, const DeviceEvidence& device) {
+  if (device.tables == nullptr) return {};
   const Config& config = evidence.config;
   std::vector<const std::pair<const RequestId, RequestView>*> owners(config.max_requests);
   for (const auto& request : evidence.after.requests) owners[request.second.table_row] = &request;
-  std::span<const PageIndex> cells = evidence.tables.cells;
+  std::span<const PageIndex> cells = device.tables->cells;
   for (int32_t group = 0; group < config.group_count(); ++group) {
-    const size_t columns = evidence.tables.layouts[group].columns;
+    const size_t columns = device.tables->layouts[group].columns;
     for (const auto* owner : owners) {
       const std::span<const PageIndex> row = cells.first(columns);
       cells = cells.subspan(columns);
@@ -93,9 +117,9 @@ Violation tables_expand_locked_blocks(const Evidence& evidence) {
   return {};
 }
 
-Violation no_kernel_reports(const Evidence& evidence) {
-  if (evidence.device.reports.empty()) return {};
-  const KernelReport& report = evidence.device.reports.front();
+Violation no_kernel_reports(const Evidence& evidence, const DeviceEvidence& device) {
+  if (device.reports.empty()) return {};
+  const KernelReport& report = device.reports.front();
   std::string text = StrCat("the error word is set by ", report.kernel);
   if (report.group) absl::StrAppend(&text, " in ", group_words(evidence.config, *report.group));
   const Step* step = evidence.step();
@@ -104,62 +128,82 @@ Violation no_kernel_reports(const Evidence& evidence) {
   absl::StrAppend(&text, ", first at ", words(step->rows[row].request.value_or(RequestId{-1})),
                   ", position ", position);
   // The word does not say which group it was, but the slots do.
-  const Violation slot = slots_are_right(evidence);
+  const Violation slot = slots_are_right(evidence, device);
   return slot ? StrCat(text, "\n", *slot) : text;
 }
 
-Violation slots_are_right(const Evidence& evidence) {
-  const Step* step = evidence.step();
-  if (step == nullptr) return {};
+Violation slots_are_right(const Evidence& evidence, const DeviceEvidence& device) {
   const Config& config = evidence.config;
-  auto found = evidence.device.slots.begin();
-  for (int32_t group = 0; group < config.group_count(); ++group) {
-    for (const StepRow& row : step->rows) {
-      static const RequestView padding;
-      const RequestView& request =
-          row.request ? evidence.before.requests.at(*row.request) : padding;
-      const model::BlockList blocks = model::locked_blocks(config, group, request);
-      for (int32_t token = 0; token < row.tokens.size(); ++token, ++found) {
-        const Position position{request.history_tokens + token};
-        const Slot expected = model::slot_of(config, group, blocks, position);
-        if (*found == expected) continue;
-        return mismatch(StrCat(row.request ? words(*row.request) : "padding", ", ",
-                               group_words(config, group), ", position ", position.value),
-                        StrCat(slot_words(expected), ", in ",
-                               words(model::block_of(config, group, blocks, position))),
-                        slot_words(*found));
-      }
+  Violation violation;
+  for_each_step_token(evidence, [&](const StepToken& token) {
+    const Slot expected =
+        model::slot_on_rank(config, token.group, device.rank, token.blocks, token.position);
+    if (violation || device.slots[token.index] == expected) return;
+    const BlockId block = model::block_of(config, token.group, token.blocks, token.position);
+    violation =
+        mismatch(token_words(config, token), StrCat(slot_words(expected), ", in ", words(block)),
+                 slot_words(device.slots[token.index]));
+  });
+  return violation;
+}
+
+// Asks only whether a rank has a slot, so it holds for any way of dealing tokens.
+Violation each_token_has_one_owner(const Evidence& evidence) {
+  const Config& config = evidence.config;
+  if (config.ranks == 1) return {};
+  Violation violation;
+  const auto count_owners = [&](const auto& slot_on, const auto& describe) {
+    std::vector<int32_t> owners;
+    for (const DeviceEvidence& device : evidence.ranks) {
+      if (slot_on(device) != kNoSlot) owners.push_back(device.rank);
+    }
+    if (violation || owners.size() == 1) return;
+    violation = mismatch(describe(), "a slot on one rank",
+                         StrCat("slots on ranks [", absl::StrJoin(owners, ", "), "]"));
+  };
+  for_each_step_token(evidence, [&](const StepToken& token) {
+    if (!is_paged(config.groups[token.group]) ||
+        model::slot_of(config, token.group, token.blocks, token.position) == kNoSlot) {
+      return;
+    }
+    count_owners([&](const DeviceEvidence& device) { return device.slots[token.index]; },
+                 [&] { return token_words(config, token); });
+  });
+  for (size_t index = 0; index < evidence.ranks[0].selections.size(); ++index) {
+    const Selection& selection = evidence.ranks[0].selections[index];
+    const std::vector<Position> tokens = listed_tokens(config, selection);
+    for (size_t column = 0; column < tokens.size(); ++column) {
+      if (tokens[column].value < 0) continue;
+      count_owners([&](const DeviceEvidence& on) { return on.selections[index].slots[column]; },
+                   [&] { return selection_words(config, selection, column); });
     }
   }
-  return {};
+  return violation;
 }
 
-Violation tokens_read_back(const Evidence& evidence) {
-  return wrong_read(evidence, {GroupKind::kFull, GroupKind::kWindow});
+Violation tokens_read_back(const Evidence& evidence, const DeviceEvidence& device) {
+  return wrong_read(evidence, device, {GroupKind::kFull, GroupKind::kWindow});
 }
 
-Violation entries_read_back(const Evidence& evidence) {
-  return wrong_read(evidence, {GroupKind::kPooled});
+Violation entries_read_back(const Evidence& evidence, const DeviceEvidence& device) {
+  return wrong_read(evidence, device, {GroupKind::kPooled});
 }
 
-Violation states_read_back(const Evidence& evidence) {
-  return wrong_read(evidence, {GroupKind::kSsm});
+Violation states_read_back(const Evidence& evidence, const DeviceEvidence& device) {
+  return wrong_read(evidence, device, {GroupKind::kSsm});
 }
 
-Violation top_k_selects_own_tokens(const Evidence& evidence) {
+Violation top_k_selects_own_tokens(const Evidence& evidence, const DeviceEvidence& device) {
   const Config& config = evidence.config;
-  for (const Selection& selection : evidence.device.selections) {
+  for (const Selection& selection : device.selections) {
     const int32_t group = selection.attention_group;
     const model::BlockList blocks =
         model::locked_blocks(config, group, evidence.before.requests.at(selection.request));
-    const std::vector<Position> tokens = model::selected_tokens(
-        selection.picks, selection.query, config.groups[selection.pooled_group].entry_tokens,
-        static_cast<int32_t>(selection.slots.size()));
+    const std::vector<Position> tokens = listed_tokens(config, selection);
     for (size_t column = 0; column < tokens.size(); ++column) {
-      const Slot expected = model::slot_of(config, group, blocks, tokens[column]);
+      const Slot expected = model::slot_on_rank(config, group, device.rank, blocks, tokens[column]);
       if (selection.slots[column] == expected) continue;
-      return mismatch(StrCat(words(selection.request), ", ", group_words(config, group),
-                             ", query at position ", selection.query.value, ", column ", column),
+      return mismatch(selection_words(config, selection, column),
                       StrCat(slot_words(expected), ", for position ", tokens[column].value),
                       slot_words(selection.slots[column]));
     }
@@ -167,14 +211,15 @@ Violation top_k_selects_own_tokens(const Evidence& evidence) {
   return {};
 }
 
-Violation nothing_else_is_written(const Evidence& evidence) {
-  if (!evidence.device.stray_write) return {};
+Violation nothing_else_is_written(const Evidence& evidence, const DeviceEvidence& device) {
+  if (!device.stray_write) return {};
   const Config& config = evidence.config;
-  const auto [pool, tensor, byte] = *evidence.device.stray_write;
+  const auto [pool, tensor, byte] = *device.stray_write;
   const int64_t stride = config.pools[pool].stride_bytes[tensor];
   const BlockId block{static_cast<int32_t>(byte.value / stride)};
-  std::string text = StrCat("pool ", pool, ", tensor ", tensor, ": byte ", byte.value % stride,
-                            " of ", words(block), " was written");
+  std::string text =
+      StrCat(pool_words(pool, config.pools[pool].tier_of(block)), ", tensor ", tensor, ": byte ",
+             byte.value % stride, " of ", words(block), " was written");
   for (const auto& [id, request] : evidence.before.requests) {
     for (const BlockUse& use : request.blocks) {
       if (use.block != block || config.groups[use.group].pool != pool) continue;

@@ -1,43 +1,46 @@
-// Stands in for an inference engine: runs a manager's commands on a device, and gathers evidence.
+// Stands in for an inference engine: runs a manager's commands on every rank, all on one card, and
+// gathers evidence.
 #pragma once
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
-#include "properties/group_runners.h"
+#include "properties/history.h"
+#include "properties/rank.h"
 
 namespace kvproof::properties {
 
 class Engine {
  public:
   // The device and the config must outlive it.
-  Engine(kernels::Device& device, const Config& config, std::vector<kernels::TableLayout> layouts,
-         Guard guard);
+  Engine(kernels::Device& device, const Config& config, const Implementation& implementation,
+         Queueing queue, Guard guard);
+  ~Engine();
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
 
-  // The manager's part of the evidence must have passed its checks.
-  DeviceEvidence run(const Evidence& evidence, int64_t operation_number);
-  const TableCells& tables() const { return cells_; }
-  CacheMemory& memory() { return memory_; }
+  // Takes every operation that has passed the checks of the manager. Returns whether it had work.
+  bool enqueue(const Evidence& evidence, int64_t operation_number);
+  // Waits for all work, of which there must be some. Returns what came of it, by operation and
+  // rank.
+  std::vector<std::vector<DeviceEvidence>> drain();
+  // Whether the sweep that a large pool may still owe finds nothing.
+  bool sweeps_clean();
 
  private:
-  void run_commands(const Evidence& evidence, DeviceEvidence& seen);
-  void run_step(const Step& step, const std::vector<BatchRow>& batch, DeviceEvidence& seen);
-  void copy_states(const std::vector<StateCopy>& copies);
-  void expect_step_writes(const Step& step, const CacheView& before);
-  void expect_state_writes(const Evidence& evidence);
-  void read_error_words(DeviceEvidence& seen);
+  void hold_work(std::optional<uint64_t> order);
 
-  kernels::Device& device_;
-  const Config& config_;
-  TableCells cells_;
-  impl::DeviceTables tables_;
-  CacheMemory memory_;
+  kernels::Device& compute_;
+  std::unique_ptr<kernels::Device> upload_ = compute_.open_stream();
+  std::unique_ptr<kernels::Device> transfer_ = compute_.open_stream();
+  Queueing queue_;
   Provenance provenance_;
-  kernels::ErrorWords words_;
-  kernels::Buffer<Digest> digests_;
-  kernels::Buffer<kernels::BlockCopy> copies_;
-  std::vector<std::unique_ptr<GroupRunner>> runners_;  // By group.
+  std::vector<std::unique_ptr<Rank>> ranks_;
+  size_t queued_ = 0;
+  uint64_t drains_ = 0;
+  std::optional<DeviceEvidence> access_error_;
 };
 
 }  // namespace kvproof::properties

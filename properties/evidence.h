@@ -10,6 +10,7 @@
 #include "kernels/cpu_device.h"
 #include "kvproof/subject.h"
 #include "model/cache.h"
+#include "model/events.h"
 
 namespace kvproof::properties {
 
@@ -45,19 +46,23 @@ struct StrayWrite {
   ByteOffset byte;
 };
 
+// A rank's tables, one after another.
+struct TableCells {
+  std::vector<kernels::TableLayout> layouts;
+  std::vector<PageIndex> cells;
+};
+
+// What came of one operation's work on one rank.
 struct DeviceEvidence {
+  int32_t rank = 0;
   std::optional<kernels::AccessError> access_error;  // Nothing ran after it.
   std::vector<KernelReport> reports;
   std::vector<Slot> slots;  // [group, token of the batch]
   std::vector<WrongRead> wrong_reads;
   std::vector<Selection> selections;
+  // Only for the last of the operations whose work was queued together.
+  const TableCells* tables = nullptr;
   std::optional<StrayWrite> stray_write;
-};
-
-// The device's tables, one after another.
-struct TableCells {
-  std::vector<kernels::TableLayout> layouts;
-  std::vector<PageIndex> cells;
 };
 
 struct Evidence {
@@ -70,14 +75,17 @@ struct Evidence {
   const CacheView& before;
   const CacheView& after;
 
-  // Of the model, after the operation.
+  // Of the model, after the operation. The checks of the device, which may come later, use none.
   Result model_result;
   const model::Cache& model;
   const CacheView& model_view;
 
+  // Has heard the operation's events, up to the first that it could make no sense of.
+  const model::Listener& listener;
+  std::optional<std::string> senseless_event;
+
   // Only once the manager has passed its checks do its commands run.
-  const TableCells& tables;
-  DeviceEvidence device;
+  std::vector<DeviceEvidence> ranks;
 
   // The step that this operation scheduled, or null.
   const Step* step() const { return result.ok() ? std::get_if<Step>(&operation) : nullptr; }

@@ -36,7 +36,7 @@ History generate_history(uint64_t seed, uint64_t index, const std::optional<Conf
 }
 
 History generate_history(const rc::Random& random, Dice& dice, const Geometry& geometry) {
-  const Habits habits = random_habits(dice, geometry.reach_tokens);
+  const Habits habits = random_habits(dice, geometry);
 
   const auto next = [&habits](const model::Cache& cache) {
     return rc::Gen<CommandPointer>([&](const rc::Random& own, int /*size*/) {
@@ -47,6 +47,9 @@ History generate_history(const rc::Random& random, Dice& dice, const Geometry& g
   };
   const auto commands = rc::state::gen::commands(model::Cache{geometry.config}, next);
   History history{geometry.config};
+  if (geometry.features[kOverlap] || (geometry.features[kHostTier] && dice.percent(50))) {
+    history.queue = {dice.one_of({1, 3, 7, 15}), static_cast<uint64_t>(dice.between(0, 11))};
+  }
   for (const CommandPointer& command : commands(random, geometry.most_operations).value()) {
     history.operations.push_back(static_cast<const Command&>(*command).operation);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <string>
 
 #include "properties/presets.h"
@@ -30,7 +31,7 @@ GroupConfig& add_group(Config& config, GroupKind kind) {
 
 void add_attention(Dice& dice, Config& config, GroupKind kind) {
   GroupConfig& group = add_group(config, kind);
-  group.page_tokens = random_divisor(dice, config.block_tokens);
+  group.page_tokens = random_divisor(dice, config.rank_tokens());
   if (dice.percent(35)) {
     group.latent_bytes = dice.one_of({4, 16, 48});
     group.rope_bytes = dice.one_of({0, 4, 16});
@@ -49,17 +50,19 @@ void add_pooled(Dice& dice, Config& config) {
   const auto host_index = static_cast<int32_t>(host - config.groups.begin());
   const bool rides = host != config.groups.end() && dice.percent(65);
   GroupConfig& group = add_group(config, GroupKind::kPooled);
-  const bool tiled = config.block_tokens % 16 == 0 && dice.percent(70);
+  const int32_t tokens = config.rank_tokens();
+  const bool tiled = tokens % 16 == 0 && dice.percent(70);
   const int32_t tile = tiled ? 16 : 1;
-  group.entry_tokens = random_divisor(dice, config.block_tokens / tile);
+  group.entry_tokens = random_divisor(
+      dice, std::gcd(tokens / tile, config.ranks > 1 ? config.interleave_tokens : 0));
   const int32_t least_page = group.entry_tokens * tile;
-  group.page_tokens = least_page * random_divisor(dice, config.block_tokens / least_page);
+  group.page_tokens = least_page * random_divisor(dice, tokens / least_page);
   group.page_layout = tiled ? PageLayout::kTiled : PageLayout::kLinear;
   group.fp8_format = dice.one_of({Fp8Format::kE4m3fn, Fp8Format::kE4m3fnuz});
   if (rides) group.rides_on = host_index;
   if (group.entry_tokens == 1) return;
   group.ring = config.group_count();
-  const int32_t least_ring = group.entry_tokens - 1;
+  const int32_t least_ring = group.entry_tokens + config.draft_tokens - 1;
   add_group(config, GroupKind::kRing).ring_tokens = least_ring + dice.one_of({0, 0, 1, 1, 2, 5});
 }
 
@@ -100,8 +103,9 @@ void assign_pools(Dice& dice, Config& config) {
 int32_t blocks_for(const Config& config, int32_t pool, int32_t list_blocks, int32_t live_blocks) {
   int32_t blocks = 0;
   for (const GroupConfig& group : config.groups) {
-    if (group.pool == pool && !group.rides_on)
-      blocks += is_paged(group) ? list_blocks : live_blocks;
+    if (group.pool != pool || group.rides_on) continue;
+    const int32_t drafts = group.kind == GroupKind::kSsm ? config.draft_tokens : 0;
+    blocks += is_paged(group) ? list_blocks : live_blocks * (1 + drafts);
   }
   return std::max(blocks, 1);
 }
@@ -116,8 +120,8 @@ int32_t few_blocks(Dice& dice, const Config& config, int32_t pool) {
 void place_pool(Dice& dice, Config& config, int32_t index, int32_t blocks) {
   PoolConfig& pool = config.pools[index];
   const int64_t stride = dice.one_of(pool.stride_bytes);
-  const int64_t highest = std::numeric_limits<int32_t>::max() / config.block_tokens;
-  int64_t most = std::numeric_limits<int32_t>::max();
+  const int64_t highest = std::numeric_limits<int32_t>::max() / config.rank_tokens();
+  int64_t most = std::numeric_limits<int32_t>::max() - pool.host_blocks;
   for (const GroupConfig& group : config.groups) {
     if (group.pool == index && is_paged(group)) most = std::min(most, highest * group.page_tokens);
   }
@@ -155,8 +159,24 @@ int64_t bytes_per_block(const PoolConfig& pool) {
 
 }  // namespace
 
-Config random_tiny_config(Dice& dice) {
-  Config config{.block_tokens = dice.one_of({1, 2, 2, 2, 3, 4, 4, 4, 6, 8, 16, 32})};
+Features random_features(Dice& dice) {
+  const int32_t chance = dice.one_of({0, 25, 25, 50, 50, 100});
+  Features features;
+  for (size_t at = 0; at < kFeatureCount; ++at) features[at] = dice.percent(chance);
+  return features;
+}
+
+Config random_tiny_config(Dice& dice, Features features) {
+  Config config{.block_tokens = dice.one_of({1, 2, 2, 2, 3, 4, 4, 4, 6, 8, 16, 32}),
+                .partial_reuse = features[kPartialReuse],
+                .kv_events = features[kEvents]};
+  if (features[kDrafts]) config.draft_tokens = dice.one_of({1, 1, 2, 3, 5});
+  if (features[kContextParallel]) {
+    config.block_tokens = dice.one_of({1, 2, 2, 2, 3, 4, 4, 16});
+    config.interleave_tokens = random_divisor(dice, config.block_tokens);
+    config.ranks = dice.one_of({2, 2, 2, 3, 4});
+    config.block_tokens *= config.ranks;
+  }
   config.max_model_len = dice.between(3 * config.block_tokens, 10 * config.block_tokens);
   config.max_requests = dice.between(1, 6);
   for (int32_t count = dice.one_of({1, 1, 2, 2, 2, 3, 3, 4}); count > 0; --count) {
@@ -172,7 +192,10 @@ Config random_tiny_config(Dice& dice) {
   }
   assign_pools(dice, config);
   for (int32_t pool = 0; pool < config.pool_count(); ++pool) {
-    place_pool(dice, config, pool, few_blocks(dice, config, pool));
+    const int32_t blocks = few_blocks(dice, config, pool);
+    if (features[kHostTier] && dice.percent(90))
+      config.pools[pool].host_blocks = dice.between(1, blocks);
+    place_pool(dice, config, pool, blocks);
   }
   return config;
 }
@@ -181,19 +204,21 @@ Geometry random_geometry(Dice& dice) {
   const int32_t draw = dice.between(0, 255);
   if (draw == 0) {
     const Config config = long_config(dice);
-    return {config, config.max_model_len, kFewOperations};
+    return {config, config.max_model_len, kFewOperations, random_features(dice)};
   }
   if (draw == 1) {
     Config config = find_preset("glm-5.3-flash").value_or(Config{});
     config.max_model_len = 8 * config.block_tokens;
     return narrowed_geometry(dice, config);
   }
-  const Config config = random_tiny_config(dice);
-  return {config, config.block_tokens * dice.between(1, 4), kUsualOperations};
+  const Features features = random_features(dice);
+  const Config config = random_tiny_config(dice, features);
+  return {config, config.block_tokens * dice.between(1, 4), kUsualOperations, features};
 }
 
 Geometry narrowed_geometry(Dice& dice, const Config& config) {
-  Geometry geometry{config, config.block_tokens * dice.between(1, 3), kUsualOperations};
+  Geometry geometry{config, config.block_tokens * dice.between(1, 3), kUsualOperations,
+                    random_features(dice)};
   geometry.config.max_requests = std::min(config.max_requests, dice.between(2, 6));
   // Now and then there is room for one request to reach the limit, within those bounds.
   const bool is_long = dice.between(0, 31) == 0;
@@ -209,6 +234,8 @@ Geometry narrowed_geometry(Dice& dice, const Config& config) {
       blocks =
           std::max(blocks, std::min<int64_t>(blocks_for(config, index, ordinals, 2), affordable));
     }
+    if (pool.host_blocks > 0)
+      pool.host_blocks = std::min(pool.host_blocks, few_blocks(dice, config, index));
     const auto spare =
         static_cast<int32_t>(std::max<int64_t>(pool.num_blocks - pool.first_block - blocks, 0));
     dice.percent(50) ? pool.first_block += spare : pool.num_blocks -= spare;

@@ -5,6 +5,7 @@
 
 #include "kvproof/config.h"
 #include "properties/dice.h"
+#include "properties/features.h"
 
 namespace kvproof::properties {
 
@@ -12,6 +13,7 @@ struct Geometry {
   Config config;
   int32_t reach_tokens = 0;     // How far one resize may grow a request.
   int32_t most_operations = 0;  // Fewer where each is costly.
+  Features features;  // Those that need nothing of the config are used only if named here.
 };
 
 // Any mix of groups, pools, pages and strides; now and then a real deployment or a long context.
@@ -21,6 +23,9 @@ Geometry random_geometry(Dice& dice);
 Geometry narrowed_geometry(Dice& dice, const Config& config);
 
 // A valid config with tiny sizes and high or low block ids.
-Config random_tiny_config(Dice& dice);
+Config random_tiny_config(Dice& dice, Features features = {});
+
+// Often none or all, and else any.
+Features random_features(Dice& dice);
 
 }  // namespace kvproof::properties

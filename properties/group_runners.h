@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "impl/device_tables.h"
+#include "kernels/layouts.h"
 #include "properties/cache_memory.h"
 #include "properties/evidence.h"
 #include "properties/provenance.h"
@@ -40,23 +41,43 @@ struct RunnerContext {
   const impl::DeviceTables& tables;
   const CacheMemory& memory;
   Provenance& provenance;
+  int32_t rank;
   int32_t group;
   ErrorWord errors;  // For the kernels under test.
   ErrorWord wrong;   // For the checker's.
+
+  kernels::TensorView tensor(int32_t of_group) const {
+    return {kernels::tensor_layout(config, of_group), memory.bytes(of_group)};
+  }
 };
 
+// Fills an output first, so that a gather which copies nothing cannot pass on what was there.
+template <class T>
+Span<T> spoiled(kernels::Buffer<T>& buffer, int64_t size) {
+  buffer.resize(size);
+  buffer.fill_bytes(0xA5);
+  return buffer.span();
+}
+
+// Holds the results of one pass, so passes that are queued together need a runner each.
 class GroupRunner {
  public:
   virtual ~GroupRunner() = default;
 
   // Every group writes before any reads, so that one which damages another is seen at once.
-  virtual void write(const Pass& pass, const DeviceEvidence& evidence) = 0;
-  virtual void read(const Pass& pass, DeviceEvidence& evidence) = 0;
+  // Neither waits for the device.
+  virtual void write(const Pass& pass) = 0;
+  virtual void read(const Pass& pass) = 0;
+  // These wait for it.
+  virtual void collect(DeviceEvidence& /*evidence*/) {}
   // What a report in the `wrong` word means.
   virtual WrongRead explain(kernels::Report report) = 0;
 };
 
-// Null for a ring, which its pooled group runs.
-std::unique_ptr<GroupRunner> make_runner(const RunnerContext& context);
+// For a full or a window group.
+std::unique_ptr<GroupRunner> make_token_runner(const RunnerContext& context);
+std::unique_ptr<GroupRunner> make_state_runner(const RunnerContext& context);
+// For a pooled group and its ring.
+std::unique_ptr<GroupRunner> make_entry_runner(const RunnerContext& context);
 
 }  // namespace kvproof::properties

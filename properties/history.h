@@ -11,9 +11,22 @@
 
 namespace kvproof::properties {
 
+inline constexpr int32_t kMostQueuedOperations = 64;
+
+// How far the host runs ahead of the device, and what the device does with that freedom.
+struct Queueing {
+  // The operations whose work may be waiting when the next one starts.
+  int32_t depth = 0;
+  // Which stream goes first, where events allow several.
+  uint64_t order = 0;
+
+  friend bool operator==(const Queueing&, const Queueing&) = default;
+};
+
 struct History {
   Config config;
   std::vector<Operation> operations;
+  Queueing queue;
 
   friend bool operator==(const History&, const History&) = default;
 };
@@ -26,7 +39,7 @@ struct Overloaded : Cases... {
 template <class... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
 
-// None for a probe, a step and a settle.
+// None for a probe, a step, a settle and an injected failure. Of a fork, the parent.
 inline std::optional<RequestId> request_of(const Operation& operation) {
   return std::visit(
       [](const auto& known) -> std::optional<RequestId> {

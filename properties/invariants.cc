@@ -1,5 +1,7 @@
 #include "properties/invariants.h"
 
+#include <absl/strings/str_cat.h>
+
 #include "properties/checks.h"
 
 namespace kvproof::properties {
@@ -8,6 +10,17 @@ namespace {
 Violation manager_did_not_report(const Evidence& evidence, std::string_view id) {
   if (evidence.result.outcome != Outcome::kFailedCheck || evidence.result.detail != id) return {};
   return "the manager's own check failed";
+}
+
+template <Violation (*kCheck)(const Evidence&, const DeviceEvidence&)>
+Violation on_every_rank(const Evidence& evidence) {
+  for (const DeviceEvidence& device : evidence.ranks) {
+    if (const Violation violation = kCheck(evidence, device)) {
+      return evidence.config.ranks == 1 ? *violation
+                                        : absl::StrCat("rank ", device.rank, ", ", *violation);
+    }
+  }
+  return {};
 }
 
 constexpr Level kInternal = Level::kInternal;
@@ -30,7 +43,8 @@ constexpr Invariant kInvariants[] = {
     {"OWN-1", kContract, kManager, "every block in use lies in its group's pool",
      blocks_are_in_their_pool},
     {"REQ-1", kContract, kManager,
-     "a request has a table row to itself, and committed <= history <= capacity <= max_model_len",
+     "a request has a table row to itself, and committed <= history <= scheduled <= capacity <= "
+     "max_model_len",
      lengths_are_ordered},
     {"INDEX-4", kContract, kManager,
      "live ssm and ring blocks, and only they, are locked under kBadBlockOrdinal",
@@ -42,20 +56,24 @@ constexpr Invariant kInvariants[] = {
     {"REQ-3", kContract, kManager,
      "a stale block is never locked, and is held only while a later commit could publish it",
      stale_blocks_are_released},
+    {"TIER-1", kContract, kManager, "every block of an active request is on the device",
+     active_blocks_are_on_device},
     {"OWN-2", kContract, kManager,
      "a block serves one group and ordinal, and is not shared while it can be written",
      block_has_one_purpose},
     {"TREE-1", kContract, kManager,
      "the tree holds exactly the nodes with a block at or below them", tree_has_no_empty_branch},
-    {"TREE-2", kContract, kManager, "a published block stays in the tree while a request uses it",
+    {"TREE-2", kContract, kManager,
+     "a block stays in the tree while a request that hit or committed all of it uses it",
      used_block_is_never_evicted},
     {"OWN-3", kContract, kManager, "every block is exactly one of free, droppable and in use",
      no_block_leaks},
     {"REFUSE-1", kContract, kManager, "a refusal or a probe changes nothing and asks for no work",
      refusal_changes_nothing},
-    {"STEP-1", kContract, kManager, "a step's batch continues each request where its history ends",
-     batch_is_the_step},
-    {"STEP-2", kContract, kManager, "the requests of a step stay as they are until it settles",
+    {"STEP-1", kContract, kManager,
+     "a step's batch continues each request where its last step ends", batch_is_the_step},
+    {"STEP-2", kContract, kManager,
+     "a step keeps its table rows and the blocks that it reads or writes until it settles",
      unsettled_step_keeps_its_blocks},
     {"INDEX-5", kContract, kManager, "an operation updates a table cell at most once",
      cell_is_updated_once},
@@ -66,32 +84,41 @@ constexpr Invariant kInvariants[] = {
     {"MODEL-3", kRefinement, kManager,
      "the tree has the model's nodes, with the same groups cached", trees_agree},
     {"MODEL-4", kRefinement, kManager, "blocks are shared exactly as in the model", sharing_agrees},
+    {"MODEL-6", kRefinement, kManager, "each block is in the same tier as in the model",
+     tiers_agree},
     {"MODEL-5", kRefinement, kManager, "blocks would be evicted in the model's order",
      eviction_orders_agree},
 
+    {"EVENT-1", kContract, kManager, "replaying the KV events rebuilds the tree, with its tiers",
+     events_rebuild_the_tree},
+
     {"MEM-1", kContract, kDevice, "every access of a kernel is aligned and inside its buffer",
-     accesses_are_in_bounds},
+     on_every_rank<accesses_are_in_bounds>},
     {"MEM-2", kContract, kDevice, "in one launch, no warp writes what another reads or writes",
-     warps_do_not_conflict},
+     on_every_rank<warps_do_not_conflict>},
     {"INDEX-1", kContract, kDevice,
      "a table row holds the pages of the blocks that its request locks, and else kBadPageIndex",
-     tables_expand_locked_blocks},
+     on_every_rank<tables_expand_locked_blocks>},
     {"SLOT-1", kContract, kDevice, "no position leaves its table, and no page its pool",
-     no_kernel_reports},
+     on_every_rank<no_kernel_reports>},
+    {"RANK-1", kContract, kDevice,
+     "exactly one rank stores each token of a paged group, and attends to each that top-k lists",
+     each_token_has_one_owner},
     {"SLOT-2", kContract, kDevice,
      "each token maps to its own place in its request's block, and padding to none",
-     slots_are_right},
+     on_every_rank<slots_are_right>},
     {"DATA-1", kContract, kDevice, "attention reads what was written for that prefix",
-     tokens_read_back},
+     on_every_rank<tokens_read_back>},
     {"DATA-2", kContract, kDevice, "a pooled entry is made of exactly its own tokens",
-     entries_read_back},
+     on_every_rank<entries_read_back>},
     {"DATA-3", kContract, kDevice, "a step starts from the SSM state of exactly its history",
-     states_read_back},
+     on_every_rank<states_read_back>},
     {"TOPK-1", kContract, kDevice,
      "top-k yields the slots of the picked entries' tokens and of the open entry's, and no others",
-     top_k_selects_own_tokens},
+     on_every_rank<top_k_selects_own_tokens>},
     {"MEM-3", kContract, kDevice,
-     "an operation writes no cache memory but its own tokens and states", nothing_else_is_written},
+     "an operation writes no cache memory but its own tokens, and blocks that it gives a new use",
+     on_every_rank<nothing_else_is_written>},
 };
 
 }  // namespace

@@ -1,53 +1,20 @@
 // What must hold of the blocks of each pool, and of the tree.
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include <algorithm>
 #include <set>
 #include <utility>
 
+#include "model/blocks.h"
 #include "properties/checks.h"
+#include "properties/claims.h"
 #include "properties/words.h"
 
 namespace kvproof::properties {
 namespace {
 
 using absl::StrCat;
-
-// A request, or else a node, names a block.
-struct Claim {
-  int32_t pool = 0;
-  BlockId block;
-  int32_t group = 0;
-  Ordinal ordinal;
-  const Prefix* node = nullptr;
-  RequestId request;
-  bool writable = false;
-
-  std::pair<int32_t, BlockId> id() const { return {pool, block}; }
-};
-
-// Sorted by block, and the nodes' claims on a block after the requests'.
-std::vector<Claim> claims_of(const Config& config, const CacheView& view) {
-  std::vector<Claim> claims;
-  for (const auto& [id, request] : view.requests) {
-    for (const BlockUse& use : request.blocks) {
-      const bool writable = use.ordinal == kBadBlockOrdinal ||
-                            use.ordinal.value >= request.history_tokens / config.block_tokens;
-      claims.push_back({config.groups[use.group].pool, use.block, use.group, use.ordinal, nullptr,
-                        id, writable});
-    }
-  }
-  for (const auto& [prefix, blocks] : view.tree) {
-    const Ordinal ordinal{prefix.tokens.size() / config.block_tokens - 1};
-    for (int32_t group = 0; group < config.group_count(); ++group) {
-      if (blocks[group] == kNoBlock) continue;
-      claims.push_back({config.groups[group].pool, blocks[group], group, ordinal, &prefix});
-    }
-  }
-  std::ranges::sort(
-      claims, {}, [](const Claim& claim) { return std::pair(claim.id(), claim.node != nullptr); });
-  return claims;
-}
 
 std::string claim_words(const Config& config, const Claim& claim) {
   return StrCat(claim.node != nullptr ? words(*claim.node) : words(claim.request), ", ",
@@ -58,6 +25,30 @@ bool has_a_block(const std::vector<BlockId>& blocks) {
   return std::ranges::any_of(blocks, [](BlockId block) { return block != kNoBlock; });
 }
 
+Violation compare_pool(const Evidence& evidence, const std::vector<Claim>& claims, int32_t pool,
+                       Tier tier) {
+  const PoolConfig& config = evidence.config.pools[pool];
+  int32_t free = config.blocks_in(tier);
+  std::vector<BlockId> unused;
+  for (size_t at = 0; at < claims.size(); ++at) {
+    if (claims[at].pool != pool || config.tier_of(claims[at].block) != tier) continue;
+    if (at > 0 && claims[at - 1].id() == claims[at].id()) continue;
+    --free;
+    if (claims[at].node != nullptr) unused.push_back(claims[at].block);
+  }
+  const PoolView& view = evidence.after.pools_in(tier)[pool];
+  if (view.free_blocks != free) {
+    return mismatch(pool_words(pool, tier), StrCat(free, " free blocks"), StrCat(view.free_blocks));
+  }
+  std::vector<BlockId> droppable = view.droppable;
+  std::ranges::sort(droppable);
+  const auto [expected, found] = std::ranges::mismatch(unused, droppable);
+  if (expected == unused.end() && found == droppable.end()) return {};
+  return mismatch(StrCat(pool_words(pool, tier), ", droppable blocks by id"),
+                  words(expected == unused.end() ? kNoBlock : *expected),
+                  words(found == droppable.end() ? kNoBlock : *found));
+}
+
 }  // namespace
 
 Violation blocks_are_in_their_pool(const Evidence& evidence) {
@@ -66,9 +57,12 @@ Violation blocks_are_in_their_pool(const Evidence& evidence) {
   const auto is_in_pool = [&](int32_t group, BlockId block) {
     if (group < 0 || group >= config.group_count() || config.groups[group].rides_on) return false;
     const PoolConfig& pool = config.pools[config.groups[group].pool];
-    return pool.first_block <= block.value && block.value < pool.num_blocks;
+    return pool.first_block <= block.value && block.value < pool.num_blocks + pool.host_blocks;
   };
-  if (std::ssize(view.pools) != config.pool_count()) return StrCat(view.pools.size(), " pools");
+  for (const Tier tier : kTiers) {
+    const int64_t pools = std::ssize(view.pools_in(tier));
+    if (pools != config.pool_count()) return StrCat(pools, " pools on the ", words(tier));
+  }
   for (const auto& [id, request] : view.requests) {
     for (const BlockUse& use : request.blocks) {
       if (is_in_pool(use.group, use.block)) continue;
@@ -100,30 +94,11 @@ Violation block_has_one_purpose(const Evidence& evidence) {
 }
 
 Violation no_block_leaks(const Evidence& evidence) {
-  const Config& config = evidence.config;
-  std::vector<int32_t> taken(config.pool_count());
-  std::vector<std::vector<BlockId>> unused(config.pool_count());
-  const std::vector<Claim> claims = claims_of(config, evidence.after);
-  for (size_t at = 0; at < claims.size(); ++at) {
-    if (at > 0 && claims[at - 1].id() == claims[at].id()) continue;
-    ++taken[claims[at].pool];
-    if (claims[at].node != nullptr) unused[claims[at].pool].push_back(claims[at].block);
-  }
-  for (int32_t pool = 0; pool < config.pool_count(); ++pool) {
-    const PoolView& view = evidence.after.pools[pool];
-    const int32_t free =
-        config.pools[pool].num_blocks - config.pools[pool].first_block - taken[pool];
-    if (view.free_blocks != free) {
-      return mismatch(StrCat("pool ", pool), StrCat(free, " free blocks"),
-                      StrCat(view.free_blocks));
+  const std::vector<Claim> claims = claims_of(evidence.config, evidence.after);
+  for (int32_t pool = 0; pool < evidence.config.pool_count(); ++pool) {
+    for (const Tier tier : kTiers) {
+      if (Violation violation = compare_pool(evidence, claims, pool, tier)) return violation;
     }
-    std::vector<BlockId> droppable = view.droppable;
-    std::ranges::sort(droppable);
-    const auto [expected, found] = std::ranges::mismatch(unused[pool], droppable);
-    if (expected == unused[pool].end() && found == droppable.end()) continue;
-    return mismatch(StrCat("pool ", pool, ", droppable blocks by id"),
-                    words(expected == unused[pool].end() ? kNoBlock : *expected),
-                    words(found == droppable.end() ? kNoBlock : *found));
   }
   return {};
 }
@@ -132,7 +107,8 @@ Violation tree_has_no_empty_branch(const Evidence& evidence) {
   const auto& tree = evidence.after.tree;
   std::set<const Prefix*> parents;
   for (const auto& [prefix, blocks] : tree) {
-    const int32_t above = prefix.tokens.size() - evidence.config.block_tokens;
+    const Ordinal ordinal = model::last_ordinal(evidence.config, prefix.tokens.size());
+    const int32_t above = ordinal.value * evidence.config.block_tokens;
     if (above == 0) continue;
     const auto parent = tree.find({prefix.tokens.slice(0, above), prefix.scope});
     if (above < 0 || parent == tree.end()) return StrCat(words(prefix), " has no parent");
@@ -145,30 +121,56 @@ Violation tree_has_no_empty_branch(const Evidence& evidence) {
   return {};
 }
 
+// A request has no hold on the path to a block that it has not committed, nor to one that only
+// covers its hit, so those may leave the tree under it.
 Violation used_block_is_never_evicted(const Evidence& evidence) {
   if (evidence.before.tree == evidence.after.tree) return {};
   const std::vector<Claim> claims = claims_of(evidence.config, evidence.before);
-  for (size_t at = 1; at < claims.size(); ++at) {
-    const Claim& published = claims[at];
-    const Claim& user = claims[at - 1];
-    if (published.node == nullptr || user.id() != published.id()) continue;
-    // A block that this very operation gave up may be evicted by it.
-    const auto request = evidence.after.requests.find(user.request);
-    const auto is_it = [&](const BlockUse& use) {
-      return use.group == user.group && use.block == user.block;
-    };
-    const auto node = evidence.after.tree.find(*published.node);
-    const bool stays = node != evidence.after.tree.end() && node->second[user.group] == user.block;
-    if (stays || request == evidence.after.requests.end() ||
-        std::ranges::none_of(request->second.blocks, is_it)) {
+  for (auto user = claims.begin(); user != claims.end(); ++user) {
+    const Claim& published = std::ranges::upper_bound(claims, user->id(), {}, &Claim::id)[-1];
+    if (user->node != nullptr || published.node == nullptr) continue;
+    const int32_t committed = evidence.before.requests.at(user->request).committed_tokens;
+    if (published.node->tokens.size() > committed - committed % evidence.config.block_tokens)
       continue;
-    }
-    return mismatch(
-        claim_words(evidence.config, published),
-        StrCat(words(user.block), ", which ", words(user.request), " uses"),
-        node == evidence.after.tree.end() ? "no node" : words(node->second[user.group]));
+    // A block that this very operation gave up may be evicted by it.
+    const auto request = evidence.after.requests.find(user->request);
+    if (request == evidence.after.requests.end()) continue;
+    const BlockUse* use = find_use(request->second, user->group, user->ordinal);
+    const auto node = evidence.after.tree.find(*published.node);
+    const bool has_node = node != evidence.after.tree.end();
+    if (use == nullptr || (has_node && node->second[user->group] == use->block)) continue;
+    return mismatch(claim_words(evidence.config, published),
+                    StrCat(words(use->block), ", which ", words(user->request), " uses"),
+                    has_node ? words(node->second[user->group]) : "no node");
   }
   return {};
+}
+
+Violation active_blocks_are_on_device(const Evidence& evidence) {
+  for (const auto& [id, request] : evidence.after.requests) {
+    for (const BlockUse& use : request.blocks) {
+      if (request.active && model::tier_of(evidence.config, use.group, use.block) == Tier::kHost) {
+        return StrCat(words(id), ", ", group_words(evidence.config, use.group), ", ordinal ",
+                      use.ordinal.value, ": ", words(use.block), " is on the host");
+      }
+    }
+  }
+  return {};
+}
+
+Violation events_rebuild_the_tree(const Evidence& evidence) {
+  const Config& config = evidence.config;
+  if (evidence.senseless_event) return evidence.senseless_event;
+  if (!config.kv_events) return {};
+  const auto describe = [&](const std::map<int32_t, Tier>& tiers) {
+    std::vector<std::string> blocks;
+    for (const auto& [group, tier] : tiers) {
+      blocks.push_back(StrCat(group_words(config, group), " on the ", words(tier)));
+    }
+    return blocks.empty() ? "no blocks" : absl::StrJoin(blocks, ", ");
+  };
+  return first_difference(model::contents_of(config, evidence.after), evidence.listener.contents(),
+                          std::equal_to(), describe);
 }
 
 }  // namespace kvproof::properties

@@ -47,6 +47,23 @@ GroupConfig ring(int32_t tokens) {
 
 GroupConfig ssm() { return {.name = "state", .kind = GroupKind::kSsm, .state_bytes = 48}; }
 
+// Every kind of group, and every feature that a config switches on.
+Config everything() {
+  GroupConfig index = pooled(2, 3);
+  index.tensor = 1;
+  index.rides_on = 0;
+  return assemble({.block_tokens = 8,
+                   .max_model_len = 44,
+                   .max_requests = 4,
+                   .draft_tokens = 2,
+                   .pools = {{.num_blocks = 32, .host_blocks = 16}},
+                   .partial_reuse = true,
+                   .kv_events = true,
+                   .ranks = 2,
+                   .interleave_tokens = 2},
+                  {full(), window(1), index, ring(3), ssm()});
+}
+
 // As vLLM lays it out at TP8 with a bf16 cache. States overlay the latents, and rings the entries.
 Config glm() {
   std::vector<GroupConfig> groups = {
@@ -85,6 +102,7 @@ constexpr Preset kPresets[] = {
     {"tiny-ring", [] { return tiny(10, {pooled(2, 1), ring(3)}); }},
     {"tiny-ssm", [] { return tiny(5, {ssm()}); }},
     {"hybrid", [] { return tiny(16, {full(), window(0), ssm()}); }},
+    {"everything", everything},
     {"glm-5.3-flash", glm},
 };
 
@@ -105,7 +123,7 @@ int64_t stride_step_bytes(const Config& config, int32_t pool, int32_t tensor) {
   int64_t pages = 1;
   for (const GroupConfig& group : config.groups) {
     if (group.pool != pool || group.tensor != tensor || !is_paged(group)) continue;
-    pages = std::lcm<int64_t>(pages, config.block_tokens / group.page_tokens);
+    pages = std::lcm<int64_t>(pages, config.rank_tokens() / group.page_tokens);
   }
   return 4 * pages;
 }
@@ -115,7 +133,7 @@ void set_dense_strides(Config& config) {
   for (const GroupConfig& group : config.groups) {
     std::vector<int64_t>& strides = config.pools[group.pool].stride_bytes;
     if (std::ssize(strides) <= group.tensor) strides.resize(group.tensor + 1, 4);
-    const int64_t pages = is_paged(group) ? config.block_tokens / group.page_tokens : 1;
+    const int64_t pages = is_paged(group) ? config.rank_tokens() / group.page_tokens : 1;
     const int64_t bytes = pages * model::page_bytes(group);
     const int64_t step = stride_step_bytes(config, group.pool, group.tensor);
     strides[group.tensor] = std::max(strides[group.tensor], (bytes + step - 1) / step * step);

@@ -71,9 +71,23 @@ ExpectedEntry expected_entry(std::span<const RawToken> tokens, std::span<const f
 }
 
 void Provenance::append(Request& request, const Tokens& tokens) {
+  auto item = tokens.items().begin();
+  int32_t position = 0;
   for (const Token token : tokens.flatten()) {
-    const Digest last = request.digests.empty() ? request.scope : request.digests.back();
-    request.digests.push_back(mix(last, token) | 1U);
+    Digest digest = mix(request.digests.empty() ? request.scope : request.digests.back(), token);
+    if (item != tokens.items().end() && item->position == position) {
+      for (const uint8_t byte : item++->digest) digest = mix(digest, byte);
+    }
+    request.digests.push_back(digest | 1U);
+    ++position;
+  }
+}
+
+void Provenance::reject_drafts(Request& request, int32_t count) const {
+  request.digests.resize(request.digests.size() - count);
+  for (auto& [group, entries] : request.entries) {
+    const size_t complete = request.digests.size() / config_.groups[group].entry_tokens;
+    entries.resize(std::min(entries.size(), complete));
   }
 }
 
@@ -81,6 +95,11 @@ void Provenance::record(const Operation& operation, int32_t hit_tokens, int64_t 
   if (const auto* create = std::get_if<Create>(&operation)) {
     Request& request = requests_[create->request] = {scope_digest(create->match.scope)};
     append(request, create->match.prompt.slice(0, hit_tokens));
+  } else if (const auto* fork = std::get_if<Fork>(&operation)) {
+    requests_[fork->child] = requests_.at(fork->request);
+  } else if (const auto* accept = std::get_if<Accept>(&operation)) {
+    Request& request = requests_.at(accept->request);
+    reject_drafts(request, request.draft_tokens - accept->draft_tokens);
   } else if (const auto* close = std::get_if<Close>(&operation)) {
     requests_.erase(close->request);
   } else if (const auto* step = std::get_if<Step>(&operation)) {
@@ -89,6 +108,7 @@ void Provenance::record(const Operation& operation, int32_t hit_tokens, int64_t 
       Request& request = requests_.at(*row.request);
       const auto first = static_cast<int32_t>(request.digests.size());
       append(request, row.tokens);
+      request.draft_tokens = row.draft_tokens;
       computed_.push_back({*row.request,
                            operation_number,
                            first,

@@ -47,6 +47,7 @@ class Provenance {
   struct Request {
     Digest scope = 0;
     std::vector<Digest> digests;
+    int32_t draft_tokens = 0;                               // The last of those.
     std::map<int32_t, std::vector<ExpectedEntry>> entries;  // By group; made when first asked for.
   };
   struct Computed {
@@ -57,6 +58,7 @@ class Provenance {
   };
 
   static void append(Request& request, const Tokens& tokens);
+  void reject_drafts(Request& request, int32_t count) const;
 
   const Config& config_;
   std::map<RequestId, Request> requests_;

@@ -15,22 +15,6 @@ namespace {
 
 using absl::StrCat;
 
-// The first key at which two maps differ, where values are compared by `same`.
-template <class Map, class Same, class Describe>
-Violation first_difference(const Map& expected, const Map& found, Same same, Describe describe) {
-  const auto [left, right] = std::ranges::mismatch(
-      expected, found,
-      [&](const auto& a, const auto& b) { return a.first == b.first && same(a.second, b.second); });
-  if (left == expected.end() && right == found.end()) return {};
-  const bool left_first =
-      right == found.end() || (left != expected.end() && left->first < right->first);
-  const auto& key = left_first ? left->first : right->first;
-  const auto side = [&](const Map& map) {
-    return map.contains(key) ? describe(map.at(key)) : std::string("it does not exist");
-  };
-  return mismatch(words(key), side(expected), side(found));
-}
-
 // Calls `pair(pool, model's id, subject's id)` for what each block is for. Requests and trees
 // agree.
 template <class Pair>
@@ -69,10 +53,11 @@ Violation requests_agree(const Evidence& evidence) {
   const auto same = [](const RequestView& a, const RequestView& b) {
     const auto state = [](const RequestView& request) {
       return std::tuple(request.active, request.committing, request.committed_tokens,
-                        request.history_tokens, request.capacity_tokens);
+                        request.history_tokens, request.capacity_tokens, request.ahead_tokens,
+                        request.has_resumed);
     };
     const auto place = [](const BlockUse& use) {
-      return std::tuple(use.group, use.ordinal, use.locked);
+      return std::tuple(use.group, use.ordinal, use.draft, use.locked);
     };
     return state(a) == state(b) && std::ranges::equal(a.blocks, b.blocks, {}, place, place);
   };
@@ -80,8 +65,12 @@ Violation requests_agree(const Evidence& evidence) {
     const auto place = [](std::string* out, const BlockUse& use) {
       absl::StrAppend(out, use.group, ":", use.ordinal.value, use.locked ? "" : " (held)");
     };
-    return StrCat(request.active ? "active" : "suspended", request.committing ? "" : ", stopped",
-                  ", committed ", request.committed_tokens, ", history ", request.history_tokens,
+    return StrCat(request.active        ? "active"
+                  : request.has_resumed ? "suspended"
+                                        : "new",
+                  request.committing ? "" : ", stopped", ", committed ", request.committed_tokens,
+                  ", history ", request.history_tokens,
+                  request.ahead_tokens == 0 ? "" : StrCat(" + ", request.ahead_tokens),
                   ", capacity ", request.capacity_tokens, ", blocks at group:ordinal [",
                   absl::StrJoin(request.blocks, ", ", place), "]");
   };
@@ -118,19 +107,33 @@ Violation sharing_agrees(const Evidence& evidence) {
   return violation;
 }
 
+Violation tiers_agree(const Evidence& evidence) {
+  Violation violation;
+  for_each_purpose(evidence, [&](int32_t pool, BlockId expected, BlockId found) {
+    const PoolConfig& config = evidence.config.pools[pool];
+    if (config.tier_of(expected) == config.tier_of(found)) return;
+    violation = mismatch(StrCat("pool ", pool, ", ", words(found)),
+                         "on the " + words(config.tier_of(expected)),
+                         "on the " + words(config.tier_of(found)));
+  });
+  return violation;
+}
+
 Violation eviction_orders_agree(const Evidence& evidence) {
   Renaming to_subject;
   for_each_purpose(evidence, [&](int32_t pool, BlockId expected, BlockId found) {
     to_subject.try_emplace({pool, expected.value}, found);
   });
   for (int32_t pool = 0; pool < evidence.config.pool_count(); ++pool) {
-    const std::vector<BlockId>& order = evidence.model_view.pools[pool].droppable;
-    for (size_t rank = 0; rank < order.size(); ++rank) {
-      const BlockId expected = to_subject.at({pool, order[rank].value});
-      const BlockId found = evidence.after.pools[pool].droppable[rank];
-      if (found == expected) continue;
-      return mismatch(StrCat("pool ", pool, ", victim ", rank + 1, " of ", order.size()),
-                      words(expected), words(found));
+    for (const Tier tier : kTiers) {
+      const std::vector<BlockId>& order = evidence.model_view.pools_in(tier)[pool].droppable;
+      for (size_t rank = 0; rank < order.size(); ++rank) {
+        const BlockId expected = to_subject.at({pool, order[rank].value});
+        const BlockId found = evidence.after.pools_in(tier)[pool].droppable[rank];
+        if (found == expected) continue;
+        return mismatch(StrCat(pool_words(pool, tier), ", victim ", rank + 1, " of ", order.size()),
+                        words(expected), words(found));
+      }
     }
   }
   return {};

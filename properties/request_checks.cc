@@ -8,6 +8,7 @@
 #include "model/addresses.h"
 #include "model/blocks.h"
 #include "properties/checks.h"
+#include "properties/claims.h"
 #include "properties/words.h"
 
 namespace kvproof::properties {
@@ -24,32 +25,44 @@ std::string use_words(const BlockUse* use) {
                         : StrCat(words(use->block), use->locked ? ", locked" : ", held");
 }
 
-const BlockUse* find_use(const RequestView& request, int32_t group, Ordinal ordinal) {
-  const auto place = [](const BlockUse& use) { return std::pair(use.group, use.ordinal); };
-  const auto found = std::ranges::lower_bound(request.blocks, std::pair(group, ordinal), {}, place);
-  const bool exists = found != request.blocks.end() && place(*found) == std::pair(group, ordinal);
-  return exists ? &*found : nullptr;
-}
-
-// The ordinals at which the request must have a block of this group.
-std::vector<Ordinal> needed_ordinals(const Config& config, const RequestView& request,
-                                     int32_t group) {
-  const GroupConfig& shape = config.groups[group];
-  if (!is_paged(shape)) return std::vector(request.active ? 1 : 0, kBadBlockOrdinal);
-  std::vector<Ordinal> ordinals;
-  for (int32_t at = 0; !shape.rides_on && at * config.block_tokens < request.capacity_tokens;
-       ++at) {
-    if (!model::is_stale(config, {Ordinal{at}, group}, request.history_tokens)) {
-      ordinals.emplace_back(at);
+// Where the request must have a block.
+std::vector<model::Place> needed_places(const Config& config, const RequestView& request) {
+  std::vector<model::Place> places;
+  if (request.active || request.has_resumed) places = model::live_places(config);
+  const Ordinal last = model::last_ordinal(config, request.capacity_tokens);
+  for (const int32_t group : model::groups_with_block_lists(config)) {
+    for (model::Place place{Ordinal{0}, group}; place.ordinal <= last; ++place.ordinal.value) {
+      if (!model::is_stale(config, place, request.history_tokens)) places.push_back(place);
     }
   }
-  return ordinals;
+  return places;
 }
 
 std::string row_words(const std::vector<BatchRow>& batch, size_t index) {
   if (index >= batch.size()) return "no row";
   return StrCat("table row ", batch[index].table_row, ", ", batch[index].token_count,
-                " tokens from position ", batch[index].first_position.value);
+                " tokens from position ", batch[index].first_position.value, ", ",
+                batch[index].draft_tokens, " of them drafts");
+}
+
+Violation keeps_blocks(const Evidence& evidence, RequestId id) {
+  const RequestView& before = evidence.before.requests.at(id);
+  const auto after = evidence.after.requests.find(id);
+  if (after == evidence.after.requests.end() || after->second.table_row != before.table_row) {
+    return StrCat(words(id), " has lost its table row, though its step has not settled");
+  }
+  const RequestView& now = after->second;
+  const Ordinal last = model::last_ordinal(evidence.config, now.history_tokens + now.ahead_tokens);
+  for (const BlockUse& use : before.blocks) {
+    const BlockUse* kept = find_use(now, use.group, use.ordinal, use.draft);
+    if (!use.locked || use.ordinal > last || (kept != nullptr && *kept == use) ||
+        model::is_stale(evidence.config, {use.ordinal, use.group}, now.history_tokens)) {
+      continue;
+    }
+    return mismatch(place_words(evidence.config, id, use.group, use.ordinal),
+                    use_words(&use) + " until its step settles", use_words(kept));
+  }
+  return {};
 }
 
 }  // namespace
@@ -61,11 +74,16 @@ Violation lengths_are_ordered(const Evidence& evidence) {
         !rows.insert(request.table_row).second) {
       return StrCat(words(id), " has table row ", request.table_row, ", which is taken or absent");
     }
-    const int32_t lengths[] = {0, request.committed_tokens, request.history_tokens,
-                               request.capacity_tokens, evidence.config.max_model_len};
+    const int32_t lengths[] = {0,
+                               request.committed_tokens,
+                               request.history_tokens,
+                               request.history_tokens + request.ahead_tokens,
+                               request.capacity_tokens,
+                               evidence.config.max_model_len};
     if (!std::ranges::is_sorted(lengths)) {
       return StrCat(words(id), " has committed ", request.committed_tokens, ", history ",
-                    request.history_tokens, " and capacity ", request.capacity_tokens);
+                    request.history_tokens, ", ", request.ahead_tokens,
+                    " more scheduled, and capacity ", request.capacity_tokens);
     }
   }
   return {};
@@ -91,13 +109,11 @@ Violation only_live_blocks_have_bad_ordinal(const Evidence& evidence) {
 Violation needed_blocks_are_pinned(const Evidence& evidence) {
   const Config& config = evidence.config;
   for (const auto& [id, request] : evidence.after.requests) {
-    for (int32_t group = 0; group < config.group_count(); ++group) {
-      for (const Ordinal ordinal : needed_ordinals(config, request, group)) {
-        const BlockUse* use = find_use(request, group, ordinal);
-        if (use != nullptr && use->locked == request.active) continue;
-        return mismatch(place_words(config, id, group, ordinal),
-                        request.active ? "a locked block" : "a held block", use_words(use));
-      }
+    for (const auto [ordinal, group, draft] : needed_places(config, request)) {
+      const BlockUse* use = find_use(request, group, ordinal, draft);
+      if (use != nullptr && use->locked == request.active) continue;
+      return mismatch(place_words(config, id, group, ordinal),
+                      request.active ? "a locked block" : "a held block", use_words(use));
     }
     for (const BlockUse& use : request.blocks) {
       if (int64_t{use.ordinal.value} * config.block_tokens < request.capacity_tokens) continue;
@@ -130,7 +146,7 @@ Violation refusal_changes_nothing(const Evidence& evidence) {
   if (evidence.result.ok() && !std::holds_alternative<Probe>(evidence.operation)) return {};
   const char* changed = evidence.before.requests != evidence.after.requests ? "a request changed"
                         : evidence.before != evidence.after ? "the tree or a pool changed"
-                        : !evidence.commands.empty()        ? "it asks for device work"
+                        : !evidence.commands.empty()        ? "it has commands or events"
                                                             : nullptr;
   if (changed == nullptr) return {};
   return StrCat("the result is \"", words(evidence.result), "\", yet ", changed);
@@ -146,7 +162,9 @@ Violation batch_is_the_step(const Evidence& evidence) {
       if (found == evidence.before.requests.end())
         return StrCat(words(*row.request), " is unknown");
       expected.back().table_row = found->second.table_row;
-      expected.back().first_position = Position{found->second.history_tokens};
+      expected.back().first_position =
+          Position{found->second.history_tokens + found->second.ahead_tokens};
+      expected.back().draft_tokens = row.draft_tokens;
     }
   }
   const std::vector<BatchRow>& batch = evidence.commands.batch;
@@ -156,13 +174,10 @@ Violation batch_is_the_step(const Evidence& evidence) {
 }
 
 Violation unsettled_step_keeps_its_blocks(const Evidence& evidence) {
-  if (!evidence.model.unsettled_step) return {};
-  for (const StepRow& row : *evidence.model.unsettled_step) {
-    if (!row.request) continue;
-    const auto after = evidence.after.requests.find(*row.request);
-    if (after == evidence.after.requests.end() ||
-        after->second != evidence.before.requests.at(*row.request)) {
-      return StrCat(words(*row.request), " changed, though its step has not settled");
+  for (const std::vector<StepRow>& step : evidence.model.unsettled_steps) {
+    for (const StepRow& row : step) {
+      if (!row.request) continue;
+      if (Violation violation = keeps_blocks(evidence, *row.request)) return violation;
     }
   }
   return {};

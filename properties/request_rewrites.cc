@@ -17,13 +17,15 @@ void for_each_id(Operation& operation, Visit visit) {
   std::visit(
       [&](auto& known) {
         if constexpr (requires { known.request; }) visit(known.request);
+        if constexpr (requires { known.child; }) visit(known.child);
       },
       operation);
 }
 
 // Appends what is left of the operation without the request.
 void append_without(History& history, Operation operation, RequestId id) {
-  if (request_of(operation) == id) return;
+  const Fork* fork = std::get_if<Fork>(&operation);
+  if (request_of(operation) == id || (fork != nullptr && fork->child == id)) return;
   if (Step* step = std::get_if<Step>(&operation)) {
     std::erase_if(step->rows, [&](const StepRow& row) { return row.request == id; });
   }
@@ -31,18 +33,20 @@ void append_without(History& history, Operation operation, RequestId id) {
 }
 
 History without(const History& history, RequestId id) {
-  History rest{history.config};
+  History rest{history.config, {}, history.queue};
   for (const Operation& operation : history.operations) append_without(rest, operation, id);
   return rest;
 }
 
-// A request that only hits what `elder` computed is often not needed.
+// A request that only hits or forks what `elder` computed is often not needed.
 History with_takeover(const History& history, RequestId elder, RequestId heir) {
-  History merged{history.config};
+  History merged{history.config, {}, history.queue};
   bool created = false;
   bool resumed = false;
   for (const Operation& operation : history.operations) {
-    if (request_of(operation) == heir) {
+    if (operation == Operation(Fork{elder, heir})) {
+      created = resumed = true;
+    } else if (request_of(operation) == heir) {
       if (!std::exchange(created, true)) continue;
       if (std::holds_alternative<Resume>(operation) && !std::exchange(resumed, true)) continue;
     }
@@ -79,8 +83,8 @@ std::vector<History> with_one_request_fewer(const History& history) {
   // Every pair is tried, so only once few are left.
   constexpr size_t kMostForTakeovers = 8;
   std::set<RequestId> ids;
-  for (const Operation& operation : history.operations) {
-    if (const std::optional<RequestId> id = request_of(operation)) ids.insert(*id);
+  for (Operation operation : history.operations) {
+    for_each_id(operation, [&](RequestId id) { ids.insert(id); });
   }
   std::vector<History> all;
   all.reserve(ids.size());

@@ -1,9 +1,11 @@
 #include "properties/simplifications.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 #include <utility>
 
+#include "kernels/cpu_streams.h"
 #include "properties/presets.h"
 
 namespace kvproof::properties {
@@ -108,7 +110,7 @@ void simplify_group(Variants& variants, int32_t index, const Config& config) {
   };
   const GroupConfig& shape = config.groups[index];
   if (is_paged(shape)) {
-    variants.add([&](History& history) { group(history).page_tokens = config.block_tokens; });
+    variants.add([&](History& history) { group(history).page_tokens = config.rank_tokens(); });
   }
   variants.add([&](History& history) {
     GroupConfig& plain = group(history);
@@ -123,6 +125,62 @@ void simplify_group(Variants& variants, int32_t index, const Config& config) {
   variants.lower([&](History& history) -> int32_t& { return group(history).sink_tokens; }, 0);
   variants.lower([&](History& history) -> int32_t& { return group(history).window_tokens; }, 2);
   variants.lower([&](History& history) -> int32_t& { return group(history).ring_tokens; }, 1);
+}
+
+// Each step computes only what was accepted of it.
+void without_drafts(History& history) {
+  std::map<RequestId, StepRow*> drafting;
+  const auto keep = [](StepRow& row, int32_t drafts) {
+    row.tokens =
+        row.tokens.slice(0, row.tokens.size() - std::exchange(row.draft_tokens, 0) + drafts);
+  };
+  for (Operation& operation : history.operations) {
+    if (auto* step = std::get_if<Step>(&operation)) {
+      for (StepRow& row : step->rows) {
+        if (row.request && row.draft_tokens > 0) drafting[*row.request] = &row;
+      }
+    } else if (auto* accept = std::get_if<Accept>(&operation)) {
+      if (const auto row = drafting.extract(accept->request))
+        keep(*row.mapped(), accept->draft_tokens);
+    }
+  }
+  for (const auto& [id, row] : drafting) keep(*row, 0);
+}
+
+void leave_out_features(Variants& variants, const History& history) {
+  variants.add([](History& one) { one.queue = {}; });
+  // With all work queued, dropping an operation moves no wait.
+  if (history.queue.depth > 0)
+    variants.add([](History& one) { one.queue.depth = kMostQueuedOperations; });
+  for (uint64_t order = 0; order < std::min(history.queue.order, kernels::CpuStreams::kFixedOrders);
+       ++order) {
+    variants.add([&](History& one) { one.queue.order = order; });
+  }
+  if (history.config.ranks > 1)
+    variants.add([](History& one) {
+      one.config.ranks = one.config.interleave_tokens = 1;
+      set_dense_strides(one.config);
+    });
+  variants.lower([](History& one) -> int32_t& { return one.config.interleave_tokens; }, 1);
+  variants.add([](History& one) { one.config.partial_reuse = false; });
+  variants.add([](History& one) { one.config.kv_events = false; });
+  variants.add(without_drafts);
+  variants.lower([](History& one) -> int32_t& { return one.config.draft_tokens; }, 0);
+  for (int32_t pool = 0; pool < history.config.pool_count(); ++pool) {
+    variants.lower([&](History& one) -> int32_t& { return one.config.pools[pool].host_blocks; }, 0);
+  }
+  variants.add([](History& one) {
+    for (Operation& operation : one.operations) {
+      if (auto* step = std::get_if<Step>(&operation)) step->settles = true;
+    }
+  });
+  variants.add([](History& one) {
+    for_each_tokens(one, [](Tokens& tokens) {
+      Tokens plain;
+      for (const TokenRun run : tokens.runs()) plain.append(run);
+      tokens = plain;
+    });
+  });
 }
 
 // The next operation after `index` that is an `Op` and concerns the request.
@@ -167,8 +225,10 @@ void simplify_step(Variants& variants, const Step& step, size_t index, int32_t b
       own(history).rows.erase(own(history).rows.begin() + static_cast<std::ptrdiff_t>(row));
     };
     variants.add(drop_row);
-    const auto& [request, tokens] = step.rows[row];
+    const auto& [request, tokens, drafts] = step.rows[row];
     if (!request) continue;
+    variants.lower(
+        [&](History& history) -> int32_t& { return own(history).rows[row].draft_tokens; }, 0);
     // The request's next step can compute these tokens too.
     variants.add([&, id = *request](History& history) {
       Step* later = next_of<Step>(history, index, id);
@@ -225,11 +285,12 @@ std::vector<History> with_smaller_pool(const History& history) {
 std::vector<History> with_simpler_config(const History& history) {
   const Config& config = history.config;
   Variants variants(history);
+  leave_out_features(variants, history);
   for (int32_t group = 0; group < config.group_count(); ++group) {
     variants.add([&](History& one) { remove_group(one.config, group); });
   }
   for (int32_t factor = config.block_tokens; factor > 1; --factor) {
-    if (config.block_tokens % factor == 0)
+    if (config.block_tokens % factor == 0 && config.ranks == 1)
       variants.add([&](History& one) { scale_down(one, factor); });
   }
   for (int32_t pool = 0; pool < config.pool_count(); ++pool) {
@@ -281,6 +342,16 @@ std::vector<History> with_simpler_operation(const History& history, size_t index
             variants.add([&](History& one) { std::get<Commit>(own(one)).final = false; });
             variants.lower(
                 [&](History& one) -> int32_t& { return std::get<Commit>(own(one)).length_tokens; },
+                0);
+          },
+          [&](const Accept& /*accept*/) {
+            variants.lower(
+                [&](History& one) -> int32_t& { return std::get<Accept>(own(one)).draft_tokens; },
+                0);
+          },
+          [&](const FailAllocation& /*failure*/) {
+            variants.lower(
+                [&](History& one) -> int32_t& { return std::get<FailAllocation>(own(one)).after; },
                 0);
           },
           [](const auto& /*other*/) {}},

@@ -1,16 +1,25 @@
 #include "properties/situations.h"
 
+#include <absl/strings/str_cat.h>
+
 #include <algorithm>
 #include <set>
 
 #include "model/addresses.h"
 #include "model/blocks.h"
+#include "model/operations.h"
+#include "model/tree.h"
 #include "properties/history.h"
 
 namespace kvproof::properties {
 namespace {
 
 using std::ranges::any_of;
+
+struct Situation {
+  const char* name;
+  bool (*is_reached)(const Evidence& evidence);
+};
 
 template <class Op>
 const Op* done(const Evidence& e) {
@@ -30,12 +39,12 @@ Prefix prefix_of(const Evidence& e, RequestId id, int32_t tokens) {
 // Whether `test(prefix, group, block)` holds for some block that left the tree.
 template <class Test>
 bool any_evicted(const Evidence& e, Test test) {
-  if (!done<Resume>(e) && !done<Resize>(e) && !done<Commit>(e)) return false;
+  if (done<Step>(e) || done<Create>(e) || !e.result.ok()) return false;
   return any_of(e.before.tree, [&](const auto& node) {
     const auto now = e.after.tree.find(node.first);
     for (int32_t group = 0; group < e.config.group_count(); ++group) {
       const BlockId block = node.second[group];
-      const bool stays = now != e.after.tree.end() && now->second[group] == block;
+      const bool stays = now != e.after.tree.end() && now->second[group] != kNoBlock;
       if (block != kNoBlock && !stays && test(node.first, group, block)) return true;
     }
     return false;
@@ -58,15 +67,26 @@ bool any_stretch(const Evidence& e, Test test) {
   });
 }
 
-bool writes_past(const Evidence& e, int64_t bytes) {
-  const int64_t tokens = std::ssize(e.device.slots) / e.config.group_count();
-  for (int64_t at = 0; at < std::ssize(e.device.slots); ++at) {
-    const GroupConfig& group = e.config.groups[at / tokens];
-    if (group.kind != GroupKind::kFull || e.device.slots[at] == kNoSlot) continue;
-    const int64_t block = e.device.slots[at].value / e.config.block_tokens;
-    if (block * e.config.pools[group.pool].stride_bytes[group.tensor] >= bytes) return true;
-  }
-  return false;
+// Whether a step writes to a block of a full group that starts at or past `limit`.
+template <class BlockSize>
+bool writes_past(const Evidence& e, int64_t limit, BlockSize block_size) {
+  return done<Step>(e) && any_of(done<Step>(e)->rows, [&](const StepRow& row) {
+           if (!row.request || row.tokens.empty()) return false;
+           const RequestView& request = e.before.requests.at(*row.request);
+           const int32_t first = request.history_tokens + request.ahead_tokens;
+           return any_of(request.blocks, [&](const BlockUse& use) {
+             const GroupConfig& group = e.config.groups[use.group];
+             return group.kind == GroupKind::kFull &&
+                    use.ordinal.value == first / e.config.block_tokens &&
+                    int64_t{use.block.value} * block_size(group) >= limit;
+           });
+         });
+}
+
+bool writes_bytes_past(const Evidence& e, int64_t limit) {
+  return writes_past(e, limit, [&](const GroupConfig& group) {
+    return e.config.pools[group.pool].stride_bytes[group.tensor];
+  });
 }
 
 // The blocks of the operation's request, before and after it.
@@ -136,7 +156,8 @@ bool skips_snapshot(const Evidence& e) {
   const model::Request& request = e.model.requests.at(commit->request);
   const int32_t length = commit->length_tokens;
   const int32_t group = model::groups_of_kind(e.config, GroupKind::kSsm).front();
-  return length > 0 && length == request.history.size() && length % e.config.block_tokens == 0 &&
+  return length > 0 && length == request.history.size() && model::is_legal_hit(e.config, length) &&
+         model::rows_in_flight(e.model, commit->request).empty() &&
          !e.model.published.contains({{request.history, request.scope}, group});
 }
 
@@ -171,6 +192,74 @@ bool shares_block(const Evidence& e) {
   });
 }
 
+bool copies(const Evidence& e, const std::vector<BlockCopy>& list, GroupKind kind) {
+  return any_of(list, [&](const BlockCopy& copy) {
+    return copy.source != kNoBlock && e.config.groups[copy.group].kind == kind;
+  });
+}
+
+bool is_in_flight(const Evidence& e) {
+  return !model::rows_in_flight(e.model, request_of(e.operation).value()).empty();
+}
+
+bool rejects_closed_entry(const Evidence& e) {
+  const Accept* accept = done<Accept>(e);
+  if (accept == nullptr) return false;
+  const RequestView& before = e.before.requests.at(accept->request);
+  return any_of(e.config.groups, [&](const GroupConfig& group) {
+    return group.entry_tokens > 1 &&
+           (before.history_tokens + accept->draft_tokens) / group.entry_tokens <
+               (before.history_tokens + before.ahead_tokens) / group.entry_tokens;
+  });
+}
+
+bool hits_covering_sibling(const Evidence& e) {
+  const Create* create = done<Create>(e);
+  return create != nullptr && e.result.hit_tokens % e.config.block_tokens != 0 &&
+         !e.after.tree.contains(
+             {create->match.prompt.slice(0, e.result.hit_tokens), create->match.scope});
+}
+
+bool displaces_partial_block(const Evidence& e) {
+  return done<Commit>(e) && any_evicted(e, [&](const Prefix& prefix, int32_t group, BlockId) {
+           return model::find_block(e.model, {prefix, group}).has_value();
+         });
+}
+
+// The tree has the same tokens as the prompt, with another item.
+bool misses_on_item(const Evidence& e) {
+  const Create* create = done<Create>(e);
+  if (create == nullptr || create->match.prompt.items().empty()) return false;
+  const Tokens& prompt = create->match.prompt;
+  return any_of(e.before.tree, [&](const auto& node) {
+    const Tokens& cached = node.first.tokens;
+    const int32_t same = cached.common_prefix(prompt);
+    return same < cached.size() &&
+           cached.slice(same, same + 1).runs() == prompt.slice(same, same + 1).runs();
+  });
+}
+
+bool offloads_held_block(const Evidence& e) {
+  return any_of(e.commands.offloads, [&](const BlockCopy& copy) {
+    const std::vector<BlockId>& order = e.before.pools[e.config.groups[copy.group].pool].droppable;
+    return std::ranges::count(order, copy.source) == 0;
+  });
+}
+
+bool replaces_hosted_block(const Evidence& e) {
+  return done<Commit>(e) && any_of(e.after.tree, [&](const auto& node) {
+           const auto then = e.before.tree.find(node.first);
+           for (int32_t group = 0; then != e.before.tree.end() && group < e.config.group_count();
+                ++group) {
+             if (node.second[group] != kNoBlock &&
+                 model::tier_of(e.config, group, node.second[group]) <
+                     model::tier_of(e.config, group, then->second[group]))
+               return true;
+           }
+           return false;
+         });
+}
+
 constexpr Situation kSituations[] = {
     {"prefix_hit", [](const Evidence& e) { return e.result.hit_tokens > 0; }},
     {"hit_cut_short_by_a_group", [](const Evidence& e) { return misses_cached_node(e, true); }},
@@ -181,18 +270,18 @@ constexpr Situation kSituations[] = {
     {"eviction_during_commit", [](const Evidence& e) { return done<Commit>(e) && evicts(e); }},
     {"eviction_among_priorities", evicts_among_priorities},
     {"eviction_during_unsettled_step",
-     [](const Evidence& e) { return e.model.unsettled_step && evicts(e); }},
+     [](const Evidence& e) { return !e.model.unsettled_steps.empty() && evicts(e); }},
     {"subtree_dropped", drops_subtree},
     {"live_node_pruned", prunes_live_node},
     {"reattachment", reattaches},
     {"snapshot_taken",
-     [](const Evidence& e) { return done<Commit>(e) && !e.commands.state_copies.empty(); }},
+     [](const Evidence& e) {
+       return done<Commit>(e) && copies(e, e.commands.copies, GroupKind::kSsm);
+     }},
     {"snapshot_skipped", skips_snapshot},
     {"snapshot_restored",
      [](const Evidence& e) {
-       return done<Resume>(e) && any_of(e.commands.state_copies, [](const StateCopy& copy) {
-                return copy.source != kNoBlock;
-              });
+       return done<Resume>(e) && copies(e, e.commands.copies, GroupKind::kSsm);
      }},
     {"stale_block_released",
      [](const Evidence& e) {
@@ -255,21 +344,108 @@ constexpr Situation kSituations[] = {
        return any_stretch(e,
                           [](const GroupConfig&, int32_t, int32_t end) { return end > (1 << 16); });
      }},
-    {"byte_offset_past_2^31", [](const Evidence& e) { return writes_past(e, int64_t{1} << 31); }},
-    {"byte_offset_past_2^32", [](const Evidence& e) { return writes_past(e, int64_t{1} << 32); }},
+    {"byte_offset_past_2^31",
+     [](const Evidence& e) { return writes_bytes_past(e, int64_t{1} << 31); }},
+    {"byte_offset_past_2^32",
+     [](const Evidence& e) { return writes_bytes_past(e, int64_t{1} << 32); }},
     {"slot_past_2^31",
      [](const Evidence& e) {
-       return any_of(e.device.slots, [](Slot slot) { return slot.value >= int64_t{1} << 31; });
+       return writes_past(e, int64_t{1} << 31,
+                          [&](const GroupConfig&) { return e.config.rank_tokens(); });
+     }},
+
+    {"all_drafts_rejected",
+     [](const Evidence& e) { return done<Accept>(e) && done<Accept>(e)->draft_tokens == 0; }},
+    {"rejected_draft_closed_an_entry", rejects_closed_entry},
+    {"draft_state_accepted",
+     [](const Evidence& e) {
+       return has_kind(e, GroupKind::kSsm) && done<Accept>(e) && done<Accept>(e)->draft_tokens > 0;
+     }},
+    {"accept_moves_window",
+     [](const Evidence& e) {
+       return done<Accept>(e) && count_uses(e.after, true) < count_uses(e.before, true);
+     }},
+    {"hit_on_covering_sibling", hits_covering_sibling},
+    {"partial_block_displaced", displaces_partial_block},
+    {"copy_on_write",
+     [](const Evidence& e) {
+       return done<Resume>(e) && copies(e, e.commands.copies, GroupKind::kFull);
+     }},
+    {"hit_on_snapshot_inside_block",
+     [](const Evidence& e) {
+       return has_kind(e, GroupKind::kSsm) && e.result.hit_tokens % e.config.block_tokens != 0;
+     }},
+    {"fork_copies_ring",
+     [](const Evidence& e) {
+       return done<Fork>(e) && copies(e, e.commands.copies, GroupKind::kRing);
+     }},
+    {"fork_shares_uncommitted_block",
+     [](const Evidence& e) {
+       if (!done<Fork>(e)) return false;
+       const RequestView& child = e.after.requests.at(done<Fork>(e)->child);
+       return child.committed_tokens / e.config.block_tokens <
+              child.history_tokens / e.config.block_tokens;
+     }},
+    {"miss_on_another_item", misses_on_item},
+    {"held_block_offloaded", offloads_held_block},
+    {"ring_onboarded",
+     [](const Evidence& e) { return copies(e, e.commands.onboards, GroupKind::kRing); }},
+    {"state_onboarded",
+     [](const Evidence& e) { return copies(e, e.commands.onboards, GroupKind::kSsm); }},
+    {"prefetch",
+     [](const Evidence& e) { return done<Prefetch>(e) && !e.commands.onboards.empty(); }},
+    {"host_block_dropped",
+     [](const Evidence& e) {
+       return !e.commands.offloads.empty() &&
+              any_evicted(e, [&](const Prefix&, int32_t group, BlockId block) {
+                return model::tier_of(e.config, group, block) == Tier::kHost;
+              });
+     }},
+    {"host_block_replaced_by_commit", replaces_hosted_block},
+    {"preempted_in_flight", [](const Evidence& e) { return done<Suspend>(e) && is_in_flight(e); }},
+    {"aborted_in_flight", [](const Evidence& e) { return done<Close>(e) && is_in_flight(e); }},
+    {"commit_in_flight",
+     [](const Evidence& e) {
+       return done<Commit>(e) && is_in_flight(e) && e.before.tree != e.after.tree;
      }},
 };
 
+// Follows those above, and comes before the features.
+constexpr const char* kTransferBehindQueuedWork = "transfer_behind_queued_work";
+
+template <class Visit>
+void for_each_pair_of_features(Visit visit) {
+  for (size_t a = 0; a < kFeatureCount; ++a) {
+    for (size_t b = a; b < kFeatureCount; ++b) visit(a, b);
+  }
+}
+
 }  // namespace
 
-std::span<const Situation> situations() { return kSituations; }
+const std::vector<std::string>& situations() {
+  static const std::vector<std::string> all = [] {
+    std::vector<std::string> names;
+    for (const Situation& situation : kSituations) names.emplace_back(situation.name);
+    names.emplace_back(kTransferBehindQueuedWork);
+    for_each_pair_of_features([&](size_t a, size_t b) {
+      names.push_back(a == b ? kFeatureNames[a]
+                             : absl::StrCat(kFeatureNames[a], "+", kFeatureNames[b]));
+    });
+    return names;
+  }();
+  return all;
+}
 
-void Reached::count(const Evidence& evidence) {
-  for (size_t at = 0; at < counts.size(); ++at)
-    counts[at] += kSituations[at].is_reached(evidence) ? 1 : 0;
+void Reached::count(const Evidence& evidence, std::span<const Meeting> meetings, int64_t queued) {
+  auto next = counts.begin();
+  const auto add = [&](bool is_reached) { *next++ += is_reached ? 1 : 0; };
+  for (const Situation& situation : kSituations) add(situation.is_reached(evidence));
+  add(queued > 0 && !evidence.commands.offloads.empty());
+  for_each_pair_of_features([&](size_t a, size_t b) {
+    add(any_of(meetings, [&](const Meeting& one) {
+      return (one.now[a] && one.so_far[b]) || (one.now[b] && one.so_far[a]);
+    }));
+  });
 }
 
 Reached& Reached::operator+=(const Reached& other) {

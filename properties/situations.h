@@ -4,24 +4,23 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "properties/evidence.h"
+#include "properties/meetings.h"
 
 namespace kvproof::properties {
 
-struct Situation {
-  const char* name;
-  bool (*is_reached)(const Evidence& evidence);
-};
-
-std::span<const Situation> situations();
+// Each feature and each pair of features is one of them, as "drafts" and "drafts+forks".
+const std::vector<std::string>& situations();
 
 // How many operations reached each situation, in the order of `situations()`.
 struct Reached {
   std::vector<int64_t> counts = std::vector<int64_t>(situations().size());
 
-  void count(const Evidence& evidence);
+  // `queued` earlier operations may still have work on the device.
+  void count(const Evidence& evidence, std::span<const Meeting> meetings, int64_t queued);
   Reached& operator+=(const Reached& other);
 };
 

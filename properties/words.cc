@@ -23,7 +23,11 @@ std::string probe_words(const Probe& probe) {
 
 std::string step_words(const Step& step) {
   const auto row_words = [](std::string* out, const StepRow& row) {
-    *out += row.request ? StrCat(words(*row.request), " ", words(row.tokens))
+    *out += row.request ? StrCat(words(*row.request), " ", words(row.tokens),
+                                 row.draft_tokens == 0
+                                     ? ""
+                                     : StrCat(" ending in ", row.draft_tokens,
+                                              row.draft_tokens == 1 ? " draft" : " drafts"))
                         : StrCat("padding of ", row.tokens.size());
   };
   return StrCat(step.settles ? "step " : "schedule ", absl::StrJoin(step.rows, ", ", row_words));
@@ -37,6 +41,8 @@ std::string words(BlockId block) {
   return block == kNoBlock ? "no block" : StrCat("block ", block.value);
 }
 
+std::string words(Tier tier) { return tier == Tier::kDevice ? "device" : "host"; }
+
 std::string words(const Tokens& tokens) {
   constexpr size_t kMostRuns = 6;
   std::vector<std::string> runs;
@@ -47,7 +53,16 @@ std::string words(const Tokens& tokens) {
     }
     runs.push_back(count == 1 ? StrCat(first) : StrCat(first, "..", first + (count - 1)));
   }
-  return StrCat("[", absl::StrJoin(runs, ", "), "]");
+  std::string text = StrCat("[", absl::StrJoin(runs, ", "), "]");
+  for (size_t at = 0; at < std::min(tokens.items().size(), kMostRuns); ++at) {
+    const Item& item = tokens.items()[at];
+    // As a number, so without leading zeros.
+    const std::string digits = hex_digits(item.digest);
+    absl::StrAppend(&text, at == 0 ? " with item 0x" : ", item 0x",
+                    digits.substr(std::min(digits.find_first_not_of('0'), digits.size() - 1)),
+                    " at ", item.position);
+  }
+  return text;
 }
 
 std::string words(const Prefix& prefix) {
@@ -82,6 +97,14 @@ std::string words(const Operation& operation) {
                           op.final ? ", final" : "");
           },
           [](const StopCommitting& op) { return StrCat("stop_committing ", words(op.request)); },
+          [](const Accept& op) {
+            return StrCat("accept ", op.draft_tokens, " of ", words(op.request), "'s drafts");
+          },
+          [](const Fork& op) {
+            return StrCat("fork ", words(op.request), " into ", words(op.child));
+          },
+          [](const Prefetch& op) { return StrCat("prefetch ", words(op.request)); },
+          [](const FailAllocation& op) { return StrCat("fail_allocation after ", op.after); },
           [](const Close& op) { return StrCat("close ", words(op.request)); }},
       operation);
 }
@@ -89,6 +112,14 @@ std::string words(const Operation& operation) {
 std::string group_words(const Config& config, int32_t group) {
   const GroupConfig& shape = config.groups[group];
   return StrCat("group ", quoted(shape.name), " (", name_of(shape.kind), ")");
+}
+
+std::string pool_words(int32_t pool, Tier tier) {
+  return StrCat("pool ", pool, tier == Tier::kHost ? " on the host" : "");
+}
+
+std::string hex_digits(const ItemDigest& digest) {
+  return absl::BytesToHexString(std::string(digest.begin(), digest.end()));
 }
 
 std::string quoted(const std::string& text) {

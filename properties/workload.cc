@@ -29,7 +29,7 @@ std::optional<int32_t> serve(impl::CacheManager& manager, int32_t block_tokens,
                              int32_t chunk_tokens, std::span<const Token> prompt) {
   const RequestId id{0};
   const auto length = static_cast<int32_t>(prompt.size());
-  const Result match = manager.create(id, prompt, {}, std::max(length - 1, 0));
+  const Result match = manager.create(id, {prompt}, {}, std::max(length - 1, 0));
   bool fits = match.ok() && manager.resume(id).ok();
   for (int32_t done = match.hit_tokens; fits && done < length;) {
     const int32_t capacity = std::min(length, done + chunk_tokens);
@@ -37,7 +37,7 @@ std::optional<int32_t> serve(impl::CacheManager& manager, int32_t block_tokens,
     // The stop at the last whole block is where an SSM state can be snapshot.
     for (const int32_t end : {capacity - capacity % block_tokens, capacity}) {
       if (!fits || end <= done) continue;
-      const impl::ScheduledRow row{id, prompt.subspan(done, end - done)};
+      const impl::ScheduledRow row{id, {prompt.subspan(done, end - done)}};
       manager.step({&row, 1});
       manager.commit(id, done = end);
     }

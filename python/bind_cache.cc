@@ -10,6 +10,7 @@
 #include "kvproof/manager.h"
 #include "model/addresses.h"
 #include "model/cache.h"
+#include "model/events.h"
 #include "properties/presets.h"
 #include "properties/words.h"
 #include "python/bindings.h"
@@ -45,7 +46,9 @@ class Cache {
       operation = cli::read_operation(fields);
       fields.finish();
     });
+    if (config().kv_events && !manager_) before_ = contents();
     const Result result = manager_ ? manager_->apply(operation) : apply_to_model(operation);
+    if (config().kv_events) manager_ ? hear_events() : derive_events();
     constexpr const char* kOutcomes[] = {"ok", "out of memory", "broken precondition",
                                          "failed check"};
     return nb::make_tuple(kOutcomes[static_cast<int>(result.outcome)], result.hit_tokens,
@@ -58,10 +61,26 @@ class Cache {
     return names;
   }
 
-  std::vector<int32_t> free_blocks() const {
+  int32_t ranks() const { return config().ranks; }
+
+  std::vector<int32_t> free_blocks(bool on_host) const {
+    const CacheView all = view();
     std::vector<int32_t> counts;
-    for (const PoolView& pool : view().pools) counts.push_back(pool.free_blocks);
+    for (const PoolView& pool : on_host ? all.host_pools : all.pools)
+      counts.push_back(pool.free_blocks);
     return counts;
+  }
+
+  // Those of the last operation, with each prefix as a history file has a probe.
+  std::vector<std::tuple<bool, int32_t, bool, std::string>> events() const {
+    if (!config().kv_events) throw std::invalid_argument("this config does not set kv_events");
+    std::vector<std::tuple<bool, int32_t, bool, std::string>> all;
+    all.reserve(events_.size());
+    for (const auto& [stored, prefix, group, tier] : events_) {
+      all.emplace_back(stored, group, tier == Tier::kHost,
+                       cli::to_json_line(Probe{prefix.tokens, prefix.scope}));
+    }
+    return all;
   }
 
   nb::list blocks(int64_t request, int32_t group) const { return values(locked(request, group)); }
@@ -70,16 +89,52 @@ class Cache {
     return values(model::table_row(config(), group, locked(request, group)));
   }
 
-  nb::list slots(int64_t request, int32_t group, const std::vector<int32_t>& positions) const {
+  nb::list slots(int64_t request, int32_t group, int32_t rank,
+                 const std::vector<int32_t>& positions) const {
     const model::BlockList list = locked(request, group);
     nb::list found;
     for (const int32_t position : positions) {
-      found.append(model::slot_of(config(), group, list, Position{position}).value);
+      found.append(model::slot_on_rank(config(), group, rank, list, Position{position}).value);
     }
     return found;
   }
 
  private:
+  struct BlockEvent {
+    bool stored;
+    Prefix prefix;
+    int32_t group;
+    Tier tier;
+  };
+
+  model::Contents contents() const { return model::contents_of(config(), view()); }
+
+  void hear_events() {
+    events_.clear();
+    for (const KvEvent& event : manager_->commands().events) {
+      listener_.hear(event);
+      if (!event.group) continue;
+      events_.push_back({event.kind == KvEvent::Kind::kStored, listener_.prefix_of(event.node),
+                         *event.group, event.tier});
+    }
+  }
+
+  // The model has no order for them, so these are what differs: first what went, then what came.
+  void derive_events() {
+    events_.clear();
+    const model::Contents after = contents();
+    for (const bool stored : {false, true}) {
+      const model::Contents& others = stored ? before_ : after;
+      for (const auto& [prefix, tiers] : stored ? after : before_) {
+        const auto other = others.find(prefix);
+        for (const auto& block : tiers) {
+          if (other != others.end() && std::ranges::count(other->second, block) > 0) continue;
+          events_.push_back({stored, prefix, block.first, block.second});
+        }
+      }
+    }
+  }
+
   template <class Unit>
   static nb::list values(const std::vector<Unit>& units) {
     nb::list list;
@@ -106,6 +161,9 @@ class Cache {
 
   model::Cache model_;  // Stays empty beside a manager.
   std::unique_ptr<Subject> manager_;
+  model::Contents before_;
+  model::Listener listener_;
+  std::vector<BlockEvent> events_;
 };
 
 }  // namespace
@@ -119,6 +177,8 @@ void bind_cache(nb::module_& module) {
       .def(nb::init<const Config&, bool>())
       .def("apply", &Cache::apply)
       .def("groups", &Cache::groups)
+      .def("ranks", &Cache::ranks)
+      .def("events", &Cache::events)
       .def("free_blocks", &Cache::free_blocks)
       .def("blocks", &Cache::blocks)
       .def("table_row", &Cache::table_row)

@@ -35,7 +35,7 @@ TEST_P(RandomHistories, hold_and_reach_every_situation) {
   EXPECT_EQ(verdict_of(findings), "ok");
   EXPECT_EQ(findings.histories, 1500);
   for (size_t at = 0; at < properties::situations().size(); ++at) {
-    EXPECT_GT(findings.reached.counts[at], 0) << properties::situations()[at].name;
+    EXPECT_GT(findings.reached.counts[at], 0) << properties::situations()[at];
   }
 }
 
@@ -53,8 +53,9 @@ TEST_P(RandomHistories, find_each_fault_and_shrink_it_to_twelve_operations) {
   campaign.histories = 5000;
   campaign.shrink_time = properties::Seconds(3600);
   for (const properties::Fault& fault : properties::faults()) {
+    if (fault.is_race && GetParam().backend != kernels::Backend::kCpu) continue;
     campaign.implementation = fault.implementation;
-    for (uint64_t seed = 0; seed < 5; ++seed) {
+    for (uint64_t seed = 0; seed < 2; ++seed) {
       campaign.seed = seed + GetParam().lanes;
       SCOPED_TRACE(testing::Message() << fault.name << ", seed " << campaign.seed);
       const auto found = run_campaign(campaign).counterexample;

@@ -92,6 +92,10 @@ TEST_F(Files, bad_config_is_refused_with_its_line_field_and_cause) {
       {"full", "window", "file:5: groups[0].window_tokens: is missing"},
       {R"("num_blocks": 8)", R"("num_blocks": 0)", "file:3: pools[0].num_blocks: must be from 1"},
       {R"("page_tokens": 2,)", R"("page_tokens": 2)", "file:7: not valid JSON near groups[0]"},
+      {R"("num_blocks": 8)", R"("num_blocks": 8, "host_blocks": 2147483640)",
+       "file:3: pools[0].host_blocks: must be from 0 to 2147483639"},
+      {R"("max_requests": 2)", R"("max_requests": 2, "ranks": 3)",
+       "file:2: block_tokens: 4 is not a multiple of ranks"},
       {R"("max_requests": 2)", R"("version": 2)", "file:2: version: a later kvproof wrote this"}};
   for (const auto& [from, to, message] : cases) {
     EXPECT_THAT(complaint(cli::read_config_file, StrReplaceAll(kConfig, {{from, to}})),
@@ -112,6 +116,9 @@ TEST_F(Files, bad_history_line_is_refused_with_its_line_field_and_cause) {
        "file:3: prompt[0]: runs past token 2147483647"},
       {R"({"op":"step","rows":[{"request":0,"tokens":[{"from":0,"count":1e9}]}]})",
        "file:3: rows[0].tokens[0].count: expected a number from 0 to 33554432"},
+      {R"({"op":"probe","prompt":[{"token":1,"digest":"abcd"}]})",
+       "file:3: prompt[0].digest: must be 64 hexadecimal digits"},
+      {R"({"op":"fork","request":0})", "file:3: child: is missing"},
       {R"({"op":"settle")", "file:3: not valid JSON"},
       {"[]", "file:3: expected an object, found a list"}};
   for (const auto& [line, message] : cases) {

@@ -65,8 +65,9 @@ Implementation lying(const Lie& lie) {
 
 Implementation with_layouts(void (*change)(kernels::TableLayout&)) {
   Implementation implementation = properties::shipped_implementation();
-  implementation.table_layouts = [change, honest = implementation.table_layouts](auto& config) {
-    std::vector<kernels::TableLayout> layouts = honest(config);
+  implementation.table_layouts = [change, honest = implementation.table_layouts](auto& config,
+                                                                                 int32_t rank) {
+    std::vector<kernels::TableLayout> layouts = honest(config, rank);
     std::ranges::for_each(layouts, change);
     return layouts;
   };
@@ -85,6 +86,16 @@ void swap_two_requests_first_blocks(Answer& answer) {
     if (is_full && !request.blocks.empty()) firsts.push_back(request.blocks.data());
   });
   if (firsts.size() > 1) std::swap(firsts[0]->block, firsts[1]->block);
+}
+
+void swap_tiers_of_two_cached_blocks(Answer& answer) {
+  std::vector<BlockId>& device = answer.view.pools[0].droppable;
+  std::vector<BlockId>& host = answer.view.host_pools[0].droppable;
+  if (device.empty() || host.empty() || answer.config.pool_count() > 1) return;
+  for (auto& [prefix, blocks] : answer.view.tree) {
+    for (BlockId& block : blocks)
+      block = block == device[0] ? host[0] : block == host[0] ? device[0] : block;
+  }
 }
 
 struct LeaksACursor : impl::SoundRules {
@@ -132,21 +143,23 @@ std::map<std::string, Implementation> mistakes() {
       {"STEP-1", lying([](Answer& a) {
          for (BatchRow& row : a.commands.batch) row.first_position = {};
        })},
-      {"STEP-2", lying([](Answer& a) {
-         if (a.commands.batch.empty() || std::get<Step>(a.operation).settles) return;
-         a.each_request([](RequestView& one) { one.committed_tokens = one.history_tokens; });
+      {"TIER-1", lying([](Answer& a) {
+         if (a.config.pools[0].host_blocks == 0 || a.config.pool_count() > 1) return;
+         a.each_use([&](auto& use) { use.block.value = a.config.pools[0].num_blocks; });
        })},
+      {"MODEL-6", lying(swap_tiers_of_two_cached_blocks)},
+      {"RANK-1", with_layouts([](auto& layout) { layout.shard.rank = 0; })},
       {"MODEL-1", lying([](Answer& a) { a.result.hit_tokens = 0; })},
       {"MODEL-2",
        lying([](Answer& a) { a.each_request([](auto& one) { one.committing = true; }); })},
       {"MODEL-4", lying(swap_two_requests_first_blocks)},
       {"MODEL-5", lying([](Answer& a) { std::ranges::reverse(a.view.pools[0].droppable); })},
       {"SLOT-2", with_layouts([](auto& layout) { layout.page_tokens *= 100; })},
-      {"MEM-2", lying([](Answer& a) { repeat_last(a.commands.state_copies); })},
+      {"MEM-2", lying([](Answer& a) { repeat_last(a.commands.copies); })},
       {"MEM-3", lying([](Answer& a) {
-         for (StateCopy& copy : a.commands.state_copies) copy.destination.value ^= 1;
+         for (BlockCopy& copy : a.commands.copies) copy.destination.value ^= 1;
        })},
-      {"DATA-3", lying([](Answer& a) { a.commands.state_copies.clear(); })},
+      {"DATA-3", lying([](Answer& a) { a.commands.copies.clear(); })},
       {"BOOK-1", with_rules<LeaksACursor>()},
       {"INDEX-2", with_rules<ExpectsATakenCell>()}};
   for (const properties::Fault& fault : properties::faults()) {
@@ -242,7 +255,7 @@ class StrayWrite : public OnDevice {};
 TEST_P(StrayWrite, is_traced_to_its_operation_in_a_pool_of_any_size) {
   const Implementation stray = lying([](Answer& answer) {
     if (!std::holds_alternative<Commit>(answer.operation)) return;
-    answer.commands.state_copies.push_back({0, BlockId{0}, BlockId{4}});
+    answer.commands.copies.push_back({0, BlockId{0}, BlockId{4}});
   });
   // A GPU sweeps the larger pool only every few operations.
   for (const int64_t stride_bytes : {int64_t{48}, int64_t{60} << 20}) {

@@ -44,6 +44,8 @@ TEST_P(Kernel, table_update_expands_each_block_into_its_pages) {
 TEST_P(Kernel, slot_mapping_gives_each_token_its_own_slot) {
   EXPECT_EQ(search<MapSlots>(), "holds");
   EXPECT_THAT(search<MapSlots>([](auto& kernel) { kernel.width /= 2; }), HasSubstr("slots["));
+  EXPECT_THAT(search<MapSlots>([](auto& kernel) { kernel.draft_tokens = {}; }),
+              HasSubstr("slots["));
   EXPECT_THAT(search_when_silenced<MapSlots>(), HasSubstr("the error word"));
 }
 
@@ -118,21 +120,24 @@ TEST_P(Kernel, top_k_translates_through_the_requests_own_row) {
   EXPECT_THAT(search<Narrow>(
                   [](auto& kernel) { kernel.page_stride_rows = kernel.table.layout.page_tokens; }),
               HasSubstr("slots["));
-  EXPECT_THAT(search<Narrow>([](auto& kernel) { kernel.counts = {}; }), HasSubstr("slots["));
+  EXPECT_THAT(search<Narrow>([](auto& kernel) { kernel.counts = {}; }),
+              testing::AnyOf(HasSubstr("slots["), HasSubstr("counts[")));
+  EXPECT_THAT(search<Narrow>([](auto& kernel) { kernel.table.layout.shard.interleave_tokens = 1; }),
+              HasSubstr("slots["));
   EXPECT_THAT(search_when_silenced<Narrow>(), HasSubstr("the error word"));
 }
 
 KVPROOF_TEST_ON_EVERY_BACKEND(Kernel);
 
 // Copies between 16-byte blocks on the cpu backend.
-std::string access_error(int64_t bytes, const std::vector<BlockCopy>& copies, int32_t stride = 16) {
+std::string access_error(int64_t bytes, const std::vector<BlockPair>& copies, int32_t stride = 16) {
   CpuDevice device(32);
   const Buffer<uint8_t> memory(device, bytes);
-  const Buffer<BlockCopy> list(device, copies);
+  const Buffer<BlockPair> list(device, copies);
   const ErrorWords errors(device);
   const TensorView tensor{{1, stride, {PageIndex{0}, PageIndex{4}}}, memory.span()};
   try {
-    launch(device, CopyBlocks{tensor, list.span(), 16, errors[0]});
+    launch(device, CopyBlocks{tensor, tensor, list.span(), 16, errors[0]});
   } catch (const AccessError& error) {
     return error.what();
   }

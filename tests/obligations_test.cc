@@ -113,6 +113,29 @@ const Mistake kMistakes[] = {
        };
      },
      "get a slot"},
+    {"drafts-have-own-cells",
+     [](Code& code) {
+       code.spot_to_write = [sound = code.spot_to_write](auto table, I32 row, Position at,
+                                                         const I32& drafts, I32 after,
+                                                         const ReadCell& read) {
+         return sound(table, row, at, drafts + 1, after, read);
+       };
+     },
+     "draft 0 has no cell in a row of 1"},
+    {"token-has-one-owner",
+     [](Code& code) {
+       code.stored_position = [sound = code.stored_position](const Shard& shard, Position at) {
+         return sound({shard.ranks, shard.rank, 1}, at);
+       };
+     },
+     "position 1 belongs to rank 0 of 2, and rank 0 stores it at -1"},
+    {"runs-keep-their-order",
+     [](Code& code) {
+       code.stored_position = [sound = code.stored_position](const Shard& shard, Position at) {
+         return sound(shard, at).value < 0 ? Position{-1} : Position{at.value / shard.ranks};
+       };
+     },
+     "rank 0 of 2 stores position 1 at 0, not at 1"},
     {"byte-in-page",
      [](Code& code) {
        code.scale_byte = [](I32 rows, I32 row) { return rows * kEntryBytes + row * 4; };
@@ -288,7 +311,7 @@ TEST(Prover, covers_configs_up_to_the_limits_of_validate) {
   std::vector<Config> configs;
   for (uint64_t index = 0; index < 8; ++index) {
     properties::Dice dice(rc::Random(rc::Random::Key{index}));
-    configs.push_back(properties::random_tiny_config(dice));
+    configs.push_back(properties::random_tiny_config(dice, properties::random_features(dice)));
   }
   Config& vast = configs.emplace_back(every_kind().config.value());
   vast.block_tokens = kMaxBlockTokens;

@@ -92,6 +92,19 @@ TEST_F(Prove, refutes_32_bit_offsets_at_the_first_block_past_them) {
   EXPECT_EQ(refuted.at("page-in-block").at("values").at("block"), (int64_t{1} << 31) / 655'360);
 }
 
+TEST_F(Prove, refutes_a_state_table_without_columns_for_drafts) {
+  const json refuted =
+      refutations_of_glm({"--num-speculative-tokens", "1", "--fault", "no-draft-columns"});
+  EXPECT_THAT(refuted.at("drafts-have-own-cells").at("detail").get<std::string>(),
+              HasSubstr("draft 1 has no cell"));
+}
+
+TEST_F(Prove, proves_a_deployment_with_context_parallelism) {
+  EXPECT_TRUE(refutations_of_glm(
+                  {"--decode-context-parallel-size", "4", "--cp-kv-cache-interleave-size", "640"})
+                  .empty());
+}
+
 TEST_F(Prove, finds_the_smallest_geometry_that_a_fault_breaks) {
   const json refuted = refutations({"--fault", "manager-block-table"});
   const json& values = refuted.at("column-in-row").at("values");

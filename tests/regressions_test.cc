@@ -92,6 +92,13 @@ TEST_P(Regression, version_1_file_means_what_it_did) {
   EXPECT_EQ(view.tree.size(), 2);
 }
 
+TEST_P(Regression, version_1_file_with_every_feature_means_what_it_did) {
+  replay("every-feature-of-version-1");
+  EXPECT_THAT(hits, ElementsAre(3, 1));
+  EXPECT_EQ(view.requests.at(kB).history_tokens, 4);
+  EXPECT_EQ(view.host_pools[0].free_blocks, 4);
+}
+
 KVPROOF_TEST_ON_EVERY_BACKEND(Regression);
 
 // vllm-project/vllm#56380, at its real size.
@@ -117,14 +124,15 @@ class Glm : public OnDevice {
   std::pair<std::vector<Slot>, std::optional<kernels::Report>> map_prompt(
       const properties::Implementation& implementation,
       int32_t blocks = kPromptTokens / 640) const {
-    const kernels::TableLayout layout = implementation.table_layouts(history.config)[kIndex];
+    const kernels::TableLayout layout = implementation.table_layouts(history.config, 0)[kIndex];
     impl::DeviceTables tables(device(), {&layout, 1});
     kernels::ErrorWords errors(device());
     std::vector<TableUpdate> updates(blocks);
     for (int32_t at = 0; at < std::ssize(updates); ++at) {
       updates[at] = {0, 0, Ordinal{at}, BlockId{history.config.pools[0].num_blocks - 1 - at}};
     }
-    tables.update(updates, errors[0]);
+    const kernels::Buffer<TableUpdate> list(device(), updates);
+    tables.update(list.span(), errors[0]);
     const BatchRow row{0, Position{0}, kPromptTokens};
     tables.map_slots({&row, 1}, errors[0]);
     return {tables.download_slots(), errors.take()[0]};
@@ -152,7 +160,7 @@ TEST_P(Glm, every_entry_of_a_160640_token_prompt_is_gathered_right) {
 
 TEST_P(Glm, table_of_block_ids_reaches_no_further_than_token_52479) {
   properties::Implementation faulty = with_fault("manager-block-table");
-  EXPECT_EQ(faulty.table_layouts(history.config)[kIndex].columns, 410);
+  EXPECT_EQ(faulty.table_layouts(history.config, 0)[kIndex].columns, 410);
   EXPECT_THAT(verdict_of(check_history(history, faulty, device()).failure),
               testing::StartsWith("INDEX-1: r0, group \"index\" (pooled), table column 0"));
 

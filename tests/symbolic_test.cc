@@ -25,7 +25,7 @@ struct Group {
   bool heads_first;
   Int block_tokens, max_model_len, max_requests, first_block, num_blocks;
   Int page_tokens, entry_tokens, ring_tokens;
-  Int kv_heads, head_bytes, latent_bytes, rope_bytes, state_bytes;
+  Int kv_heads, head_bytes, latent_bytes, rope_bytes, state_bytes, draft_tokens;
 };
 
 template <class Int>
@@ -35,7 +35,7 @@ Group<Int> group_of(const Inputs<Int>& in) {
                          : in[0] < 8 ? GroupKind::kRing
                                      : GroupKind::kSsm;
   return {kind,  in[1] < 5, in[2], in[3], in[4],     in[5], in[6], in[7],
-          in[8], in[9],     in[2], in[3], in[4] - 4, in[5], in[6]};
+          in[8], in[9],     in[2], in[3], in[4] - 4, in[5], in[6], in[7]};
 }
 
 template <class Int>
@@ -92,6 +92,18 @@ Formulas<Int> table_formulas() {
        [](In in) {
          const auto spot = find_spot(table_of(in), in[0], Position{in[1]},
                                      [&](const Int& index) { return Page{index % 7 + in[2]}; });
+         return Outputs{spot.page.value, spot.row};
+       }},
+      {"stored_position",
+       [](In in) {
+         return Outputs{stored_position<Int>({in[0], in[1] / 4, in[2]}, Position{in[3]}).value};
+       }},
+      {"spot_to_write",
+       [](In in) {
+         TableLayoutOf<Int> table = table_of(in);
+         table.has_draft_cells = in[3] < 7;
+         const auto spot = spot_to_write(table, in[0], Position{in[1]}, in[2], in[6],
+                                         [&](const Int& index) { return Page{index % 7}; });
          return Outputs{spot.page.value, spot.row};
        }},
       {"slot_to_write", [](In in) {

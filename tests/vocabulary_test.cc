@@ -26,6 +26,22 @@ TEST(Tokens, are_equal_however_they_were_joined) {
   EXPECT_FALSE(joined.starts_with({3, 4, 9}));
 }
 
+TEST(Tokens, keep_their_items_through_slices_and_joins) {
+  const auto with_item = [](uint8_t byte) {
+    Tokens tokens = run(0, 2);
+    tokens.append(2, ItemDigest{byte});
+    tokens.append(run(3, 2));
+    return tokens;
+  };
+  Tokens joined = with_item(1).slice(0, 1);
+  joined.append(with_item(1).slice(1, 5));
+  EXPECT_EQ(joined, with_item(1));
+  EXPECT_EQ(joined.slice(3, 5), run(3, 2));
+  EXPECT_EQ(joined.common_prefix(with_item(2)), 2);
+  EXPECT_EQ(run(0, 5).common_prefix(joined), 2);
+  EXPECT_EQ(joined.common_prefix(with_item(1).slice(0, 4)), 4);
+}
+
 TEST(Tokens, reach_the_largest_token) {
   constexpr Token kLargest = std::numeric_limits<Token>::max();
   const Tokens tokens{kLargest - 1, kLargest, 0};

@@ -43,6 +43,7 @@ class Rules {
 void check_pool(const PoolConfig& pool, Rules rules) {
   rules.range("num_blocks", pool.num_blocks, 1, kMaxInt32);
   rules.range("first_block", pool.first_block, 0, int64_t{pool.num_blocks} - 1);
+  rules.range("host_blocks", pool.host_blocks, 0, kMaxInt32 - pool.num_blocks);
   rules.require(!pool.stride_bytes.empty() && std::ssize(pool.stride_bytes) <= kMaxGroups,
                 "stride_bytes", "needs from 1 to ", kMaxGroups, " strides");
   for (const int64_t stride : pool.stride_bytes) rules.words("stride_bytes", stride, kWordBytes);
@@ -78,6 +79,9 @@ int64_t check_pooled(const Config& config, const GroupConfig& group, Rules& rule
   if (!rules.ok()) return 0;
   rules.require(group.page_tokens % group.entry_tokens == 0, "entry_tokens", group.entry_tokens,
                 " does not divide page_tokens (", group.page_tokens, ")");
+  rules.require(config.ranks == 1 || config.interleave_tokens % group.entry_tokens == 0,
+                "entry_tokens", group.entry_tokens, " does not divide interleave_tokens (",
+                config.interleave_tokens, "), so ranks would split an entry");
   const int32_t page_entries = group.page_tokens / group.entry_tokens;
   rules.require(group.page_layout == PageLayout::kLinear || page_entries % 16 == 0, "page_layout",
                 "a tiled page needs a multiple of 16 entries, not ", page_entries);
@@ -134,17 +138,18 @@ void check_group(const Config& config, int32_t index, Rules rules) {
                 "two groups are called \"", group.name, "\"");
   rules.range("layers", group.layers, 1, 4096);
   rules.range("pool", group.pool, 0, config.pool_count() - 1);
-  if (is_paged(group)) rules.range("page_tokens", group.page_tokens, 1, config.block_tokens);
+  if (is_paged(group)) rules.range("page_tokens", group.page_tokens, 1, config.rank_tokens());
   if (!rules.ok()) return;
 
   const PoolConfig& pool = config.pools[group.pool];
   rules.range("tensor", group.tensor, 0, std::ssize(pool.stride_bytes) - 1);
-  rules.require(!is_paged(group) || config.block_tokens % group.page_tokens == 0, "page_tokens",
-                group.page_tokens, " does not divide block_tokens (", config.block_tokens, ")");
+  rules.require(!is_paged(group) || config.rank_tokens() % group.page_tokens == 0, "page_tokens",
+                group.page_tokens, " does not divide block_tokens",
+                config.ranks == 1 ? " (" : " / ranks (", config.rank_tokens(), ")");
   const int64_t page_bytes = check_kind(config, index, rules);
   if (!rules.ok()) return;
 
-  const int64_t pages = is_paged(group) ? config.block_tokens / group.page_tokens : 1;
+  const int64_t pages = is_paged(group) ? config.rank_tokens() / group.page_tokens : 1;
   const int64_t stride = pool.stride_bytes[group.tensor];
   rules.require(stride >= page_bytes * pages, "tensor", "a block needs ", page_bytes * pages,
                 " bytes, but the tensor's stride_bytes is ", stride);
@@ -171,6 +176,11 @@ absl::Status validate(const Config& config) {
   rules.range("max_model_len", config.max_model_len, 1, kMaxModelLen);
   rules.range("max_requests", config.max_requests, 1, kMaxRequests);
   rules.range("draft_tokens", config.draft_tokens, 0, kMaxDraftTokens);
+  rules.range("ranks", config.ranks, 1, kMaxRanks);
+  rules.range("interleave_tokens", config.interleave_tokens, 1, kMaxBlockTokens);
+  rules.require(!rules.ok() || config.block_tokens % (config.ranks * config.interleave_tokens) == 0,
+                "block_tokens", config.block_tokens,
+                " is not a multiple of ranks * interleave_tokens");
   rules.require(!config.pools.empty() && config.pool_count() <= kMaxGroups, "pools",
                 "needs from 1 to ", kMaxGroups, " pools");
   rules.require(!config.groups.empty() && config.group_count() <= kMaxGroups, "groups",

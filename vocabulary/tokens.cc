@@ -18,7 +18,13 @@ void Tokens::append(TokenRun run) {
 }
 
 void Tokens::append(const Tokens& tokens) {
+  for (const Item& item : tokens.items_) items_.push_back({size_ + item.position, item.digest});
   for (const TokenRun run : tokens.runs_) append(run);
+}
+
+void Tokens::append(Token token, const ItemDigest& digest) {
+  items_.push_back({size_, digest});
+  append(TokenRun{token, 1});
 }
 
 void Tokens::append(std::span<const Token> tokens) {
@@ -41,16 +47,30 @@ Tokens Tokens::slice(int32_t begin, int32_t end) const {
     if (kept > 0) part.append(TokenRun{run.first + skipped, kept});
     run_begin += run.count;
   }
+  for (const auto& [position, digest] : items_) {
+    if (begin <= position && position < end) {
+      part.items_.push_back({position - std::max(begin, 0), digest});
+    }
+  }
   return part;
 }
 
 bool Tokens::starts_with(const Tokens& prefix) const {
-  if (prefix.empty()) return true;
-  if (prefix.runs_.size() > runs_.size()) return false;
-  const size_t last = prefix.runs_.size() - 1;
-  return runs_[last].first == prefix.runs_[last].first &&
-         runs_[last].count >= prefix.runs_[last].count &&
-         std::equal(prefix.runs_.begin(), prefix.runs_.end() - 1, runs_.begin());
+  return prefix.size_ <= size_ && common_prefix(prefix) == prefix.size_;
+}
+
+int32_t Tokens::common_prefix(const Tokens& other) const {
+  int32_t count = 0;
+  // Runs are as long as can be, so the sequences part where one run ends before the other.
+  for (size_t at = 0; at < std::min(runs_.size(), other.runs_.size()); ++at) {
+    if (runs_[at].first != other.runs_[at].first) break;
+    count += std::min(runs_[at].count, other.runs_[at].count);
+    if (runs_[at].count != other.runs_[at].count) break;
+  }
+  const auto [own, others] = std::ranges::mismatch(items_, other.items_);
+  if (own != items_.end()) count = std::min(count, own->position);
+  if (others != other.items_.end()) count = std::min(count, others->position);
+  return count;
 }
 
 std::vector<Token> Tokens::flatten() const {

@@ -1,6 +1,6 @@
 // Serves two requests with one prefix, and prints where their new tokens are stored.
 #include <kvproof/manager.h>
-#include <kvproof/unstable/impl/device_tables.h>
+#include <kvproof/unstable/impl/executor.h>
 #include <kvproof/unstable/kernels/layouts.h>
 
 #include <iostream>
@@ -14,7 +14,11 @@ namespace {
 class Engine {
  public:
   explicit Engine(const kv::Config& config)
-      : manager_(kv::make_manager(config)), tables_(*device_, kv::kernels::table_layouts(config)) {}
+      : manager_(kv::make_manager(config)),
+        cache_(*device_,
+               config.pools[0].blocks_in(kv::Tier::kDevice) * config.pools[0].stride_bytes[0]),
+        executor_({*device_, *upload_, *transfer_}, config, kv::kernels::table_layouts(config),
+                  {{.group = 0, .device = cache_.span()}}) {}
 
   void prefill(kv::RequestId request, int32_t length) {
     const int32_t hit = run(kv::Create{request, {kv::Tokens(kv::TokenRun{100, length})}});
@@ -23,7 +27,7 @@ class Engine {
     run(kv::Step{
         {{request, kv::Tokens(kv::TokenRun{static_cast<kv::Token>(100 + hit), length - hit})}}});
     std::cout << "request " << request.value << " reuses " << hit << " tokens and writes slots";
-    for (const kv::Slot slot : tables_.download_slots()) std::cout << ' ' << slot.value;
+    for (const kv::Slot slot : executor_.tables().download_slots()) std::cout << ' ' << slot.value;
     std::cout << '\n';
     run(kv::Commit{request, length});
   }
@@ -33,18 +37,20 @@ class Engine {
   int32_t run(const kv::Operation& operation) {
     const kv::Result result = manager_->apply(operation);
     if (!result.ok()) throw std::runtime_error(std::string(result.detail));
-    const kv::Commands& commands = manager_->commands();
-    // The layers' writes and attention would follow the slots.
-    if (!commands.batch.empty()) tables_.map_slots(commands.batch, errors_[0]);
-    tables_.update(commands.table_updates, errors_[0]);
+    executor_.run(manager_->commands(), {errors_[0], errors_[0], errors_[0]}, [] {
+      // The layers' writes and attention would be launched here, with the slots in `tables()`.
+    });
     if (errors_.take()[0]) throw std::runtime_error("an address is out of range");
     return result.hit_tokens;
   }
 
   std::unique_ptr<kv::kernels::Device> device_ = open_device(kv::kernels::best_backend());
+  std::unique_ptr<kv::kernels::Device> upload_ = device_->open_stream();
+  std::unique_ptr<kv::kernels::Device> transfer_ = device_->open_stream();
   std::unique_ptr<kv::Subject> manager_;
-  kv::impl::DeviceTables tables_;
+  kv::kernels::Buffer<uint8_t> cache_;
   kv::kernels::ErrorWords errors_{*device_};
+  kv::impl::Executor executor_;
 };
 
 }  // namespace

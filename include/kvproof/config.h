@@ -31,7 +31,16 @@ struct PoolConfig {
   int32_t first_block = 0;
   // The block stride of each tensor. Every block id has a place in every tensor.
   std::vector<int64_t> stride_bytes;
+  // Blocks in pinned host memory. They have the ids from `num_blocks` on, and no table names them.
+  int32_t host_blocks = 0;
 
+  Tier tier_of(BlockId block) const {
+    return block.value < num_blocks ? Tier::kDevice : Tier::kHost;
+  }
+  int32_t first_in(Tier tier) const { return tier == Tier::kDevice ? first_block : num_blocks; }
+  int32_t blocks_in(Tier tier) const {
+    return tier == Tier::kDevice ? num_blocks - first_block : host_blocks;
+  }
   friend bool operator==(const PoolConfig&, const PoolConfig&) = default;
 };
 
@@ -44,7 +53,7 @@ struct GroupConfig {
   int32_t pool = 0;
   int32_t tensor = 0;
 
-  // full, window, pooled: the tokens that a table cell stands for. Divides `block_tokens`.
+  // full, window, pooled: the tokens that a table cell stands for. Divides `rank_tokens()`.
   int32_t page_tokens = 0;
 
   // full, window: either keys and values per head (GQA), a page holding its keys, then its values,
@@ -84,13 +93,24 @@ struct Config {
   int32_t max_model_len = 0;
   // The rows of each table.
   int32_t max_requests = 0;
-  // The speculative tokens per step that rings must have room for.
+  // The most speculative tokens in a row of a step. Rings need room for them, and each takes a
+  // block in every ssm group.
   int32_t draft_tokens = 0;
   // Makes a manager recount its bookkeeping after every operation.
   bool deep_checks = false;
   std::vector<PoolConfig> pools;
   std::vector<GroupConfig> groups;
+  // Lets a hit end inside a block.
+  bool partial_reuse = false;
+  // Makes a manager report each change to its tree.
+  bool kv_events = false;
+  // Context parallelism: the tokens of paged groups are dealt to the ranks, so many at a time.
+  // Every rank has the same block ids and tables, and its own copy of each ring and state.
+  int32_t ranks = 1;
+  int32_t interleave_tokens = 1;
 
+  // What one rank stores of a block.
+  int32_t rank_tokens() const { return block_tokens / ranks; }
   int32_t group_count() const { return static_cast<int32_t>(groups.size()); }
   int32_t pool_count() const { return static_cast<int32_t>(pools.size()); }
   friend bool operator==(const Config&, const Config&) = default;
@@ -101,6 +121,7 @@ inline constexpr int32_t kMaxRequests = 1 << 16;
 inline constexpr int32_t kMaxGroups = 64;
 inline constexpr int32_t kMaxEntryTokens = 128;
 inline constexpr int32_t kMaxDraftTokens = 1024;
+inline constexpr int32_t kMaxRanks = 64;
 inline constexpr int32_t kMaxKvHeads = 1024;
 inline constexpr int64_t kMaxStrideBytes = int64_t{1} << 30;
 inline constexpr int64_t kMaxTableCells = int64_t{1} << 30;

@@ -66,6 +66,11 @@ struct Conventions {
   int32_t max_step_tokens = 4096;
   int64_t max_slots = int64_t{1} << 31;
   int64_t max_cache_bytes = int64_t{64} << 20;
+
+  // Each case of a contract for drafts or context parallelism draws one of each.
+  std::vector<int32_t> draft_tokens = {1, 2, 5};
+  std::vector<int32_t> ranks = {2, 3, 4};
+  std::vector<int32_t> interleave_tokens = {1, 2, 4, 16, 64};
 };
 
 }  // namespace kvproof

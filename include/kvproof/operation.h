@@ -15,6 +15,7 @@ namespace kvproof {
 
 inline constexpr int32_t kDefaultPriority = 35;
 inline constexpr int32_t kMaxPriority = 100;
+inline constexpr int32_t kMaxUnsettledSteps = 16;
 
 // Asks how many tokens of a prompt are cached, up to `limit`.
 struct Probe {
@@ -59,6 +60,8 @@ struct Resize {
 struct StepRow {
   std::optional<RequestId> request;
   Tokens tokens;
+  // So many of them, at the end, are guesses that await `accept`.
+  int32_t draft_tokens = 0;
 
   friend bool operator==(const StepRow&, const StepRow&) = default;
 };
@@ -71,7 +74,7 @@ struct Step {
   friend bool operator==(const Step&, const Step&) = default;
 };
 
-// Declares the scheduled step finished.
+// Declares the oldest scheduled step finished.
 struct Settle {
   friend bool operator==(const Settle&, const Settle&) = default;
 };
@@ -98,9 +101,39 @@ struct Close {
   friend bool operator==(const Close&, const Close&) = default;
 };
 
+// Keeps the first `draft_tokens` of the request's drafts, and rejects the rest.
+struct Accept {
+  RequestId request;
+  int32_t draft_tokens = 0;
+
+  friend bool operator==(const Accept&, const Accept&) = default;
+};
+
+// Starts an active request with the history of another.
+struct Fork {
+  RequestId request;
+  RequestId child;
+
+  friend bool operator==(const Fork&, const Fork&) = default;
+};
+
+// Brings a suspended request's blocks back from the host, ahead of its `resume`.
+struct Prefetch {
+  RequestId request;
+
+  friend bool operator==(const Prefetch&, const Prefetch&) = default;
+};
+
+// For tests: after so many more table rows and device blocks, one allocation fails.
+struct FailAllocation {
+  int32_t after = 0;
+
+  friend bool operator==(const FailAllocation&, const FailAllocation&) = default;
+};
+
 // Later versions add alternatives at the end.
 using Operation = std::variant<Create, Probe, Resume, Suspend, Resize, Step, Settle, Commit,
-                               StopCommitting, Close>;
+                               StopCommitting, Close, Accept, Fork, Prefetch, FailAllocation>;
 
 enum class Outcome : uint8_t {
   kOk,

@@ -17,6 +17,7 @@ namespace kvproof {
 struct BlockUse {
   int32_t group = 0;
   Ordinal ordinal;
+  int32_t draft = 0;  // From 1, for the state after that draft token.
   BlockId block;
   bool locked = false;  // Otherwise held.
 
@@ -31,6 +32,10 @@ struct RequestView {
   int32_t history_tokens = 0;
   int32_t capacity_tokens = 0;
   std::vector<BlockUse> blocks;  // Sorted.
+  // Past the history: those of unsettled steps, and drafts that await `accept`.
+  int32_t ahead_tokens = 0;
+  // Until then, a block that its hit ends in is not its own.
+  bool has_resumed = false;
 
   friend bool operator==(const RequestView&, const RequestView&) = default;
 };
@@ -47,7 +52,11 @@ struct CacheView {
   // Every node of the radix tree, with its block or kNoBlock for each group.
   std::map<Prefix, std::vector<BlockId>> tree;
   std::vector<PoolView> pools;
+  std::vector<PoolView> host_pools;
 
+  const std::vector<PoolView>& pools_in(Tier tier) const {
+    return tier == Tier::kDevice ? pools : host_pools;
+  }
   friend bool operator==(const CacheView&, const CacheView&) = default;
 };
 

@@ -1,6 +1,7 @@
 // Token sequences, and the keys under which the cache shares them.
 #pragma once
 
+#include <array>
 #include <compare>
 #include <cstdint>
 #include <initializer_list>
@@ -21,6 +22,17 @@ struct TokenRun {
   friend auto operator<=>(const TokenRun&, const TokenRun&) = default;
 };
 
+using ItemDigest = std::array<uint8_t, 32>;
+
+// An image or another input that placeholder tokens stand for. Its first token carries its digest,
+// and equals another token only if the whole digest does.
+struct Item {
+  int32_t position = 0;
+  ItemDigest digest{};
+
+  friend auto operator<=>(const Item&, const Item&) = default;
+};
+
 // A sequence stored as its longest runs, so a long synthetic prompt is a few bytes and equal
 // sequences have equal runs. The order is arbitrary but total.
 class Tokens {
@@ -32,13 +44,19 @@ class Tokens {
   void append(TokenRun run);
   void append(const Tokens& tokens);
   void append(std::span<const Token> tokens);
+  // Appends the first token of an item.
+  void append(Token token, const ItemDigest& digest);
 
   int32_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
   const std::vector<TokenRun>& runs() const { return runs_; }
+  const std::vector<Item>& items() const { return items_; }  // By position.
   // The tokens at [begin, end), as far as there are any.
   Tokens slice(int32_t begin, int32_t end) const;
   bool starts_with(const Tokens& prefix) const;
+  // How many leading tokens the two have in common.
+  int32_t common_prefix(const Tokens& other) const;
+  // Without the items.
   std::vector<Token> flatten() const;
 
   friend auto operator<=>(const Tokens&, const Tokens&) = default;
@@ -46,6 +64,7 @@ class Tokens {
  private:
   int32_t size_ = 0;
   std::vector<TokenRun> runs_;
+  std::vector<Item> items_;
 };
 
 // Requests share blocks only within one scope. An absent field differs from every value.

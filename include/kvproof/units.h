@@ -52,6 +52,10 @@ using PageIndex = PageIndexOf<int32_t>;
 using Slot = SlotOf<int64_t>;
 using ByteOffset = ByteOffsetOf<int64_t>;
 
+// Where a block's memory is.
+enum class Tier : uint8_t { kDevice, kHost };
+inline constexpr Tier kTiers[] = {Tier::kDevice, Tier::kHost};
+
 // The caller's name for a request. It may be used again after `close`.
 using RequestId = Unit<struct RequestIdTag, int64_t>;
 

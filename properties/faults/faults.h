@@ -11,10 +11,11 @@ namespace kvproof::properties {
 
 struct Fault {
   const char* name;
-  const char* source;  // The thread that reported it.
+  const char* source;  // The thread that reported it, if any did.
   const char* mistake;
   std::vector<std::string_view> caught_by;  // Invariant ids; the tests hold each to this.
   Implementation implementation;
+  bool is_race = false;  // Only on the cpu backend does it fail every time.
 };
 
 std::span<const Fault> faults();

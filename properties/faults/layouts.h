@@ -16,4 +16,15 @@ void map_as_pages(kernels::TableLayoutOf<Int>& layout) {
   layout.mapping = kernels::Mapping::kPaged;
 }
 
+template <class Int>
+void leave_out_draft_columns(kernels::TableLayoutOf<Int>& layout) {
+  layout.columns = 1;
+}
+
+template <class Int>
+void deal_tokens_by_page(kernels::TableLayoutOf<Int>& layout) {
+  if (layout.shard.interleave_tokens > layout.page_tokens)
+    layout.shard.interleave_tokens = layout.page_tokens;
+}
+
 }  // namespace kvproof::properties

@@ -13,8 +13,8 @@ struct NoExemptionForBadOrdinal : impl::SoundRules {
 };
 
 struct PruneOnOwnGroupAlone : impl::SoundRules {
-  static bool may_prune(std::span<const BlockId> blocks, int32_t evicted_group) {
-    return blocks[evicted_group] == kNoBlock;
+  static bool may_prune(std::span<const impl::Handle> blocks, int32_t evicted_group) {
+    return blocks[evicted_group] == impl::kNoHandle;
   }
 };
 

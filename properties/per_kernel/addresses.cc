@@ -17,10 +17,12 @@ using kernels::Device;
 constexpr int32_t kUnwritten = -77;
 
 struct AllGroups {
-  AllGroups(Dice& dice, Device& device) : config(random_tiny_config(dice)), tables(device) {
+  AllGroups(Dice& dice, Device& device)
+      : config(random_tiny_config(dice, random_features(dice))), tables(device) {
+    const int32_t rank = dice.between(0, config.ranks - 1);
     std::vector<kernels::TableView> views(config.groups.size());
     for (int32_t group = 0; group < config.group_count(); ++group) {
-      views[group] = scenes.emplace_back(dice, device, config, group).table();
+      views[group] = scenes.emplace_back(dice, device, config, group, rank).table();
     }
     tables.assign(views);
   }
@@ -37,8 +39,8 @@ int32_t nearly_within(Dice& dice, int32_t first, int32_t end) {
 
 template <class Int>
 Violation check_translation(Dice& dice, Device& device, const Run<kernels::TopKToSlots<Int>>& run) {
-  const auto [config, group] = random_group(dice, GroupKind::kFull);
-  const Scene scene(dice, device, config, group);
+  const auto [config, group] = random_group(dice, GroupKind::kFull, random_features(dice));
+  const Scene scene(dice, device, config, group, dice.between(0, config.ranks - 1));
   const int32_t page_tokens = scene.shape().page_tokens;
   const int32_t stride = page_tokens + dice.one_of({0, 0, 3});
   const int32_t width = dice.one_of({1, 31, 64, 65, 200});
@@ -57,7 +59,8 @@ Violation check_translation(Dice& dice, Device& device, const Run<kernels::TopKT
       const int64_t dense = scene.slot_of(table_rows[row], token).value;
       const int64_t slot = dense / page_tokens * stride + dense % page_tokens;
       const bool exists = dense >= 0 && slot <= std::numeric_limits<Int>::max();
-      if (!exists && token.value >= 0 && table_rows[row] >= 0) report.expect(row, token.value);
+      if (!exists && token.value >= 0 && table_rows[row] >= 0 && scene.is_on_rank(token))
+        report.expect(row, token.value);
       if (exists || !compacts) slots.emplace_back(exists ? slot : -1);
     }
     if (compacts) counts.push_back(std::ssize(slots) - row * width);
@@ -86,8 +89,7 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::UpdateTabl
     const int32_t group = nearly_within(dice, 0, config.group_count());
     const GroupConfig& shape = config.groups[std::clamp(group, 0, config.group_count() - 1)];
     const PoolConfig& pool = config.pools[shape.pool];
-    const int32_t ordinals =
-        is_paged(shape) ? (config.max_model_len - 1) / config.block_tokens + 1 : 1;
+    const int32_t ordinals = ordinals_of(config, shape);
     const int32_t row = nearly_within(dice, 0, config.max_requests);
     const Ordinal ordinal{nearly_within(dice, 0, ordinals)};
     const BlockId block{dice.percent(25) ? -1
@@ -118,21 +120,23 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::MapSlots>&
   const std::vector<BatchRow> batch = random_batch(dice, all.config);
   std::vector<BatchToken> tokens = tokens_of(batch);
   tokens.resize(tokens.size() + dice.one_of({0, 1, 70}));
+  std::vector<int32_t> drafts(batch.size());
+  std::ranges::transform(batch, drafts.begin(), &BatchRow::draft_tokens);
   ExpectedReport report(device);
   std::vector<Slot> slots;
   for (const Scene& scene : all.scenes) {
-    for (const auto [row, table_row, position, after] : tokens) {
-      slots.push_back(scene.slot_of(table_row, position));
-      if (table_row != kPaddingRow && scene.block_of(table_row, position) == kNoBlock) {
-        report.expect(row, position.value);
-      }
+    for (const BatchToken& token : tokens) {
+      const int32_t in_row = token.table_row == kPaddingRow ? 0 : drafts[token.row];
+      slots.push_back(scene.slot_to_write(token, in_row));
+      if (scene.lacks_block(token, in_row)) report.expect(token.row, token.position.value);
     }
   }
 
   kernels::RowsBuffer<Position> rows(device);
+  const Buffer<int32_t> drafts_in(device, drafts);
   const Buffer<Slot> out(device, std::vector(slots.size(), Slot{kUnwritten}));
   run(device, {all.tables.span(), rows.assign(batch), static_cast<int32_t>(tokens.size()),
-               out.span(), report.word()});
+               out.span(), report.word(), drafts_in.span()});
   return first_of({compare_arrays("slots", slots, out.download()), report.compare()});
 }
 

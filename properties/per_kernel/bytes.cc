@@ -164,7 +164,7 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::CopyBlocks
   const PoolConfig& pool = config.pools[config.groups[group].pool];
   Scene scene(dice, device, config, group);
   ExpectedReport report(device);
-  std::vector<kernels::BlockCopy> copies;
+  std::vector<kernels::BlockPair> copies;
   // Sources and destinations lie on opposite sides of `middle`.
   const int32_t middle = dice.between(pool.first_block, pool.num_blocks - 1);
   const bool upwards = dice.percent(50);
@@ -176,15 +176,15 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::CopyBlocks
     if (dice.percent(5)) {
       const BlockId foreign{pool.num_blocks};
       report.expect(0, std::ssize(copies));
-      copies.push_back(dice.one_of<kernels::BlockCopy>({{foreign, to}, {from, foreign}}));
+      copies.push_back(dice.one_of<kernels::BlockPair>({{foreign, to}, {from, foreign}}));
       continue;
     }
     copies.push_back({from, to});
     scene.expect_bytes(to, {}, from == kNoBlock ? Bytes(bytes) : scene.expected_bytes(from, {}));
   }
 
-  const Buffer<kernels::BlockCopy> copies_in(device, copies);
-  run(device, {scene.tensor(), copies_in.span(), bytes, report.word()});
+  const Buffer<kernels::BlockPair> copies_in(device, copies);
+  run(device, {scene.tensor(), scene.tensor(), copies_in.span(), bytes, report.word()});
   return first_of({scene.compare_memory(), report.compare()});
 }
 

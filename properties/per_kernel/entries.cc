@@ -93,7 +93,7 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::WriteEntri
   // Without a ring, the kernel is given something that it must leave alone.
   Scene ring(dice, device, config, shape.ring.value_or(group));
   const RawBatch batch(dice, device, config);
-  for (const auto [table_row, first, count] : batch.rows) {
+  for (const auto [table_row, first, count, drafts] : batch.rows) {
     for (int32_t back = 1; back < entry_tokens && back <= first.value; ++back) {
       batch.expect_in_ring(ring, table_row, Position{first.value - back});
     }
@@ -162,7 +162,7 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::GatherEntr
   std::vector<BatchRow> batch = random_batch(dice, config);
   std::vector<kernels::RowsBuffer<Entry>::Row> rows;
   rows.reserve(batch.size());
-  for (auto& [table_row, first, count] : batch) {
+  for (auto& [table_row, first, count, drafts] : batch) {
     rows.push_back({table_row, Entry{first.value /= entry_tokens}, count /= entry_tokens});
   }
   std::vector<BatchToken> entries = tokens_of(batch);

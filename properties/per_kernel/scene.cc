@@ -29,12 +29,17 @@ Bytes random_bytes(Dice& dice, int64_t count) {
   return bytes;
 }
 
-ChosenGroup random_group(Dice& dice, GroupKind kind) {
+ChosenGroup random_group(Dice& dice, GroupKind kind, Features features) {
   while (true) {
-    Config config = random_tiny_config(dice);
+    Config config = random_tiny_config(dice, features);
     const std::vector<int32_t> groups = model::groups_of_kind(config, kind);
     if (!groups.empty()) return {std::move(config), dice.one_of(groups)};
   }
+}
+
+int32_t ordinals_of(const Config& config, const GroupConfig& group) {
+  if (is_paged(group)) return (config.max_model_len - 1) / config.block_tokens + 1;
+  return group.kind == GroupKind::kSsm ? 1 + config.draft_tokens : 1;
 }
 
 std::vector<BatchRow> random_batch(Dice& dice, const Config& config) {
@@ -45,6 +50,9 @@ std::vector<BatchRow> random_batch(Dice& dice, const Config& config) {
     const int32_t reach = dice.one_of({2 * config.block_tokens, config.max_model_len});
     const Position first{dice.between(0, reach)};
     batch.push_back({table_row, first, dice.between(0, dice.one_of({2, reach}))});
+    // One more than the table has cells for.
+    if (config.draft_tokens > 0)
+      batch.back().draft_tokens = dice.between(0, config.draft_tokens + 1);
   }
   return batch;
 }
@@ -52,7 +60,7 @@ std::vector<BatchRow> random_batch(Dice& dice, const Config& config) {
 std::vector<BatchToken> tokens_of(std::span<const BatchRow> batch) {
   std::vector<BatchToken> tokens;
   for (int32_t row = 0; row < std::ssize(batch); ++row) {
-    const auto [table_row, first, count] = batch[row];
+    const auto [table_row, first, count, drafts] = batch[row];
     for (int32_t at = 0; at < count; ++at) {
       tokens.push_back({row, table_row, Position{first.value + at}, count - 1 - at});
     }
@@ -60,16 +68,16 @@ std::vector<BatchToken> tokens_of(std::span<const BatchRow> batch) {
   return tokens;
 }
 
-Scene::Scene(Dice& dice, kernels::Device& device, const Config& config, int32_t group)
+Scene::Scene(Dice& dice, kernels::Device& device, const Config& config, int32_t group, int32_t rank)
     : config_(config),
       group_(group),
+      rank_(rank),
       lists_(config.max_requests),
       cells_(device),
       memory_(device),
-      table_{kernels::table_layouts(config)[group]} {
+      table_{kernels::table_layouts(config, rank)[group]} {
   const PoolConfig& pool = config.pools[shape().pool];
-  const int32_t ordinals =
-      is_paged(shape()) ? (config.max_model_len - 1) / config.block_tokens + 1 : 1;
+  const int32_t ordinals = ordinals_of(config, shape());
   const int32_t row_cells = std::ssize(model::table_row(config, group, {BlockId{0}})) * ordinals;
   // A cell without a block may also hold a stale page from just outside the pool.
   const PageIndex filler = dice.one_of(
@@ -102,7 +110,21 @@ BlockId Scene::block_of(int32_t table_row, Position position) const {
 }
 
 Slot Scene::slot_of(int32_t table_row, Position position) const {
-  return model::slot_of(config_, group_, blocks(table_row), position);
+  return model::slot_on_rank(config_, group_, rank_, blocks(table_row), position);
+}
+
+Slot Scene::slot_to_write(const BatchToken& token, int32_t draft_tokens) const {
+  return model::slot_on_rank(
+      config_, group_, rank_,
+      model::blocks_to_write(config_, group_, blocks(token.table_row), draft_tokens, token.after),
+      token.position);
+}
+
+bool Scene::lacks_block(const BatchToken& token, int32_t draft_tokens) const {
+  const model::BlockList own =
+      model::blocks_to_write(config_, group_, blocks(token.table_row), draft_tokens, token.after);
+  return token.table_row != kPaddingRow && is_on_rank(token.position) &&
+         model::block_of(config_, group_, own, token.position) == kNoBlock;
 }
 
 Slot Scene::foreign_slot() const {

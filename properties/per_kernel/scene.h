@@ -14,6 +14,7 @@
 #include "model/addresses.h"
 #include "properties/dice.h"
 #include "properties/evidence.h"
+#include "properties/features.h"
 #include "properties/words.h"
 
 namespace kvproof::properties {
@@ -28,7 +29,10 @@ struct ChosenGroup {
 };
 
 // A tiny config with a group of this kind.
-ChosenGroup random_group(Dice& dice, GroupKind kind);
+ChosenGroup random_group(Dice& dice, GroupKind kind, Features features = {});
+
+// The cells of a row, counted in blocks.
+int32_t ordinals_of(const Config& config, const GroupConfig& group);
 
 struct BatchToken {
   int32_t row = 0;
@@ -44,7 +48,7 @@ std::vector<BatchToken> tokens_of(std::span<const BatchRow> batch);
 class Scene {
  public:
   // No block is in two places, and the memory is random.
-  Scene(Dice& dice, kernels::Device& device, const Config& config, int32_t group);
+  Scene(Dice& dice, kernels::Device& device, const Config& config, int32_t group, int32_t rank = 0);
 
   const GroupConfig& shape() const { return config_.groups[group_]; }
   const kernels::TableView& table() const { return table_; }
@@ -53,6 +57,13 @@ class Scene {
   // None for padding, and for a table row that does not exist.
   BlockId block_of(int32_t table_row, Position position) const;
   Slot slot_of(int32_t table_row, Position position) const;
+  // The same in a row that ends in drafts. None also for another rank's token.
+  Slot slot_to_write(const BatchToken& token, int32_t draft_tokens) const;
+  bool is_on_rank(Position position) const {
+    return model::is_on_rank(config_, group_, rank_, position);
+  }
+  // Whether this rank should store the token, but has no block for it.
+  bool lacks_block(const BatchToken& token, int32_t draft_tokens) const;
   // The first slot past the pool.
   Slot foreign_slot() const;
 
@@ -74,6 +85,7 @@ class Scene {
 
   Config config_;
   int32_t group_;
+  int32_t rank_;
   std::vector<model::BlockList> lists_;  // By table row.
   std::vector<PageIndex> expected_cells_;
   Bytes expected_memory_;

@@ -1,6 +1,6 @@
 """Tests a paged KV cache's kernels and wiring against a reference model."""
 
-from kvproof._cache import Manager, Model, Result
+from kvproof._cache import Event, Item, Manager, Model, Result
 from kvproof._conventions import Conventions
 from kvproof._formula import Int, Table, prove_formula
 from kvproof._kernel import check_kernel
@@ -11,9 +11,11 @@ from kvproof._step import check_step
 
 __all__ = [
     "Conventions",
+    "Event",
     "Failure",
     "Finding",
     "Int",
+    "Item",
     "Manager",
     "Model",
     "Pipeline",

@@ -3,14 +3,41 @@
 import json
 import operator
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from kvproof import _core
 from kvproof._running import whole_number
 
-Tokens = Iterable[int]
+
+@dataclass(frozen=True)
+class Item:
+    """Stands in a list of tokens for the first token of an image or another such input."""
+
+    token: int
+    digest: bytes
+    """32 bytes, all of which are compared."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.digest, bytes) or len(self.digest) != 32:
+            raise ValueError(f"an item's digest must be 32 bytes, not {self.digest!r}")
+
+
+Tokens = Iterable[int | Item]
+
+
+@dataclass(frozen=True)
+class Event:
+    """A group's block for the end of a prefix came into the tree, or left it."""
+
+    kind: str
+    """Either "stored" or "removed". A block that moves is removed, and stored in the other tier."""
+    tokens: tuple[int | Item, ...]
+    group: str
+    on_host: bool = False
+    salt: int | None = None
+    adapter: int | None = None
 
 
 @dataclass(frozen=True)
@@ -29,11 +56,29 @@ class Result:
 def listed(tokens: Tokens) -> list[Any]:
     if isinstance(tokens, range) and tokens.step == 1:
         return [{"from": tokens.start, "count": len(tokens)}]
-    return list(tokens)
+    return [
+        {"token": token.token, "digest": token.digest.hex()} if isinstance(token, Item) else token
+        for token in tokens
+    ]
 
 
-def rows_of(tokens: Mapping[int, Tokens]) -> list[dict[str, Any]]:
-    return [{"request": request, "tokens": listed(own)} for request, own in tokens.items()]
+def unlisted(tokens: list[Any]) -> Iterator[int | Item]:
+    for one in tokens:
+        if isinstance(one, int):
+            yield one
+        elif "digest" in one:
+            yield Item(one["token"], bytes.fromhex(one["digest"]))
+        else:
+            yield from range(one["from"], one["from"] + one["count"])
+
+
+def rows_of(tokens: Mapping[int, Tokens], drafts: Mapping[int, Tokens]) -> list[dict[str, Any]]:
+    rows = []
+    for request in {**tokens, **drafts}:
+        guesses = list(drafts.get(request, ()))
+        own = listed(tokens.get(request, ())) + listed(guesses)
+        rows.append({"request": request, "tokens": own, "draft_tokens": len(guesses)})
+    return rows
 
 
 class Cache:
@@ -96,15 +141,37 @@ class Cache:
     def resize(self, request: int, capacity_tokens: int) -> Result:
         return self._apply("resize", request=request, capacity_tokens=capacity_tokens)
 
-    def step(self, tokens: Mapping[int, Tokens]) -> Result:
-        """Each request computes its next tokens: `schedule` and `settle` at once."""
-        return self._apply("step", rows=rows_of(tokens))
+    def prefetch(self, request: int) -> Result:
+        """Brings a suspended request's blocks back from the host."""
+        return self._apply("prefetch", request=request)
 
-    def schedule(self, tokens: Mapping[int, Tokens]) -> Result:
-        return self._apply("schedule", rows=rows_of(tokens))
+    def fork(self, request: int, child: int) -> Result:
+        """Starts an active request with the same history."""
+        return self._apply("fork", request=request, child=child)
+
+    def step(
+        self, tokens: Mapping[int, Tokens], *, drafts: Mapping[int, Tokens] | None = None
+    ) -> Result:
+        """`schedule` and `settle` at once. A request computes its tokens, then its drafts."""
+        return self._apply("step", rows=rows_of(tokens, drafts or {}))
+
+    def schedule(
+        self, tokens: Mapping[int, Tokens], *, drafts: Mapping[int, Tokens] | None = None
+    ) -> Result:
+        """Earlier steps may still be in flight."""
+        return self._apply("schedule", rows=rows_of(tokens, drafts or {}))
 
     def settle(self) -> Result:
+        """Declares the oldest step finished."""
         return self._apply("settle")
+
+    def accept(self, request: int, draft_tokens: int) -> Result:
+        """Keeps so many of the request's drafts, and rejects the rest."""
+        return self._apply("accept", request=request, draft_tokens=draft_tokens)
+
+    def fail_allocation(self, after: int = 0) -> Result:
+        """After so many more table rows and device blocks, one allocation fails."""
+        return self._apply("fail_allocation", after=after)
 
     def commit(self, request: int, length_tokens: int, *, final: bool = False) -> Result:
         """Publishes the whole blocks among the request's first `length_tokens`."""
@@ -124,14 +191,27 @@ class Cache:
         """The pages of those blocks, with -1 in the gaps."""
         return self._cache.table_row(request, self._group(group))
 
-    def slots(self, request: int, positions: Iterable[int], group: str | int = 0) -> list[int]:
-        """Where a step writes each position, or -1 if it does not."""
+    def slots(
+        self, request: int, positions: Iterable[int], group: str | int = 0, *, rank: int = 0
+    ) -> list[int]:
+        """Where a step writes each position on this rank, or -1 if it does not."""
         checked = [whole_number("a position", position, 0) for position in positions]
-        return self._cache.slots(request, self._group(group), checked)
+        rank = whole_number("rank", rank, 0, self._cache.ranks() - 1)
+        return self._cache.slots(request, self._group(group), rank, checked)
 
-    def free_blocks(self) -> list[int]:
+    def free_blocks(self, *, on_host: bool = False) -> list[int]:
         """Of each pool, without the blocks that could be evicted."""
-        return self._cache.free_blocks()
+        return self._cache.free_blocks(bool(on_host))
+
+    def events(self) -> list[Event]:
+        """Those of the last operation. The config must set `kv_events`."""
+        names, events = self._cache.groups(), []
+        for stored, group, on_host, line in self._cache.events():
+            key = json.loads(line)
+            kind, tokens = "stored" if stored else "removed", tuple(unlisted(key["prompt"]))
+            scope = key.get("salt"), key.get("adapter")
+            events.append(Event(kind, tokens, names[group], on_host, *scope))
+        return events
 
 
 class Model(Cache):

@@ -44,6 +44,10 @@ class Conventions:
     latent_sizes: Sizes = (16, 64)
     rope_sizes: Sizes = (16, 32)
     topk_widths: Sizes = (2, 32, 128)
+    draft_tokens: Sizes = (1, 2, 5)
+    """The most in one row."""
+    ranks: Sizes = (2, 3, 4)
+    interleave_tokens: Sizes = (1, 2, 4, 16, 64)
 
     empty_rows: bool = True
     padded_tokens: bool = True

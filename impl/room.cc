@@ -1,0 +1,61 @@
+#include <algorithm>
+#include <numeric>
+
+#include "impl/manager_state.h"
+
+namespace kvproof::impl {
+namespace {
+
+int32_t unused_count(const BlockPool& pool, Tier tier) {
+  return pool.free_count(tier) + pool.queued_count(tier);
+}
+
+// The last resort, so it may look at every suspended request.
+void offload_held_blocks(ManagerState& state, const BlockPool& pool, int64_t needed) {
+  std::vector<const Request*> suspended;
+  for (const auto& [id, row] : state.rows) {
+    if (!state.requests[row].pins) suspended.push_back(&state.requests[row]);
+  }
+  std::ranges::sort(suspended, {}, &Request::suspended_at);
+  const auto lacks_room = [&] { return pool.free_count(Tier::kDevice) < needed; };
+  for (auto next = suspended.begin(); lacks_room(); ++next) {
+    (*next)->for_each_block(state.store.group_count(), [&](int32_t group, Handle block) {
+      if (&state.store.pool_of(group) == &pool && pool[block].is_movable() && lacks_room()) {
+        state.store.offload(group, block);
+      }
+    });
+  }
+}
+
+}  // namespace
+
+Result make_room(ManagerState& state, std::span<const int64_t> needed, int32_t table_rows) {
+  if (std::ssize(state.rows) + table_rows > state.config.max_requests) {
+    return Result::out_of_memory("every table row is taken");
+  }
+  const std::vector<BlockPool>& pools = state.store.pools();
+  for (size_t index = 0; index < pools.size(); ++index) {
+    const BlockPool& pool = pools[index];
+    const int32_t movable = std::min(pool.movable_count(), unused_count(pool, Tier::kHost));
+    if (needed[index] > unused_count(pool, Tier::kDevice) + movable) {
+      return Result::out_of_memory("no room for the new blocks");
+    }
+  }
+  if (std::optional<int64_t>& left = state.allocations_before_failure) {
+    *left -= std::reduce(needed.begin(), needed.end(), int64_t{table_rows});
+    if (*left < 0) {
+      left.reset();
+      return Result::out_of_memory("an allocation failed");
+    }
+  }
+  for (int32_t index = 0; index < std::ssize(pools); ++index) {
+    const BlockPool& pool = pools[index];
+    while (pool.free_count(Tier::kDevice) < needed[index]) {
+      pool.queued_count(Tier::kDevice) > 0 ? state.store.evict_from_device(index)
+                                           : offload_held_blocks(state, pool, needed[index]);
+    }
+  }
+  return {};
+}
+
+}  // namespace kvproof::impl

@@ -1,0 +1,66 @@
+// The streams of one cpu card. Usually work runs at once. Told to hold it, they run nothing until
+// the host waits, and then in a chosen order among those that events allow. So a missing wait gives
+// the same wrong result every time.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <random>
+#include <vector>
+
+namespace kvproof::kernels {
+
+class CpuStreams {
+ public:
+  // The point at which a stream has done so many pieces of work.
+  struct Mark {
+    size_t stream = 0;
+    int64_t count = 0;
+  };
+
+  // Orders below this rank three streams in each possible way; the others seed random choices.
+  static constexpr uint64_t kFixedOrders = 6;
+
+  CpuStreams() = default;
+  CpuStreams(const CpuStreams&) = delete;
+  CpuStreams& operator=(const CpuStreams&) = delete;
+  ~CpuStreams() { forget(); }
+
+  size_t open();
+  void close(size_t stream);
+
+  // Without an order, work runs at once again. What was held is forgotten.
+  void hold(std::optional<uint64_t> order);
+  bool holds() const { return order_.has_value(); }
+
+  void push(size_t stream, std::function<void()> work, Mark after);
+  Mark end_of(size_t stream) const;
+  // If a piece throws, all others are forgotten.
+  void run_until(Mark mark);
+  // Frees the memory once no held work can touch it.
+  void release(void* memory) noexcept;
+
+ private:
+  struct Piece {
+    std::function<void()> work;
+    Mark after;
+  };
+  struct Stream {
+    std::deque<Piece> pieces;
+    int64_t done = 0;
+    bool is_open = false;
+  };
+
+  bool has_passed(Mark mark) const { return streams_[mark.stream].done >= mark.count; }
+  Stream& choose();
+  void forget() noexcept;
+
+  std::deque<Stream> streams_;
+  std::optional<uint64_t> order_;
+  std::mt19937_64 random_{0};  // NOLINT(bugprone-random-generator-seed): runs must repeat.
+  std::vector<void*> released_;
+};
+
+}  // namespace kvproof::kernels
