@@ -35,6 +35,17 @@ Backend backend_of(const Flags& flags) {
   return flags.backend ? *flags.backend : kernels::best_backend();
 }
 
+std::optional<properties::Features> features_of(const Flags& flags) {
+  if (flags.features.empty()) return {};
+  properties::Features features;
+  for (size_t at = 0; at < properties::kFeatureCount; ++at) {
+    features[at] = std::ranges::any_of(flags.features, [&](const std::string& name) {
+      return name == "all" || name == properties::kFeatureNames[at];
+    });
+  }
+  return features;
+}
+
 Report empty_report(const kernels::Device& device, bool both_lane_counts) {
   const bool is_cpu = device.backend() == Backend::kCpu;
   return {name_of(device.backend()),
@@ -107,6 +118,7 @@ Report verify(const History& history, const Flags& flags, Console& console) {
 Exit check(const Flags& flags, Console& console) {
   properties::Campaign campaign{.seed = flags.seed ? *flags.seed : std::random_device()(),
                                 .layout = config_of(flags, {}),
+                                .features = features_of(flags),
                                 .implementation = implementation_of(flags),
                                 .backend = backend_of(flags),
                                 .jobs = jobs_of(flags),

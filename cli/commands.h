@@ -45,6 +45,7 @@ struct Flags {
 
   std::optional<kernels::Backend> backend;
   std::string fault;
+  std::vector<std::string> features;
   std::string out = "failures";
   std::optional<uint64_t> seed;
   std::optional<int64_t> histories;

@@ -14,6 +14,7 @@
 #include "cli/json_input.h"
 #include "cli/model_file.h"
 #include "properties/faults/faults.h"
+#include "properties/features.h"
 #include "properties/presets.h"
 
 namespace kvproof::cli {
@@ -32,6 +33,7 @@ class Parser {
     add_geometry();
     add_subject();
     add_number("--seed", flags_.seed, 0, "Makes the same histories again (default: random)");
+    add_features();
     add_number("--histories", flags_.histories, 1, "Stop after this many histories");
     add_number("--operations", flags_.operations, 1, "Stop after at least this many operations");
     add_time("--time", "Stop after this long, as in 30s, 5m or 8h (default: 10s)");
@@ -128,6 +130,17 @@ class Parser {
       }
       flags_.seconds = absl::ToDoubleSeconds(time);
     });
+  }
+
+  void add_features() {
+    std::vector<std::string> names = {"all", "none"};
+    names.insert(names.end(), std::begin(properties::kFeatureNames),
+                 std::end(properties::kFeatureNames));
+    command_
+        ->add_option("--features", flags_.features,
+                     "Those that every history uses (default: each draws its own)")
+        ->delimiter(',')
+        ->check(CLI::IsMember(names));
   }
 
   void add_jobs() {

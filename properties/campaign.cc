@@ -47,7 +47,8 @@ class Run {
     int32_t turns = 0;
     for (int64_t index = failed_index_; index <= last && turns < kMostTurns; ++index) {
       const auto device = kernels::open_device(campaign_.backend, lanes_of_history(index));
-      const History history = generate_history(campaign_.seed, index, campaign_.layout);
+      const History history =
+          generate_history(campaign_.seed, index, campaign_.layout, campaign_.features);
       const std::optional<Failure> failure =
           turns == 0 ? best.failure
                      : check_history(history, campaign_.implementation, *device).failure;
@@ -78,7 +79,8 @@ class Run {
                                 kernels::open_device(campaign_.backend, lanes_of_history(1))};
     while (const std::optional<int64_t> next = take_index()) {
       const int64_t index = *next;
-      History history = generate_history(campaign_.seed, index, campaign_.layout);
+      History history =
+          generate_history(campaign_.seed, index, campaign_.layout, campaign_.features);
       const auto goes_on = [&](const Operation&, const Checker&) {
         return has_time() && index < failed_index_;
       };

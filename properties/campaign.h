@@ -14,7 +14,8 @@ using Seconds = std::chrono::duration<double>;
 
 struct Campaign {
   uint64_t seed = 0;
-  std::optional<Config> layout;  // Without one, each history draws its own.
+  std::optional<Config> layout;      // Without one, each history draws its own.
+  std::optional<Features> features;  // Likewise.
   Implementation implementation = shipped_implementation();
   kernels::Backend backend = kernels::Backend::kCpu;
   int32_t jobs = 1;

@@ -28,11 +28,13 @@ using CommandPointer = std::shared_ptr<const Command::CommandType>;
 
 }  // namespace
 
-History generate_history(uint64_t seed, uint64_t index, const std::optional<Config>& layout) {
+History generate_history(uint64_t seed, uint64_t index, const std::optional<Config>& layout,
+                         std::optional<Features> features) {
   rc::Random random(rc::Random::Key{seed, index, 0, 0});
   Dice dice(random.split());
-  return generate_history(random, dice,
-                          layout ? narrowed_geometry(dice, *layout) : random_geometry(dice));
+  const Features used = features ? *features : random_features(dice);
+  return generate_history(
+      random, dice, layout ? narrowed_geometry(dice, *layout, used) : random_geometry(dice, used));
 }
 
 History generate_history(const rc::Random& random, Dice& dice, const Geometry& geometry) {

@@ -9,8 +9,10 @@
 
 namespace kvproof::properties {
 
-// The `index`th history of a seed. Without a layout to follow, it draws its own geometry.
-History generate_history(uint64_t seed, uint64_t index, const std::optional<Config>& layout);
+// The `index`th history of a seed. Without a layout to follow, it draws its own geometry, and
+// likewise its features.
+History generate_history(uint64_t seed, uint64_t index, const std::optional<Config>& layout,
+                         std::optional<Features> features = {});
 
 // `dice` is split from `random`, and has drawn the geometry.
 History generate_history(const rc::Random& random, Dice& dice, const Geometry& geometry);

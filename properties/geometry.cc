@@ -200,25 +200,23 @@ Config random_tiny_config(Dice& dice, Features features) {
   return config;
 }
 
-Geometry random_geometry(Dice& dice) {
+Geometry random_geometry(Dice& dice, Features features) {
   const int32_t draw = dice.between(0, 255);
   if (draw == 0) {
     const Config config = long_config(dice);
-    return {config, config.max_model_len, kFewOperations, random_features(dice)};
+    return {config, config.max_model_len, kFewOperations, features};
   }
   if (draw == 1) {
     Config config = find_preset("glm-5.3-flash").value_or(Config{});
     config.max_model_len = 8 * config.block_tokens;
-    return narrowed_geometry(dice, config);
+    return narrowed_geometry(dice, config, features);
   }
-  const Features features = random_features(dice);
   const Config config = random_tiny_config(dice, features);
   return {config, config.block_tokens * dice.between(1, 4), kUsualOperations, features};
 }
 
-Geometry narrowed_geometry(Dice& dice, const Config& config) {
-  Geometry geometry{config, config.block_tokens * dice.between(1, 3), kUsualOperations,
-                    random_features(dice)};
+Geometry narrowed_geometry(Dice& dice, const Config& config, Features features) {
+  Geometry geometry{config, config.block_tokens * dice.between(1, 3), kUsualOperations, features};
   geometry.config.max_requests = std::min(config.max_requests, dice.between(2, 6));
   // Now and then there is room for one request to reach the limit, within those bounds.
   const bool is_long = dice.between(0, 31) == 0;

@@ -17,10 +17,10 @@ struct Geometry {
 };
 
 // Any mix of groups, pools, pages and strides; now and then a real deployment or a long context.
-Geometry random_geometry(Dice& dice);
+Geometry random_geometry(Dice& dice, Features features);
 
 // The given layout on a few of its blocks, from either end of each pool, and a few table rows.
-Geometry narrowed_geometry(Dice& dice, const Config& config);
+Geometry narrowed_geometry(Dice& dice, const Config& config, Features features);
 
 // A valid config with tiny sizes and high or low block ids.
 Config random_tiny_config(Dice& dice, Features features = {});

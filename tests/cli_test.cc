@@ -28,6 +28,15 @@ TEST(Check, reports_its_counts_as_json) {
   EXPECT_GT(json_of({"check", "--seed", "1", "--time", "50ms"}).at("histories"), 0);
 }
 
+TEST(Check, uses_the_features_that_are_named_and_no_others) {
+  const json reached =
+      json_of({"check", "--features", "forks,drafts", "--seed", "1", "--histories", "40"})
+          .at("reached");
+  EXPECT_GT(reached.at("drafts+forks"), 0);
+  EXPECT_EQ(reached.at("host_tier"), 0);
+  EXPECT_EQ(reached.at("items"), 0);
+}
+
 TEST(Check, saves_a_history_that_fails_with_the_fault_and_passes_without) {
   const Folder folder;
   const json failure =
@@ -69,6 +78,7 @@ TEST(Program, refuses_a_bad_flag_by_name) {
       {{"check", "--time", "soon"}, "--time: expected a duration"},
       {{"check", "--jobs", "0"}, "--jobs: expected a whole number from 1"},
       {{"check", "--preset", "glm"}, "glm-5.3-flash"},
+      {{"check", "--features", "beams"}, "forks"},
       {{"check", "--fault", "none"}, "eager-prune"},
       {{"check", "--backend", "tpu"}, "--backend"},
       {{"check", "--num-blocks", "9"}, "--preset"},
