@@ -13,6 +13,8 @@ using properties::Campaign;
 using properties::Findings;
 using properties::History;
 
+constexpr int64_t kFoundingFaults = 6;  // They come first.
+
 std::string verdict_of(const Findings& findings) {
   return findings.counterexample ? tests::verdict_of(findings.counterexample->failure) : "ok";
 }
@@ -49,19 +51,21 @@ TEST_P(RandomHistories, hold_for_every_preset) {
   }
 }
 
-TEST_P(RandomHistories, find_each_fault_and_shrink_it_to_twelve_operations) {
+TEST_P(RandomHistories, find_each_fault_and_shrink_it) {
   campaign.histories = 5000;
   campaign.shrink_time = properties::Seconds(3600);
   for (const properties::Fault& fault : properties::faults()) {
     if (fault.is_race && GetParam().backend != kernels::Backend::kCpu) continue;
     campaign.implementation = fault.implementation;
-    for (uint64_t seed = 0; seed < 2; ++seed) {
+    const bool is_founding = &fault - properties::faults().data() < kFoundingFaults;
+    for (uint64_t seed = 0; seed < (is_founding ? 5U : 2U); ++seed) {
       campaign.seed = seed + GetParam().lanes;
       SCOPED_TRACE(testing::Message() << fault.name << ", seed " << campaign.seed);
       const auto found = run_campaign(campaign).counterexample;
       ASSERT_TRUE(found);
       EXPECT_THAT(fault.caught_by, testing::Contains(found->failure.invariant->id));
-      EXPECT_LE(found->history.operations.size(), 12);
+      // A round trip through the host takes three requests, and so 14 operations.
+      EXPECT_LE(found->history.operations.size(), is_founding ? 12 : 16);
       const auto replayed = [&](const properties::Implementation& implementation) {
         return tests::verdict_of(check_history(found->history, implementation, device()).failure);
       };

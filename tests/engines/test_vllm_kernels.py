@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import ml_dtypes
@@ -27,6 +28,7 @@ ATTENTION = Conventions(
     max_step_tokens=40,
     max_model_len=1024,
 )
+DEALT = {"page_tokens": (16, 64), "interleave_tokens": (1, 4, 16), "ranks": (2, 3)}
 KERNELS = {
     "slot_mapping": Conventions(indirect_rows=True),
     "pooled_slot_mapping": Conventions(),
@@ -34,6 +36,8 @@ KERNELS = {
     "topk_expand": Conventions(max_step_tokens=12),
     "topk_to_slots": TOPK,
     "topk_to_packed_slots": TOPK,
+    "cp_slot_mapping": Conventions(indirect_rows=True, **DEALT),
+    "cp_topk_to_slots": replace(TOPK, max_step_tokens=6, **DEALT),
     "kv_write": Conventions(),
     "pooled_write": Conventions(unaligned_chunks=False, max_step_tokens=24),
     "paged_attention": ATTENTION,
@@ -86,6 +90,13 @@ def test_the_manual_reproduces_that_without_kvproof(device):
     page = (Path(__file__).parents[2] / "docs/vllm.md").read_text()
     (source,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     exec(source.replace('"cuda"', repr(device)), {})
+
+
+def test_an_interleave_longer_than_a_page_is_dealt_wrongly(device):
+    conventions = Conventions(indirect_rows=True, page_tokens=2, interleave_tokens=4, ranks=2)
+    with pytest.raises(kvproof.Failure, match="KERNEL-1") as failure:
+        kvproof.check_kernel("cp_slot_mapping", theirs.cp_slot_mapping, conventions, device=device)
+    print(failure.value)
 
 
 def test_a_slot_past_32_bits_wraps(device):

@@ -8,16 +8,25 @@ from vllm.v1.attention.ops import triton_reshape_and_cache_flash, triton_unified
 from vllm.v1.worker.gpu import block_table as runner_tables
 
 
-def slot_mapping(block_table, table_rows, query_start_loc, positions, page_tokens, slots):
+def cp_slot_mapping(
+    block_table, table_rows, query_start_loc, positions, page_tokens, slots, ranks, rank,
+    interleave_tokens,
+):  # fmt: skip
     def one(value, dtype):
         return torch.tensor([value], dtype=dtype, device=slots.device)
 
     runner_tables._compute_slot_mappings_kernel[(1, len(table_rows) + 1)](
         len(slots), table_rows, query_start_loc, positions,
         one(block_table.data_ptr(), torch.uint64), one(block_table.stride(0), torch.int64),
-        one(page_tokens, torch.int32), one(True, torch.bool), one(True, torch.bool), slots, 0, 0,
-        CP_SIZE=1, CP_INTERLEAVE=1, PAD_ID=-1, TRITON_BLOCK_SIZE=1024,
+        one(page_tokens, torch.int32), one(True, torch.bool), one(True, torch.bool), slots, 0, rank,
+        CP_SIZE=ranks, CP_INTERLEAVE=interleave_tokens, PAD_ID=-1, TRITON_BLOCK_SIZE=1024,
     )  # fmt: skip
+
+
+def slot_mapping(block_table, table_rows, query_start_loc, positions, page_tokens, slots):
+    cp_slot_mapping(
+        block_table, table_rows, query_start_loc, positions, page_tokens, slots, 1, 0, 1
+    )
 
 
 def paged_mapper_on_a_ring(block_table, table_rows, query_start_loc, positions, ring_tokens, slots):
@@ -57,6 +66,15 @@ def topk_to_slots(block_table, token_rows, tokens, page_tokens, page_stride_rows
 
 def topk_to_packed_slots(block_table, token_rows, tokens, page_tokens, page_stride_rows):
     return topk_to_slots(block_table, token_rows, tokens, page_tokens, page_stride_rows, True)
+
+
+def cp_topk_to_slots(
+    block_table, token_rows, tokens, page_tokens, page_stride_rows, ranks, rank, interleave_tokens
+):
+    return sparse_utils.triton_filter_and_convert_dcp_index(
+        token_rows.clamp(min=0), block_table, tokens, ranks, rank, interleave_tokens, page_tokens,
+        page_stride_rows, tokens.shape[1], compact_valid_to_front=False,
+    )  # fmt: skip
 
 
 def kv_write(key, value, slots, key_cache, value_cache):
