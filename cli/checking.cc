@@ -46,6 +46,19 @@ std::optional<properties::Features> features_of(const Flags& flags) {
   return features;
 }
 
+// Otherwise a run would pass that had never used them.
+void require_named_features(const Flags& flags, const Config& layout) {
+  using namespace properties;  // NOLINT(google-build-using-namespace): for the features.
+  for (const auto& [feature, is_on] :
+       {std::pair(kDrafts, layout.draft_tokens > 0), std::pair(kPartialReuse, layout.partial_reuse),
+        std::pair(kHostTier, layout.has_host_tier()), std::pair(kContextParallel, layout.ranks > 1),
+        std::pair(kEvents, layout.kv_events)}) {
+    if (is_on || std::ranges::count(flags.features, kFeatureNames[feature]) == 0) continue;
+    throw InputError(StrCat("--features: this layout has ", kFeatureNames[feature],
+                            " switched off; edit what `kvproof layout --as-config` prints"));
+  }
+}
+
 Report empty_report(const kernels::Device& device, bool both_lane_counts) {
   const bool is_cpu = device.backend() == Backend::kCpu;
   return {name_of(device.backend()),
@@ -124,6 +137,7 @@ Exit check(const Flags& flags, Console& console) {
                                 .jobs = jobs_of(flags),
                                 .histories = flags.histories,
                                 .operations = flags.operations};
+  if (campaign.layout) require_named_features(flags, *campaign.layout);
   if (flags.seconds || (!flags.histories && !flags.operations)) {
     campaign.time = properties::Seconds(flags.seconds.value_or(kDefaultSeconds));
   }

@@ -77,14 +77,16 @@ proofs::Layout layout_of(const Flags& flags, Standalone standalone) {
   change("--max-num-seqs", flags.max_num_seqs, set(&Config::max_requests));
   change("--max-model-len", flags.max_model_len, set(&Config::max_model_len));
   change("--num-speculative-tokens", flags.num_speculative_tokens, set(&Config::draft_tokens));
-  change("--cp-kv-cache-interleave-size", flags.cp_kv_cache_interleave_size,
-         set(&Config::interleave_tokens));
-  // As in vLLM, each rank keeps the block size, so a block spans more tokens.
-  change("--decode-context-parallel-size", flags.decode_context_parallel_size,
-         [](Config& config, int32_t ranks) {
-           config.block_tokens = config.rank_tokens() * ranks;
-           config.ranks = ranks;
-         });
+  // Either size is valid only with the other. As in vLLM, each rank keeps the block size, so a
+  // block spans more tokens.
+  const auto deal_to_ranks = [&](Config& config, int32_t /*either*/) {
+    const int32_t ranks = flags.decode_context_parallel_size.value_or(config.ranks);
+    config.block_tokens = config.rank_tokens() * ranks;
+    config.ranks = ranks;
+    config.interleave_tokens = flags.cp_kv_cache_interleave_size.value_or(config.interleave_tokens);
+  };
+  change("--cp-kv-cache-interleave-size", flags.cp_kv_cache_interleave_size, deal_to_ranks);
+  change("--decode-context-parallel-size", flags.decode_context_parallel_size, deal_to_ranks);
   change("--ring-size", flags.ring_size, set_ring_tokens);
   change("--kernel-block-size", flags.kernel_block_size,
          [&](Config& config, int32_t tokens) { set_cell_tokens(layout, config, tokens); });

@@ -55,11 +55,13 @@ bool block_counts_are_right(const ManagerState& state, int32_t pool_index) {
   std::vector<std::pair<int32_t, int32_t>> users_and_pins(pool.handle_count());
   for (const auto& [id, row] : state.rows) {
     const Request& request = state.requests[row];
-    request.for_each_block(store.group_count(), [&](int32_t group, Handle block) {
+    const auto count = [&](int32_t group, Handle block) {
       if (store.group(group).pool != pool_index) return;
       ++users_and_pins[block.value].first;
       users_and_pins[block.value].second += request.active ? 1 : 0;
-    });
+    };
+    request.for_each_block(store.group_count(), count);
+    for (const RetiredBlock& one : request.retired) count(one.group, one.block);
   }
   int32_t movable = 0;
   std::array<int32_t, 2> queued{};

@@ -37,6 +37,7 @@ void BlockPool::count(Handle handle, int32_t users, int32_t pins) {
   withdraw(handle);
   at(handle).users += users;
   at(handle).pins += pins;
+  shared_became_movable_ |= pins < 0 && at(handle).is_movable() && at(handle).users - users > 1;
   file(handle);
 }
 

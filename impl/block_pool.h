@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "kvproof/config.h"
@@ -43,6 +44,8 @@ class BlockPool {
   int32_t free_count(Tier tier) const { return level(tier).free_count(); }
   int32_t queued_count(Tier tier) const { return level(tier).queued; }
   int32_t movable_count() const { return movable_; }
+  // Whether, since the last call, one user's doing has made a block movable that another holds.
+  bool take_shared_became_movable() { return std::exchange(shared_became_movable_, false); }
   const Block& operator[](Handle handle) const { return blocks_[handle.value]; }
   BlockId id_of(Handle handle) const { return handle == kNoHandle ? kNoBlock : (*this)[handle].id; }
   // Every handle, spare ones too, is below this.
@@ -96,6 +99,7 @@ class BlockPool {
   std::vector<Handle> spare_handles_;
   std::array<Level, 2> levels_;
   int32_t movable_ = 0;
+  bool shared_became_movable_ = false;
 };
 
 }  // namespace kvproof::impl

@@ -39,6 +39,7 @@ class BlockStore {
   const Retention& group(int32_t group) const { return groups_[group]; }
   BlockPool& pool_of(int32_t group) { return pools_[groups_[group].pool]; }
   const BlockPool& pool_of(int32_t group) const { return pools_[groups_[group].pool]; }
+  std::vector<BlockPool>& pools() { return pools_; }
   const std::vector<BlockPool>& pools() const { return pools_; }
   RadixTree& tree() { return tree_; }
   const RadixTree& tree() const { return tree_; }

@@ -90,10 +90,10 @@ class BasicCacheManager {
   Result check_row(const Request* request, const ScheduledRow& row) const;
   Result plan_batch(std::span<const ScheduledRow> rows, size_t most_unsettled);
   void settle_batch();
+  void release_retired(Request& request);
   void advance(Request& request, int32_t tokens);
 
   // commits_inl.h
-  bool would_rebase(Request& request, int32_t first, int32_t end);
   void publish_block(Request& request, int32_t ordinal);
   void replace_hosted(Request& request, Place place, Handle hosted);
   void take_snapshots(Request& request);

@@ -8,25 +8,6 @@
 
 namespace kvproof::impl {
 
-template <class Rules>
-bool BasicCacheManager<Rules>::would_rebase(Request& request, int32_t first, int32_t end) {
-  const RadixTree& tree = store_.tree();
-  std::span<const Token> tokens = request.uncommitted();
-  NodeId node = first < end ? tree.find_twin(request.cursor) : kNoNode;
-  for (int32_t ordinal = first; ordinal < end && node != kNoNode; ++ordinal) {
-    node = tree.find_child(node, tokens.first(block_tokens_));
-    tokens = tokens.subspan(block_tokens_);
-    for (int32_t group = 0; group < groups_ && node != kNoNode; ++group) {
-      const Handle shared = tree.blocks(node)[group];
-      if (store_.group(group).role == Role::kList && shared != kNoHandle &&
-          shared != claim(request, {ordinal, group}).block) {
-        return true;
-      }
-    }
-  }
-  return false;
-}
-
 // The request's block has the same data and is on the device already, so it serves everyone.
 template <class Rules>
 void BasicCacheManager<Rules>::replace_hosted(Request& request, Place place, Handle hosted) {
@@ -64,7 +45,12 @@ void BasicCacheManager<Rules>::publish_block(Request& request, int32_t ordinal) 
     } else if (shared != own.block) {  // A fork may have published this very block.
       if (own.cell != kNoBlock) relock(request, place, own.block, shared);
       pool.hold(shared, true);
-      pool.release(std::exchange(own.block, shared), true);
+      const Handle replaced = std::exchange(own.block, shared);
+      if (own.cell != kNoBlock && request.unsettled_steps > 0) {
+        request.retired.push_back({ordinal, group, replaced, request.unsettled_steps});
+      } else {
+        pool.release(replaced, true);
+      }
     }
   }
 }
@@ -122,10 +108,6 @@ Result BasicCacheManager<Rules>::commit(RequestId id, int32_t length_tokens, boo
     }
     const int32_t first = request.committed_tokens / block_tokens_;
     const int32_t end = length_tokens / block_tokens_;
-    const bool is_in_flight = request.unsettled_steps > 0;
-    if (is_in_flight && would_rebase(request, first, end)) {
-      return Result::broken_precondition("its step has not settled, and a block would be rebased");
-    }
     request.committed_tokens = length_tokens;
     if (first < end) {
       Rules::reattach(store_.tree(), request.cursor);
@@ -137,8 +119,8 @@ Result BasicCacheManager<Rules>::commit(RequestId id, int32_t length_tokens, boo
       collect_stale(request, first, end, 0);
       release_collected(request);
     }
-    if (!is_in_flight && length_tokens > 0 && length_tokens == request.history_tokens &&
-        store_.is_legal_hit(length_tokens)) {
+    if (request.unsettled_steps == 0 && length_tokens > 0 &&
+        length_tokens == request.history_tokens && store_.is_legal_hit(length_tokens)) {
       take_snapshots(request);
     }
     store_.prune_if_empty(request.cursor);

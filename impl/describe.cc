@@ -30,6 +30,11 @@ RequestView describe(const BlockStore& store, const Request& request) {
           {group, Ordinal{index / groups}, 0, pool.id_of(block), cell != kNoBlock});
     }
   }
+  for (const RetiredBlock& one : request.retired) {
+    view.blocks.push_back(
+        {one.group, Ordinal{one.ordinal}, kRetired, store.pool_of(one.group).id_of(one.block)});
+  }
+  if (!request.retired.empty()) std::ranges::sort(view.blocks);
   return view;
 }
 

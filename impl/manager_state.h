@@ -1,6 +1,7 @@
 // Everything that a cache manager stores, and what works on all of it.
 #pragma once
 
+#include <absl/container/btree_map.h>
 #include <absl/container/flat_hash_map.h>
 
 #include <cstdint>
@@ -27,6 +28,14 @@ struct LiveBlock {
   Handle block;
 };
 
+// A block that a rebase has replaced, while so many unsettled steps still read it.
+struct RetiredBlock {
+  int32_t ordinal = 0;
+  int32_t group = 0;
+  Handle block;
+  int32_t readers = 0;
+};
+
 // What a request was told to do while a step of it was unsettled.
 enum class Leave : uint8_t { kNo, kSuspend, kClose };
 
@@ -51,6 +60,7 @@ struct Request {
   // [ordinal, group]. Until the first resume this includes the snapshots that were hit.
   std::vector<Claim> claims;
   std::vector<LiveBlock> live;  // By group and draft.
+  std::vector<RetiredBlock> retired;
   // The tokens after the cursor are those from `tail_begin` on, with their item codes held.
   std::vector<Token> tail;
   size_t tail_begin = 0;
@@ -58,7 +68,7 @@ struct Request {
   bool committing() const { return cursor != kNoNode; }
   std::span<const Token> uncommitted() const { return std::span(tail).subspan(tail_begin); }
 
-  // Calls `visit(group, block)` in the order of release.
+  // Calls `visit(group, block)` in the order of release, but not for the retired ones.
   template <class Visit>
   void for_each_block(int32_t groups, Visit visit) const {
     for (int64_t first = std::ssize(claims) - groups; first >= 0; first -= groups) {
@@ -74,6 +84,9 @@ struct ManagerState {
   ManagerState(const Config& geometry, BlockStore::MayPrune may_prune)
       : config(geometry), store(geometry, may_prune, commands) {}
 
+  // Puts the request last among those that give way to others, or takes it off that list.
+  void list_as_suspended(Request& request, bool is_suspended);
+
   Config config;
   Commands commands;  // Of the last operation.
   BlockStore store;
@@ -81,6 +94,10 @@ struct ManagerState {
   std::vector<Request> requests;               // By table row.
   std::vector<int32_t> free_rows;
   int64_t suspensions = 0;  // The clock for `suspended_at`.
+  // Only with a host tier: the rows of the suspended requests, by that clock.
+  absl::btree_map<int64_t, int32_t> suspended;
+  // By pool: no request that was suspended before this has a movable block.
+  std::vector<int64_t> offloaded_until = std::vector<int64_t>(config.pools.size());
   std::optional<int64_t> allocations_before_failure;
 };
 

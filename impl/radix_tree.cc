@@ -4,7 +4,6 @@
 #include <absl/types/span.h>
 
 #include <algorithm>
-#include <ranges>
 
 namespace kvproof::impl {
 
@@ -43,15 +42,6 @@ NodeId RadixTree::find_child(NodeId parent, std::span<const Token> tokens) const
 NodeId RadixTree::child(NodeId parent, std::span<const Token> tokens) {
   const NodeId found = find_child(parent, tokens);
   return found != kNoNode ? found : make_child(key_of(parent, tokens));
-}
-
-NodeId RadixTree::find_twin(NodeId id) const {
-  std::vector<NodeId> orphans;
-  for (; !nodes_[id].attached; id = nodes_[id].parent) orphans.push_back(id);
-  for (const NodeId orphan : orphans | std::views::reverse) {
-    if (id != kNoNode) id = find_child(id, tokens(orphan));
-  }
-  return id;
 }
 
 NodeId RadixTree::open_cursor(const Scope& scope) {

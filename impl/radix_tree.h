@@ -66,8 +66,6 @@ class RadixTree {
 
   // The same, but makes it if need be.
   NodeId child(NodeId parent, std::span<const Token> tokens);
-  // The attached node with the prefix of this one, which may be an orphan; or kNoNode.
-  NodeId find_twin(NodeId id) const;
 
   // These three need partial reuse. Among the children with a block for the group: how many of the
   // tokens the best one starts with, and the first that starts with them all.

@@ -1,5 +1,5 @@
 // The searches of partial reuse. Siblings that start alike are neighbours in dictionary order, so
-// each takes a logarithmic search and a few steps from there.
+// each takes a logarithmic search, and a step for each neighbour that has lost the group's block.
 #include <algorithm>
 
 #include "impl/radix_tree.h"

@@ -86,7 +86,7 @@ Result BasicCacheManager<Rules>::create(RequestId id, TokenSpan prompt, const Sc
     Request& request = open_row(id);
     request.priority = priority;
     request.committed_tokens = request.history_tokens = request.capacity_tokens = found.tokens;
-    request.suspended_at = ++state_.suspensions;
+    state_.list_as_suspended(request, true);
     request.cursor = store_.tree().open_cursor(scope);
     if (found.tokens > 0) store_.tree().move_cursor(request.cursor, found.node);
     const std::span<const Token> coded = prompt.items.empty() ? prompt.tokens : coded_prompt_;
@@ -163,6 +163,7 @@ Result BasicCacheManager<Rules>::resume(RequestId id) {
     if (!request.has_resumed) need_private_blocks(request.history_tokens);
     if (const Result room = bring_to_device(request); !room.ok()) return room;
     if (!request.has_resumed) add_private_blocks(request, nullptr);
+    state_.list_as_suspended(request, false);
     lock_all(request);
     return Result{};
   });
@@ -174,7 +175,7 @@ Result BasicCacheManager<Rules>::prefetch(RequestId id) {
     if (request.active) return Result::broken_precondition("the request is active");
     if (const Result room = bring_to_device(request); !room.ok()) return room;
     set_pins(request, false);
-    request.suspended_at = ++state_.suspensions;
+    state_.list_as_suspended(request, true);
     return Result{};
   });
 }
@@ -243,11 +244,8 @@ void BasicCacheManager<Rules>::leave(Request& request, Leave how) {
   request.leave = request.unsettled_steps > 0 ? how : Leave::kNo;
   if (request.leave != Leave::kNo) return;
   if (request.active) unlock_all(request);
-  if (how == Leave::kSuspend) {
-    set_pins(request, false);
-    request.suspended_at = ++state_.suspensions;
-    return;
-  }
+  state_.list_as_suspended(request, how == Leave::kSuspend);
+  if (how == Leave::kSuspend) return set_pins(request, false);
   request.for_each_block(groups_, [&](int32_t group, Handle block) {
     store_.pool_of(group).release(block, request.pins);
   });

@@ -10,17 +10,17 @@ int32_t unused_count(const BlockPool& pool, Tier tier) {
   return pool.free_count(tier) + pool.queued_count(tier);
 }
 
-// The last resort, so it may look at every suspended request.
-void offload_held_blocks(ManagerState& state, const BlockPool& pool, int64_t needed) {
-  std::vector<const Request*> suspended;
-  for (const auto& [id, row] : state.rows) {
-    if (!state.requests[row].pins) suspended.push_back(&state.requests[row]);
-  }
-  std::ranges::sort(suspended, {}, &Request::suspended_at);
+void offload_held_blocks(ManagerState& state, int32_t index, int64_t needed) {
+  BlockPool& pool = state.store.pools()[index];
+  int64_t& until = state.offloaded_until[index];
+  if (pool.take_shared_became_movable()) until = 0;
   const auto lacks_room = [&] { return pool.free_count(Tier::kDevice) < needed; };
-  for (auto next = suspended.begin(); lacks_room(); ++next) {
-    (*next)->for_each_block(state.store.group_count(), [&](int32_t group, Handle block) {
-      if (&state.store.pool_of(group) == &pool && pool[block].is_movable() && lacks_room()) {
+  for (auto next = state.suspended.lower_bound(until); lacks_room(); ++next) {
+    const Request& request = state.requests[next->second];
+    // One that is being resumed is off the list afterwards, or at its end.
+    until = next->first;
+    request.for_each_block(state.store.group_count(), [&](int32_t group, Handle block) {
+      if (state.store.group(group).pool == index && pool[block].is_movable() && lacks_room()) {
         state.store.offload(group, block);
       }
     });
@@ -28,6 +28,13 @@ void offload_held_blocks(ManagerState& state, const BlockPool& pool, int64_t nee
 }
 
 }  // namespace
+
+void ManagerState::list_as_suspended(Request& request, bool is_suspended) {
+  if (!config.has_host_tier()) return;
+  suspended.erase(request.suspended_at);
+  request.suspended_at = ++suspensions;
+  if (is_suspended) suspended[request.suspended_at] = request.table_row;
+}
 
 Result make_room(ManagerState& state, std::span<const int64_t> needed, int32_t table_rows) {
   if (std::ssize(state.rows) + table_rows > state.config.max_requests) {
@@ -52,7 +59,7 @@ Result make_room(ManagerState& state, std::span<const int64_t> needed, int32_t t
     const BlockPool& pool = pools[index];
     while (pool.free_count(Tier::kDevice) < needed[index]) {
       pool.queued_count(Tier::kDevice) > 0 ? state.store.evict_from_device(index)
-                                           : offload_held_blocks(state, pool, needed[index]);
+                                           : offload_held_blocks(state, index, needed[index]);
     }
   }
   return {};

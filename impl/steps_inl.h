@@ -80,12 +80,24 @@ void BasicCacheManager<Rules>::advance(Request& request, int32_t tokens) {
   release_collected(request);
 }
 
+// One more of its steps has settled.
+template <class Rules>
+void BasicCacheManager<Rules>::release_retired(Request& request) {
+  std::ranges::sort(request.retired, {},
+                    [](const RetiredBlock& one) { return std::pair(-one.ordinal, one.group); });
+  for (RetiredBlock& one : request.retired) {
+    if (--one.readers == 0) store_.pool_of(one.group).release(one.block, true);
+  }
+  std::erase_if(request.retired, [](const RetiredBlock& one) { return one.readers == 0; });
+}
+
 template <class Rules>
 void BasicCacheManager<Rules>::settle_batch() {
   for (const BatchRow& row : unsettled_steps_[oldest_step_]) {
     if (row.table_row == kPaddingRow) continue;
     Request& request = state_.requests[row.table_row];
     --request.unsettled_steps;
+    release_retired(request);
     advance(request, row.token_count - row.draft_tokens);
     if (request.leave != Leave::kNo) leave(request, request.leave);
   }

@@ -78,7 +78,7 @@ BlockList locked_blocks(const Config& config, int32_t group, const RequestView& 
   BlockList blocks;
   for (const BlockUse& use : request.blocks) {
     if (!use.locked || use.group != config.groups[group].rides_on.value_or(group)) continue;
-    const size_t index = use.ordinal == kBadBlockOrdinal ? use.draft : use.ordinal.value;
+    const size_t index = use.ordinal == kBadBlockOrdinal ? use.beside : use.ordinal.value;
     blocks.resize(std::max(blocks.size(), index + 1), kNoBlock);
     blocks[index] = use.block;
   }

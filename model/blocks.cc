@@ -76,7 +76,7 @@ bool is_stale(const Config& config, Place place, int32_t history_tokens) {
 }
 
 bool is_locked(const Config& config, const Request& request, Place place) {
-  return request.active && !is_stale(config, place, request.history.size());
+  return request.active && !place.is_retired() && !is_stale(config, place, request.history.size());
 }
 
 std::set<BlockId> named_by_requests(const Cache& cache, int32_t pool, Tier tier) {
@@ -140,7 +140,8 @@ void release_stale_blocks(Cache& cache, Request& request) {
   release(cache, request, [&](Place place) {
     const int32_t end = (place.ordinal.value + 1) * cache.config.block_tokens;
     const bool awaits_commit = request.committing && end > request.committed_tokens;
-    return is_stale(cache.config, place, request.history.size()) && !awaits_commit;
+    return is_stale(cache.config, place, request.history.size()) && !awaits_commit &&
+           !place.is_retired();
   });
 }
 

@@ -22,12 +22,15 @@
 
 namespace kvproof::model {
 
+inline constexpr int32_t kSnapshot = -1;
+
 // Where a request uses a block. Sorts in the order of release: descending ordinal, then group.
 struct Place {
   Ordinal ordinal;
   int32_t group = 0;
-  // From 1, for a block beside the request's own: the state after that draft, or a snapshot.
-  int32_t beside = 0;
+  int32_t beside = 0;  // As in BlockUse; or, during a commit, kSnapshot.
+
+  bool is_retired() const { return ordinal != kBadBlockOrdinal && beside == kRetired; }
 
   friend bool operator<(const Place& a, const Place& b) {
     return std::tie(b.ordinal, a.group, a.beside) < std::tie(a.ordinal, b.group, b.beside);
@@ -50,6 +53,7 @@ struct Request {
   Leaving leaving = Leaving::kNo;
   int64_t suspended_at = 0;
   std::map<Place, BlockId> blocks;
+  std::map<Place, int64_t> readers;  // Of each retired block: the steps that have yet to settle.
 };
 
 // Where a block is published: it holds a group's data for the end of a prefix.

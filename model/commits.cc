@@ -14,15 +14,9 @@ Key key_of(const Config& config, const Request& request, Place place) {
   return key_at(config, {request.history, request.scope}, place);
 }
 
-// Whether the tree has another block for the request's data at this place.
-bool has_twin(const Cache& cache, const Request& request, Place place) {
-  const BlockId own = request.blocks.at(place);
-  return find_block(cache, key_of(cache.config, request, place)).value_or(own) != own;
-}
-
 // Publishes the request's block, unless the tree has one. Then everyone uses that (a rebase), or
 // the request's if the tree's is on the host.
-void publish_or_rebase(Cache& cache, Request& request, Place place) {
+void publish_or_rebase(Cache& cache, Request& request, Place place, int64_t steps_in_flight) {
   const Key key = key_of(cache.config, request, place);
   BlockId& own = request.blocks.at(place);
   const std::optional<BlockId> found = find_block(cache, key);
@@ -30,7 +24,12 @@ void publish_or_rebase(Cache& cache, Request& request, Place place) {
     publish(cache, key, {own, request.priority});
   } else if (tier_of(cache.config, place.group, *found) == Tier::kHost) {
     rename(cache, pool_of(cache.config, place.group), *found, own);
-  } else {
+  } else if (*found != own) {
+    if (steps_in_flight > 0 && is_locked(cache.config, request, place)) {
+      const Place retired{place.ordinal, place.group, kRetired};
+      request.blocks[retired] = own;
+      request.readers[retired] = steps_in_flight;
+    }
     own = *found;
   }
 }
@@ -45,7 +44,7 @@ void take_snapshots(Cache& cache, Request& request) {
   }
   std::vector<Place> missing;
   for (Place place : places) {
-    place.beside = 1;
+    place.beside = kSnapshot;
     if (const std::optional<BlockId> found = find_block(cache, key_of(config, request, place))) {
       request.blocks[place] = *found;  // Held, so that it is not evicted for the others.
     } else {
@@ -58,7 +57,7 @@ void take_snapshots(Cache& cache, Request& request) {
       publish(cache, key_of(config, request, place), {request.blocks.at(place), request.priority});
     }
   }
-  release(cache, request, [](Place at) { return at.ordinal != kBadBlockOrdinal && at.beside > 0; });
+  release(cache, request, [](Place at) { return at.beside == kSnapshot; });
 }
 
 }  // namespace
@@ -70,22 +69,16 @@ Result run(Cache& cache, Request& request, const Commit& commit) {
   if (!request.committing) return refuse("the request has stopped committing");
   if (length < request.committed_tokens) return refuse("below what is committed");
   if (length > request.history.size()) return refuse("above the history");
-  std::vector<Place> whole;
+  const int64_t steps_in_flight = std::ssize(rows_in_flight(cache, commit.request));
   for (const int32_t group : groups_with_block_lists(cache.config)) {
     for (int32_t at = request.committed_tokens / block_tokens; at < length / block_tokens; ++at) {
-      whole.push_back({Ordinal{at}, group});
+      publish_or_rebase(cache, request, {Ordinal{at}, group}, steps_in_flight);
     }
   }
-  // A step in flight still reads the request's blocks, and has taken its states past the history.
-  const bool is_in_flight = !rows_in_flight(cache, commit.request).empty();
-  const auto would_rebase = [&](Place place) { return has_twin(cache, request, place); };
-  if (is_in_flight && std::ranges::any_of(whole, would_rebase)) {
-    return refuse("its step has not settled, and a block would be rebased");
-  }
-  for (const Place place : whole) publish_or_rebase(cache, request, place);
   request.committed_tokens = length;
   release_stale_blocks(cache, request);
-  if (!is_in_flight && length == request.history.size() && length > 0 &&
+  // A step in flight has taken the states past the history.
+  if (steps_in_flight == 0 && length == request.history.size() && length > 0 &&
       is_legal_hit(cache.config, length)) {
     take_snapshots(cache, request);
   }

@@ -118,7 +118,7 @@ Result run(Cache& cache, Request& request, const Fork& fork) {
   std::erase_if(child.blocks, [&](const auto& use) {
     return use.first.ordinal > last_ordinal(cache.config, history);
   });
-  allocate(cache, child, own);
+  allocate(cache, child, own);  // In the place of the parent's.
   return {};
 }
 

@@ -71,6 +71,7 @@ void evict(Cache& cache, const Request& asker, int32_t pool, int64_t missing) {
   const auto is_freed = [&](Block lost) {
     return lost.pool == pool && config.tier_of(lost.id) == kDevice && !named.contains(lost.id);
   };
+  // Droppable blocks go first: to the host, once something there has made way, or else for good.
   for (const Key& victim : droppable_blocks(cache, pool, kDevice)) {
     const auto is_waiting = [&] { return missing > 0 && cache.published.contains(victim); };
     while (is_waiting() && count_free_blocks(cache, pool, kHost) == 0) {
@@ -80,6 +81,7 @@ void evict(Cache& cache, const Request& asker, int32_t pool, int64_t missing) {
     move_block(cache, pool, cache.published.at(victim).block, kHost);
     --missing;
   }
+  // Then held ones, for which any droppable block on the host makes way.
   for (; missing > 0; --missing) {
     if (count_free_blocks(cache, pool, kHost) == 0) {
       drop(cache, droppable_blocks(cache, pool, kHost).front());

@@ -14,7 +14,7 @@ namespace kvproof::model {
 Result make_room(Cache& cache, const Request& asker, const std::vector<Place>& places,
                  int32_t table_rows = 0);
 
-// Gives the request a new block at each place. Room has been made.
+// Gives the request a new block at each place, whatever it named there. Room has been made.
 void allocate(Cache& cache, Request& request, const std::vector<Place>& places);
 
 std::vector<Place> places_on_host(const Config& config, const Request& request);

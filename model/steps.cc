@@ -28,6 +28,9 @@ Result check_row(const Cache& cache, RequestId id, const StepRow& row) {
 
 void settle_row(Cache& cache, RequestId id, const StepRow& row) {
   Request& request = cache.requests.at(id);
+  for (auto& [place, steps] : request.readers) --steps;
+  release(cache, request, [&](Place at) { return at.is_retired() && request.readers.at(at) == 0; });
+  std::erase_if(request.readers, [](const auto& retired) { return retired.second == 0; });
   const int32_t certain = row.tokens.size() - row.draft_tokens;
   request.history.append(row.tokens.slice(0, certain));
   request.drafts = row.tokens.slice(certain, row.tokens.size());

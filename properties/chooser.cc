@@ -234,7 +234,7 @@ void add_feature_habits(Dice& dice, const Geometry& geometry, Habits& habits) {
   const Features features = geometry.features;
   habits.uses_features = features.any();
   if (config.draft_tokens > 0) habits.draft_chance = dice.one_of({20, 50, 90});
-  if (std::ranges::count(config.pools, 0, &PoolConfig::host_blocks) < config.pool_count()) {
+  if (config.has_host_tier()) {
     habits.suspend_chance += dice.between(0, 15);
     habits.prefetch_chance = dice.one_of({0, 20, 50});
   }

@@ -30,11 +30,11 @@ std::vector<Claim> claims_of(const Config& config, const CacheView& view) {
 }
 
 const BlockUse* find_use(const RequestView& request, int32_t group, Ordinal ordinal,
-                         int32_t draft) {
+                         int32_t beside) {
   const auto place = [](const BlockUse& use) {
-    return std::tuple(use.group, use.ordinal, use.draft);
+    return std::tuple(use.group, use.ordinal, use.beside);
   };
-  const std::tuple wanted(group, ordinal, draft);
+  const std::tuple wanted(group, ordinal, beside);
   const auto found = std::ranges::lower_bound(request.blocks, wanted, {}, place);
   return found != request.blocks.end() && place(*found) == wanted ? &*found : nullptr;
 }

@@ -27,6 +27,6 @@ std::vector<Claim> claims_of(const Config& config, const CacheView& view);
 
 // Null if the request has no block there.
 const BlockUse* find_use(const RequestView& request, int32_t group, Ordinal ordinal,
-                         int32_t draft = 0);
+                         int32_t beside = 0);
 
 }  // namespace kvproof::properties

@@ -21,8 +21,7 @@ std::vector<std::unique_ptr<CacheMemory>> make_memories(kernels::Device& device,
                                                         const Config& config, Guard guard) {
   std::vector<std::unique_ptr<CacheMemory>> memories;
   for (const Tier tier : kTiers) {
-    const auto has_blocks = [&](const PoolConfig& pool) { return pool.blocks_in(tier) > 0; };
-    if (std::ranges::none_of(config.pools, has_blocks)) continue;
+    if (tier == Tier::kHost && !config.has_host_tier()) continue;
     memories.push_back(std::make_unique<CacheMemory>(device, config, tier, guard));
   }
   return memories;

@@ -57,7 +57,7 @@ Violation requests_agree(const Evidence& evidence) {
                         request.has_resumed);
     };
     const auto place = [](const BlockUse& use) {
-      return std::tuple(use.group, use.ordinal, use.draft, use.locked);
+      return std::tuple(use.group, use.ordinal, use.beside, use.locked);
     };
     return state(a) == state(b) && std::ranges::equal(a.blocks, b.blocks, {}, place, place);
   };

@@ -54,8 +54,11 @@ Violation keeps_blocks(const Evidence& evidence, RequestId id) {
   const RequestView& now = after->second;
   const Ordinal last = model::last_ordinal(evidence.config, now.history_tokens + now.ahead_tokens);
   for (const BlockUse& use : before.blocks) {
-    const BlockUse* kept = find_use(now, use.group, use.ordinal, use.draft);
+    const BlockUse* kept = find_use(now, use.group, use.ordinal, use.beside);
+    const BlockUse* retired =
+        use.ordinal == kBadBlockOrdinal ? nullptr : find_use(now, use.group, use.ordinal, kRetired);
     if (!use.locked || use.ordinal > last || (kept != nullptr && *kept == use) ||
+        (retired != nullptr && retired->block == use.block) ||
         model::is_stale(evidence.config, {use.ordinal, use.group}, now.history_tokens)) {
       continue;
     }
@@ -129,6 +132,7 @@ Violation stale_blocks_are_released(const Evidence& evidence) {
   const Config& config = evidence.config;
   for (const auto& [id, request] : evidence.after.requests) {
     for (const BlockUse& use : request.blocks) {
+      if (use.beside == kRetired) continue;  // It goes when its steps settle.
       if (!model::is_stale(config, {use.ordinal, use.group}, request.history_tokens)) continue;
       const bool awaits_commit =
           request.committing && use.ordinal.value >= request.committed_tokens / config.block_tokens;

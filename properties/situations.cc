@@ -402,6 +402,8 @@ constexpr Situation kSituations[] = {
               });
      }},
     {"host_block_replaced_by_commit", replaces_hosted_block},
+    {"rebase_in_flight",
+     [](const Evidence& e) { return done<Commit>(e) && is_in_flight(e) && rebases(e); }},
     {"preempted_in_flight", [](const Evidence& e) { return done<Suspend>(e) && is_in_flight(e); }},
     {"aborted_in_flight", [](const Evidence& e) { return done<Close>(e) && is_in_flight(e); }},
     {"commit_in_flight",

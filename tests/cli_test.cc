@@ -37,6 +37,16 @@ TEST(Check, uses_the_features_that_are_named_and_no_others) {
   EXPECT_EQ(reached.at("items"), 0);
 }
 
+TEST(Program, takes_ranks_and_interleave_together) {
+  const auto block_tokens = [](const char* ranks, const char* interleave) {
+    return json_of({"layout", "--preset", "everything", "--decode-context-parallel-size", ranks,
+                    "--cp-kv-cache-interleave-size", interleave})
+        .at("block_tokens");
+  };
+  EXPECT_EQ(block_tokens("1", "1"), 4);
+  EXPECT_EQ(block_tokens("3", "4"), 12);
+}
+
 TEST(Check, saves_a_history_that_fails_with_the_fault_and_passes_without) {
   const Folder folder;
   const json failure =
@@ -78,6 +88,7 @@ TEST(Program, refuses_a_bad_flag_by_name) {
       {{"check", "--time", "soon"}, "--time: expected a duration"},
       {{"check", "--jobs", "0"}, "--jobs: expected a whole number from 1"},
       {{"check", "--preset", "glm"}, "glm-5.3-flash"},
+      {{"check", "--features", "host_tier", "--preset", "hybrid"}, "host_tier switched off"},
       {{"check", "--features", "beams"}, "forks"},
       {{"check", "--fault", "none"}, "eager-prune"},
       {{"check", "--backend", "tpu"}, "--backend"},

@@ -281,13 +281,26 @@ TEST_F(Overlap, preemption_and_abort_wait_for_the_last_step) {
   EXPECT_EQ(view().pools[0].free_blocks, 8);
 }
 
-TEST_F(Overlap, no_block_is_rebased_under_a_step) {
+TEST_F(Overlap, rebased_block_is_held_until_the_steps_that_read_it_settle) {
   start(preset("tiny-full"));
   compute(kB, run(0, 4));
   cache(run(0, 4));
+  must({Resize{kB, 8}, schedule(kB, {4}), schedule(kB, {5}), Commit{kB, 4}, schedule(kB, {6}),
+        Settle{}});
+  EXPECT_THAT(ordinals(kB, false), ElementsAre(0));
+  EXPECT_EQ(view().pools[0].free_blocks, 5);
+  must({Settle{}});
+  EXPECT_EQ(view().pools[0].free_blocks, 6);
+}
+
+TEST_F(Overlap, request_that_is_always_in_flight_still_commits_past_a_twin) {
+  start(with("tiny-window", [](Config& config) { config.max_model_len = 100; }));
+  compute(kB, run(0, 4));
+  cache(run(0, 4));
   must({Resize{kB, 5}, schedule(kB, {4})});
-  EXPECT_THAT(std::string(apply(Commit{kB, 4}).detail), HasSubstr("would be rebased"));
-  must({Settle{}, Commit{kB, 4}});
+  for (Token token = 5; token < 100; ++token) {
+    must({Resize{kB, token + 1}, schedule(kB, {token}), Settle{}, Commit{kB, token}});
+  }
 }
 
 TEST_F(Overlap, has_a_limit) {

@@ -42,6 +42,11 @@ TEST(Tokens, keep_their_items_through_slices_and_joins) {
   EXPECT_EQ(joined.common_prefix(with_item(1).slice(0, 4)), 4);
 }
 
+TEST(Tokens, refuse_one_that_is_negative_or_too_large) {
+  EXPECT_THROW((Tokens{3, -200}), std::invalid_argument);
+  EXPECT_THROW(run(std::numeric_limits<Token>::max(), 2), std::invalid_argument);
+}
+
 TEST(Tokens, reach_the_largest_token) {
   constexpr Token kLargest = std::numeric_limits<Token>::max();
   const Tokens tokens{kLargest - 1, kLargest, 0};

@@ -1,7 +1,9 @@
 #include "kvproof/tokens.h"
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
+#include <stdexcept>
 
 namespace kvproof {
 
@@ -9,6 +11,9 @@ Tokens::Tokens(std::initializer_list<Token> tokens) { append(std::span(tokens));
 
 void Tokens::append(TokenRun run) {
   if (run.count <= 0) return;
+  if (run.first < 0 || run.count - 1 > std::numeric_limits<Token>::max() - run.first) {
+    throw std::invalid_argument("a token must be from 0 to 2^31 - 1");
+  }
   size_ += run.count;
   if (!runs_.empty() && int64_t{runs_.back().first} + runs_.back().count == run.first) {
     runs_.back().count += run.count;
@@ -23,14 +28,14 @@ void Tokens::append(const Tokens& tokens) {
 }
 
 void Tokens::append(Token token, const ItemDigest& digest) {
-  items_.push_back({size_, digest});
   append(TokenRun{token, 1});
+  items_.push_back({size_ - 1, digest});
 }
 
 void Tokens::append(std::span<const Token> tokens) {
   for (size_t begin = 0; begin < tokens.size();) {
     size_t end = begin + 1;
-    while (end < tokens.size() && tokens[end] - 1 == tokens[end - 1]) ++end;
+    while (end < tokens.size() && int64_t{tokens[end]} - 1 == tokens[end - 1]) ++end;
     append(TokenRun{tokens[begin], static_cast<int32_t>(end - begin)});
     begin = end;
   }

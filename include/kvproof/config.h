@@ -4,6 +4,7 @@
 
 #include <absl/status/status.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -109,6 +110,9 @@ struct Config {
   int32_t ranks = 1;
   int32_t interleave_tokens = 1;
 
+  bool has_host_tier() const {
+    return std::ranges::any_of(pools, [](const PoolConfig& pool) { return pool.host_blocks > 0; });
+  }
   // What one rank stores of a block.
   int32_t rank_tokens() const { return block_tokens / ranks; }
   int32_t group_count() const { return static_cast<int32_t>(groups.size()); }

@@ -13,11 +13,16 @@
 
 namespace kvproof {
 
+// Marks a block that a rebase has replaced, and that is held until the steps that read it settle.
+inline constexpr int32_t kRetired = 1;
+
 // A request's claim on a block. A group that rides on another has none of its own.
 struct BlockUse {
   int32_t group = 0;
   Ordinal ordinal;
-  int32_t draft = 0;  // From 1, for the state after that draft token.
+  // 0 for the block that it uses there. Under kBadBlockOrdinal, i for the state after the ith
+  // draft; at any other ordinal, kRetired.
+  int32_t beside = 0;
   BlockId block;
   bool locked = false;  // Otherwise held.
 

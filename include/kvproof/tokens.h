@@ -11,7 +11,7 @@
 
 namespace kvproof {
 
-// Never negative.
+// Never negative: Tokens throws std::invalid_argument for one that is.
 using Token = int32_t;
 
 // The tokens first, first + 1, ..., first + count - 1.

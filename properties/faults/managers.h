@@ -130,7 +130,8 @@ struct FreesBlocksInFlight final : Wrapper {
   using Wrapper::Wrapper;
 
   Result apply(const Operation& operation) override {
-    if (impl::Request* request = target_of<Close>(operation)) request->unsettled_steps = 0;
+    impl::Request* request = target_of<Close>(operation);
+    if (request != nullptr && request->retired.empty()) request->unsettled_steps = 0;
     return apply_soundly(operation);
   }
 };

@@ -72,6 +72,10 @@ def unlisted(tokens: list[Any]) -> Iterator[int | Item]:
             yield from range(one["from"], one["from"] + one["count"])
 
 
+def request_id(request: int) -> int:
+    return whole_number("request", request, 0, 2**63 - 1)
+
+
 def rows_of(tokens: Mapping[int, Tokens], drafts: Mapping[int, Tokens]) -> list[dict[str, Any]]:
     rows = []
     for request in {**tokens, **drafts}:
@@ -185,11 +189,11 @@ class Cache:
 
     def blocks(self, request: int, group: str | int = 0) -> list[int]:
         """Those that the request locks, by ordinal, with -1 in the gaps."""
-        return self._cache.blocks(request, self._group(group))
+        return self._cache.blocks(request_id(request), self._group(group))
 
     def table_row(self, request: int, group: str | int = 0) -> list[int]:
         """The pages of those blocks, with -1 in the gaps."""
-        return self._cache.table_row(request, self._group(group))
+        return self._cache.table_row(request_id(request), self._group(group))
 
     def slots(
         self, request: int, positions: Iterable[int], group: str | int = 0, *, rank: int = 0
@@ -197,7 +201,7 @@ class Cache:
         """Where a step writes each position on this rank, or -1 if it does not."""
         checked = [whole_number("a position", position, 0) for position in positions]
         rank = whole_number("rank", rank, 0, self._cache.ranks() - 1)
-        return self._cache.slots(request, self._group(group), rank, checked)
+        return self._cache.slots(request_id(request), self._group(group), rank, checked)
 
     def free_blocks(self, *, on_host: bool = False) -> list[int]:
         """Of each pool, without the blocks that could be evicted."""

@@ -129,5 +129,7 @@ def test_bad_input_is_named(kind):
         kind(CONFIG | {"block_tokens": 0})
     with pytest.raises(ValueError, match="tiny-full"):
         kind("tiny")
+    with pytest.raises(ValueError, match="request"):
+        kind("hybrid").blocks(2**70)
     with pytest.raises(ValueError, match="prompt"):
         kind("hybrid").create(0, [-1])
