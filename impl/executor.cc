@@ -24,7 +24,7 @@ Executor::Executor(Streams streams, const Config& config,
       layers_(std::move(layers)),
       wait_(wait),
       tables_(streams.compute, layouts) {
-  std::ranges::stable_sort(layers_, {}, &Layer::group);
+  std::ranges::sort(layers_, {}, &Layer::group);
   for (int32_t count = 0; count < kStagingBuffers; ++count) {
     staging_.push_back({kernels::Buffer<TableUpdate>(streams.upload, 0, Tier::kHost),
                         kernels::Buffer<TableUpdate>(streams.upload),

@@ -164,6 +164,7 @@ Violation events_rebuild_the_tree(const Evidence& evidence) {
   if (!config.kv_events) return {};
   const auto describe = [&](const std::map<int32_t, Tier>& tiers) {
     std::vector<std::string> blocks;
+    blocks.reserve(tiers.size());
     for (const auto& [group, tier] : tiers) {
       blocks.push_back(StrCat(group_words(config, group), " on the ", words(tier)));
     }

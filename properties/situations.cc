@@ -9,46 +9,17 @@
 #include "model/blocks.h"
 #include "model/operations.h"
 #include "model/tree.h"
-#include "properties/history.h"
+#include "properties/situation_tests.h"
 
 namespace kvproof::properties {
 namespace {
 
 using std::ranges::any_of;
 
-struct Situation {
-  const char* name;
-  bool (*is_reached)(const Evidence& evidence);
-};
-
-template <class Op>
-const Op* done(const Evidence& e) {
-  return e.result.ok() ? std::get_if<Op>(&e.operation) : nullptr;
-}
-
-bool has_kind(const Evidence& e, GroupKind kind) {
-  return std::ranges::count(e.config.groups, kind, &GroupConfig::kind) > 0;
-}
-
 // The request's prefix at the last block boundary within `tokens`.
 Prefix prefix_of(const Evidence& e, RequestId id, int32_t tokens) {
   const model::Request& request = e.model.requests.at(id);
   return {request.history.slice(0, tokens - tokens % e.config.block_tokens), request.scope};
-}
-
-// Whether `test(prefix, group, block)` holds for some block that left the tree.
-template <class Test>
-bool any_evicted(const Evidence& e, Test test) {
-  if (done<Step>(e) || done<Create>(e) || !e.result.ok()) return false;
-  return any_of(e.before.tree, [&](const auto& node) {
-    const auto now = e.after.tree.find(node.first);
-    for (int32_t group = 0; group < e.config.group_count(); ++group) {
-      const BlockId block = node.second[group];
-      const bool stays = now != e.after.tree.end() && now->second[group] != kNoBlock;
-      if (block != kNoBlock && !stays && test(node.first, group, block)) return true;
-    }
-    return false;
-  });
 }
 
 bool evicts(const Evidence& e) {
@@ -89,24 +60,8 @@ bool writes_bytes_past(const Evidence& e, int64_t limit) {
   });
 }
 
-// The blocks of the operation's request, before and after it.
-template <class Test>
-bool blocks_change(const Evidence& e, Test test) {
-  const std::optional<RequestId> id = request_of(e.operation);
-  return e.result.ok() && id && e.before.requests.contains(*id) && e.after.requests.contains(*id) &&
-         test(e.before.requests.at(*id).blocks, e.after.requests.at(*id).blocks);
-}
-
 bool loses_blocks(const Evidence& e) {
   return blocks_change(e, [](const auto& had, const auto& has) { return has.size() < had.size(); });
-}
-
-size_t count_uses(const CacheView& view, bool locked) {
-  size_t count = 0;
-  for (const auto& [id, request] : view.requests) {
-    count += std::ranges::count(request.blocks, locked, &BlockUse::locked);
-  }
-  return count;
 }
 
 bool settles(const Evidence& e) {
@@ -124,13 +79,6 @@ bool misses_cached_node(const Evidence& e, bool same_scope) {
   return !same_scope && any_of(e.before.tree, [&](const auto& node) {
     return node.first.tokens == prefix.tokens;
   });
-}
-
-bool rebases(const Evidence& e) {
-  return done<Commit>(e) && blocks_change(e, [](const auto& had, const auto& has) {
-           return any_of(
-               has, [&](const BlockUse& use) { return !std::ranges::binary_search(had, use); });
-         });
 }
 
 bool reattaches(const Evidence& e) {
@@ -190,74 +138,6 @@ bool shares_block(const Evidence& e) {
       return use.group == own.group && use.block == own.block;
     });
   });
-}
-
-bool copies(const Evidence& e, const std::vector<BlockCopy>& list, GroupKind kind) {
-  return any_of(list, [&](const BlockCopy& copy) {
-    return copy.source != kNoBlock && e.config.groups[copy.group].kind == kind;
-  });
-}
-
-bool is_in_flight(const Evidence& e) {
-  return !model::rows_in_flight(e.model, request_of(e.operation).value()).empty();
-}
-
-bool rejects_closed_entry(const Evidence& e) {
-  const Accept* accept = done<Accept>(e);
-  if (accept == nullptr) return false;
-  const RequestView& before = e.before.requests.at(accept->request);
-  return any_of(e.config.groups, [&](const GroupConfig& group) {
-    return group.entry_tokens > 1 &&
-           (before.history_tokens + accept->draft_tokens) / group.entry_tokens <
-               (before.history_tokens + before.ahead_tokens) / group.entry_tokens;
-  });
-}
-
-bool hits_covering_sibling(const Evidence& e) {
-  const Create* create = done<Create>(e);
-  return create != nullptr && e.result.hit_tokens % e.config.block_tokens != 0 &&
-         !e.after.tree.contains(
-             {create->match.prompt.slice(0, e.result.hit_tokens), create->match.scope});
-}
-
-bool displaces_partial_block(const Evidence& e) {
-  return done<Commit>(e) && any_evicted(e, [&](const Prefix& prefix, int32_t group, BlockId) {
-           return model::find_block(e.model, {prefix, group}).has_value();
-         });
-}
-
-// The tree has the same tokens as the prompt, with another item.
-bool misses_on_item(const Evidence& e) {
-  const Create* create = done<Create>(e);
-  if (create == nullptr || create->match.prompt.items().empty()) return false;
-  const Tokens& prompt = create->match.prompt;
-  return any_of(e.before.tree, [&](const auto& node) {
-    const Tokens& cached = node.first.tokens;
-    const int32_t same = cached.common_prefix(prompt);
-    return same < cached.size() &&
-           cached.slice(same, same + 1).runs() == prompt.slice(same, same + 1).runs();
-  });
-}
-
-bool offloads_held_block(const Evidence& e) {
-  return any_of(e.commands.offloads, [&](const BlockCopy& copy) {
-    const std::vector<BlockId>& order = e.before.pools[e.config.groups[copy.group].pool].droppable;
-    return std::ranges::count(order, copy.source) == 0;
-  });
-}
-
-bool replaces_hosted_block(const Evidence& e) {
-  return done<Commit>(e) && any_of(e.after.tree, [&](const auto& node) {
-           const auto then = e.before.tree.find(node.first);
-           for (int32_t group = 0; then != e.before.tree.end() && group < e.config.group_count();
-                ++group) {
-             if (node.second[group] != kNoBlock &&
-                 model::tier_of(e.config, group, node.second[group]) <
-                     model::tier_of(e.config, group, then->second[group]))
-               return true;
-           }
-           return false;
-         });
 }
 
 constexpr Situation kSituations[] = {
@@ -353,66 +233,15 @@ constexpr Situation kSituations[] = {
        return writes_past(e, int64_t{1} << 31,
                           [&](const GroupConfig&) { return e.config.rank_tokens(); });
      }},
-
-    {"all_drafts_rejected",
-     [](const Evidence& e) { return done<Accept>(e) && done<Accept>(e)->draft_tokens == 0; }},
-    {"rejected_draft_closed_an_entry", rejects_closed_entry},
-    {"draft_state_accepted",
-     [](const Evidence& e) {
-       return has_kind(e, GroupKind::kSsm) && done<Accept>(e) && done<Accept>(e)->draft_tokens > 0;
-     }},
-    {"accept_moves_window",
-     [](const Evidence& e) {
-       return done<Accept>(e) && count_uses(e.after, true) < count_uses(e.before, true);
-     }},
-    {"hit_on_covering_sibling", hits_covering_sibling},
-    {"partial_block_displaced", displaces_partial_block},
-    {"copy_on_write",
-     [](const Evidence& e) {
-       return done<Resume>(e) && copies(e, e.commands.copies, GroupKind::kFull);
-     }},
-    {"hit_on_snapshot_inside_block",
-     [](const Evidence& e) {
-       return has_kind(e, GroupKind::kSsm) && e.result.hit_tokens % e.config.block_tokens != 0;
-     }},
-    {"fork_copies_ring",
-     [](const Evidence& e) {
-       return done<Fork>(e) && copies(e, e.commands.copies, GroupKind::kRing);
-     }},
-    {"fork_shares_uncommitted_block",
-     [](const Evidence& e) {
-       if (!done<Fork>(e)) return false;
-       const RequestView& child = e.after.requests.at(done<Fork>(e)->child);
-       return child.committed_tokens / e.config.block_tokens <
-              child.history_tokens / e.config.block_tokens;
-     }},
-    {"miss_on_another_item", misses_on_item},
-    {"held_block_offloaded", offloads_held_block},
-    {"ring_onboarded",
-     [](const Evidence& e) { return copies(e, e.commands.onboards, GroupKind::kRing); }},
-    {"state_onboarded",
-     [](const Evidence& e) { return copies(e, e.commands.onboards, GroupKind::kSsm); }},
-    {"prefetch",
-     [](const Evidence& e) { return done<Prefetch>(e) && !e.commands.onboards.empty(); }},
-    {"host_block_dropped",
-     [](const Evidence& e) {
-       return !e.commands.offloads.empty() &&
-              any_evicted(e, [&](const Prefix&, int32_t group, BlockId block) {
-                return model::tier_of(e.config, group, block) == Tier::kHost;
-              });
-     }},
-    {"host_block_replaced_by_commit", replaces_hosted_block},
-    {"rebase_in_flight",
-     [](const Evidence& e) { return done<Commit>(e) && is_in_flight(e) && rebases(e); }},
-    {"preempted_in_flight", [](const Evidence& e) { return done<Suspend>(e) && is_in_flight(e); }},
-    {"aborted_in_flight", [](const Evidence& e) { return done<Close>(e) && is_in_flight(e); }},
-    {"commit_in_flight",
-     [](const Evidence& e) {
-       return done<Commit>(e) && is_in_flight(e) && e.before.tree != e.after.tree;
-     }},
 };
 
-// Follows those above, and comes before the features.
+template <class Visit>
+void for_each_situation(Visit visit) {
+  std::ranges::for_each(kSituations, visit);
+  std::ranges::for_each(feature_situations(), visit);
+}
+
+// Follows those, and comes before the features.
 constexpr const char* kTransferBehindQueuedWork = "transfer_behind_queued_work";
 
 template <class Visit>
@@ -427,7 +256,7 @@ void for_each_pair_of_features(Visit visit) {
 const std::vector<std::string>& situations() {
   static const std::vector<std::string> all = [] {
     std::vector<std::string> names;
-    for (const Situation& situation : kSituations) names.emplace_back(situation.name);
+    for_each_situation([&](const Situation& one) { names.emplace_back(one.name); });
     names.emplace_back(kTransferBehindQueuedWork);
     for_each_pair_of_features([&](size_t a, size_t b) {
       names.push_back(a == b ? kFeatureNames[a]
@@ -441,7 +270,7 @@ const std::vector<std::string>& situations() {
 void Reached::count(const Evidence& evidence, std::span<const Meeting> meetings, int64_t queued) {
   auto next = counts.begin();
   const auto add = [&](bool is_reached) { *next++ += is_reached ? 1 : 0; };
-  for (const Situation& situation : kSituations) add(situation.is_reached(evidence));
+  for_each_situation([&](const Situation& one) { add(one.is_reached(evidence)); });
   add(queued > 0 && !evidence.commands.offloads.empty());
   for_each_pair_of_features([&](size_t a, size_t b) {
     add(any_of(meetings, [&](const Meeting& one) {
