@@ -344,7 +344,9 @@ std::vector<History> with_simpler_operation(const History& history, size_t index
                 [&](History& one) -> int32_t& { return std::get<Commit>(own(one)).length_tokens; },
                 0);
           },
-          [&](const Accept& /*accept*/) {
+          [&](const Accept& accept) {
+            // Both release locks, and a close needs no step before it.
+            variants.add([&](History& one) { own(one) = Close{accept.request}; });
             variants.lower(
                 [&](History& one) -> int32_t& { return std::get<Accept>(own(one)).draft_tokens; },
                 0);
