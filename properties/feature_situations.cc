@@ -58,18 +58,17 @@ bool offloads_held_block(const Evidence& e) {
 }
 
 bool replaces_hosted_block(const Evidence& e) {
-  return done<Commit>(e) && any_of(e.after.tree, [&](const auto& node) {
-           const auto then = e.before.tree.find(node.first);
-           if (then == e.before.tree.end()) return false;
-           for (int32_t group = 0; group < e.config.group_count(); ++group) {
-             const auto tier = [&](BlockId block) {
-               return model::tier_of(e.config, group, block);
-             };
-             const BlockId now = node.second[group];
-             if (now != kNoBlock && tier(now) < tier(then->second[group])) return true;
-           }
-           return false;
-         });
+  if (!done<Commit>(e)) return false;
+  return any_of(e.after.tree, [&](const auto& node) {
+    const auto then = e.before.tree.find(node.first);
+    if (then == e.before.tree.end()) return false;
+    for (int32_t group = 0; group < e.config.group_count(); ++group) {
+      const auto tier = [&](BlockId block) { return model::tier_of(e.config, group, block); };
+      const BlockId now = node.second[group];
+      if (now != kNoBlock && tier(now) < tier(then->second[group])) return true;
+    }
+    return false;
+  });
 }
 
 constexpr Situation kSituations[] = {
