@@ -9,7 +9,7 @@
 
 #include "cli/geometry_flags.h"
 #include "cli/history_file.h"
-#include "cli/json_input.h"
+#include "cli/input.h"
 #include "cli/report.h"
 #include "cli/trace_file.h"
 #include "properties/faults/faults.h"

@@ -103,13 +103,6 @@ ordered_json to_json(const Config& config, const GroupConfig& group) {
 
 }  // namespace
 
-void check_version(const Field& version) {
-  if (version.int32(1) > kFormatVersion) {
-    version.fail(
-        absl::StrCat("a later kvproof wrote this; this one reads up to version ", kFormatVersion));
-  }
-}
-
 Config read_config(const Field& field) {
   Object fields(field);
   if (const auto version = fields.find("version")) check_version(*version);

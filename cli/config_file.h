@@ -4,16 +4,12 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
-#include "cli/json_input.h"
+#include "cli/input.h"
 #include "kvproof/config.h"
 
 namespace kvproof::cli {
 
-// Of configs and of histories. Every earlier version must go on being read.
-inline constexpr int32_t kFormatVersion = 1;
-
 // These throw InputError, also for a config that is not valid.
-void check_version(const Field& version);
 Config read_config(const Field& field);
 Config read_config_file(const std::string& file);
 

@@ -7,7 +7,7 @@
 #include <limits>
 #include <numeric>
 
-#include "cli/json_input.h"
+#include "cli/input.h"
 #include "kernels/formulas.h"
 #include "properties/presets.h"
 

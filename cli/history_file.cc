@@ -1,7 +1,5 @@
 #include "cli/history_file.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
@@ -9,53 +7,18 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/config_file.h"
+#include "files/token_lists.h"
 #include "properties/words.h"
 
 namespace kvproof::cli {
 namespace {
 
+using files::kMostTokens;
+using files::read_tokens;
 using nlohmann::ordered_json;
 using properties::Overloaded;
 
-// In a prompt, and in all rows of a step. Above any max_model_len, so that refusals can be written.
-constexpr int32_t kMostTokens = 2 * kMaxModelLen;
 constexpr int32_t kMostPaddingTokens = 1 << 16;
-constexpr Token kLargestToken = std::numeric_limits<Token>::max();
-
-ItemDigest read_digest(const Field& field) {
-  const std::string digits = field.text();
-  ItemDigest digest;
-  if (digits.size() != 2 * digest.size() || !std::ranges::all_of(digits, absl::ascii_isxdigit)) {
-    field.fail(absl::StrCat("must be ", 2 * digest.size(), " hexadecimal digits"));
-  }
-  std::ranges::copy(absl::HexStringToBytes(digits), digest.begin());
-  return digest;
-}
-
-// A run, or the first token of an item.
-void append_object(Tokens& tokens, const Field& object) {
-  Object fields(object);
-  if (const auto digest = fields.find("digest")) {
-    tokens.append(fields.get("token").int32(0), read_digest(*digest));
-  } else {
-    const TokenRun run{fields.get("from").int32(0), fields.get("count").int32(0, kMostTokens)};
-    if (run.count - 1 > kLargestToken - run.first) {
-      object.fail(absl::StrCat("runs past token ", kLargestToken));
-    }
-    tokens.append(run);
-  }
-  fields.finish();
-}
-
-Tokens read_tokens(const Field& field) {
-  Tokens tokens;
-  for (const Field& item : field.items()) {
-    item.is_object() ? append_object(tokens, item) : tokens.append(TokenRun{item.int32(0), 1});
-    if (tokens.size() > kMostTokens)
-      field.fail(absl::StrCat("has more than ", kMostTokens, " tokens"));
-  }
-  return tokens;
-}
 
 RequestId read_request(const Field& field) {
   return RequestId{field.integer(0, std::numeric_limits<int64_t>::max())};
@@ -97,31 +60,8 @@ properties::Queueing read_queue(const Field& field) {
   return queue;
 }
 
-void append_runs(ordered_json& list, const Tokens& tokens) {
-  for (const auto [first, count] : tokens.runs()) {
-    if (count > 4) {
-      list.push_back({{"from", first}, {"count", count}});
-    } else {
-      for (int32_t index = 0; index < count; ++index) list.push_back(first + index);
-    }
-  }
-}
-
-ordered_json to_json(const Tokens& tokens) {
-  ordered_json list = ordered_json::array();
-  int32_t done = 0;
-  for (const auto& [position, digest] : tokens.items()) {
-    append_runs(list, tokens.slice(done, position));
-    done = position + 1;
-    list.push_back({{"token", tokens.slice(position, done).runs()[0].first},
-                    {"digest", properties::hex_digits(digest)}});
-  }
-  append_runs(list, tokens.slice(done, tokens.size()));
-  return list;
-}
-
 ordered_json with_probe(ordered_json line, const Probe& probe) {
-  if (!probe.prompt.empty()) line["prompt"] = to_json(probe.prompt);
+  if (!probe.prompt.empty()) line["prompt"] = files::to_json(probe.prompt);
   if (probe.scope.salt) line["salt"] = *probe.scope.salt;
   if (probe.scope.adapter) line["adapter"] = *probe.scope.adapter;
   if (probe.limit != Probe{}.limit) line["limit"] = probe.limit;
@@ -131,8 +71,9 @@ ordered_json with_probe(ordered_json line, const Probe& probe) {
 ordered_json to_json(const Step& step) {
   ordered_json rows = ordered_json::array();
   for (const auto& [request, tokens, drafts] : step.rows) {
-    rows.push_back(request ? ordered_json{{"request", request->value}, {"tokens", to_json(tokens)}}
-                           : ordered_json{{"padding", tokens.size()}});
+    rows.push_back(
+        request ? ordered_json{{"request", request->value}, {"tokens", files::to_json(tokens)}}
+                : ordered_json{{"padding", tokens.size()}});
     if (request && drafts != 0) rows.back()["draft_tokens"] = drafts;
   }
   return {{"op", step.settles ? "step" : "schedule"}, {"rows", rows}};
@@ -218,6 +159,9 @@ properties::History read_history_file(const std::string& file) {
   std::optional<properties::History> history;
   read_json_lines(file, [&](const Field& line) {
     Object fields(line);
+    if (!history && std::ranges::count(fields.keys(), "limits") > 0) {
+      line.fail("this history is for a manager of yours; give it to check_manager as `replay`");
+    }
     if (history) {
       history->operations.push_back(read_operation(fields));
     } else {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "cli/json_input.h"
+#include "cli/input.h"
 #include "properties/history.h"
 
 namespace kvproof::cli {

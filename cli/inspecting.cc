@@ -2,7 +2,7 @@
 #include <nlohmann/json.hpp>
 #include <stdexcept>
 
-#include "cli/json_input.h"
+#include "cli/input.h"
 #include "cli/npz_file.h"
 #include "cli/report.h"
 

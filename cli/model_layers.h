@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "cli/json_input.h"
+#include "cli/input.h"
 
 namespace kvproof::cli {
 

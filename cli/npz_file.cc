@@ -13,7 +13,7 @@
 #include <memory>
 #include <utility>
 
-#include "cli/json_input.h"
+#include "cli/input.h"
 
 namespace kvproof::cli {
 namespace {

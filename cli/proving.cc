@@ -10,7 +10,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/geometry_flags.h"
-#include "cli/json_input.h"
+#include "cli/input.h"
 #include "cli/report.h"
 #include "kernels/cpu_device.h"
 #include "proofs/prover.h"

@@ -7,12 +7,11 @@
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <filesystem>
-#include <fstream>
 #include <nlohmann/json.hpp>
+#include <system_error>
 
 #include "cli/history_file.h"
+#include "files/saving.h"
 #include "properties/words.h"
 
 namespace kvproof::cli {
@@ -76,20 +75,12 @@ void print_situations(const properties::Reached& reached, bool verbose, std::ost
 void save_counterexample(Report& report, const Flags& flags, Console& console) {
   if (!report.findings.counterexample) return;
   const std::string text = to_json_lines(report.findings.counterexample->history);
-  const std::filesystem::path file =
-      std::filesystem::path(flags.out) /
-      absl::StrFormat("%s-%08x.jsonl", report.findings.counterexample->failure.invariant->id,
-                      static_cast<uint32_t>(std::hash<std::string>()(text)));
-  std::error_code error;
-  std::filesystem::create_directories(flags.out, error);
-  if (!error && (std::ofstream(file) << text << std::flush)) {
-    report.file = file.string();
-    return;
+  try {
+    report.file =
+        files::save_history(flags.out, report.findings.counterexample->failure.invariant->id, text);
+  } catch (const std::system_error& error) {
+    console.notes << "kvproof: " << error.what() << ". Here is the history:\n" << text;
   }
-  if (!error) error.assign(errno, std::generic_category());
-  console.notes << "kvproof: cannot write " << file.string() << ": " << error.message()
-                << ". Here is the history:\n"
-                << text;
 }
 
 ordered_json to_json(const Report& report) {
@@ -137,13 +128,6 @@ std::string shell_word(const std::string& path) {
   return std::ranges::all_of(word, is_plain)
              ? word
              : StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
-}
-
-std::string with_commas(int64_t number) {
-  std::string digits = StrCat(number);
-  for (int64_t at = std::ssize(digits) - 3; at > (number < 0 ? 1 : 0); at -= 3)
-    digits.insert(digits.begin() + at, ',');
-  return digits;
 }
 
 double Progress::seconds() const {

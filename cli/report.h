@@ -9,6 +9,7 @@
 
 #include "cli/commands.h"
 #include "properties/campaign.h"
+#include "properties/words.h"
 
 namespace kvproof::cli {
 
@@ -33,8 +34,7 @@ void print_json(const nlohmann::ordered_json& value, Console& console);
 // A path as one word of a shell command.
 std::string shell_word(const std::string& path);
 
-// As in 1,234,567.
-std::string with_commas(int64_t number);
+using properties::with_commas;
 
 // A clock, and one line on a terminal that is rewritten as work goes on and erased at the end.
 class Progress {

@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "cli/commands.h"
-#include "cli/json_input.h"
+#include "cli/input.h"
 #include "cli/model_file.h"
 #include "properties/faults/faults.h"
 #include "properties/features.h"

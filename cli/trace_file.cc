@@ -6,7 +6,7 @@
 
 #include <algorithm>
 
-#include "cli/json_input.h"
+#include "cli/input.h"
 
 namespace kvproof::cli {
 

@@ -1,5 +1,5 @@
-// The rules for an engine's own code: its kernels, its wiring, and one step of its server. An id
-// never changes its meaning.
+// The rules for an engine's own code: its kernels, wiring and manager, and one step of its server.
+// An id never changes its meaning.
 #pragma once
 
 #include <span>

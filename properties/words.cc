@@ -126,6 +126,13 @@ std::string quoted(const std::string& text) {
   return StrCat("\"", absl::Utf8SafeCEscape(text), "\"");
 }
 
+std::string with_commas(int64_t number) {
+  std::string digits = StrCat(number);
+  for (int64_t at = std::ssize(digits) - 3; at > (number < 0 ? 1 : 0); at -= 3)
+    digits.insert(digits.begin() + at, ',');
+  return digits;
+}
+
 std::string mismatch(const std::string& place, const std::string& expected,
                      const std::string& found) {
   return StrCat(place, "\n  expected  ", expected, "\n  found     ", found);

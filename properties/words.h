@@ -22,6 +22,8 @@ std::string words(const Operation& operation);
 std::string group_words(const Config& config, int32_t group);
 std::string pool_words(int32_t pool, Tier tier);
 std::string hex_digits(const ItemDigest& digest);
+// As in 1,234,567.
+std::string with_commas(int64_t number);
 // In quotes, with control characters escaped.
 std::string quoted(const std::string& text);
 

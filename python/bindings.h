@@ -18,6 +18,7 @@ namespace nb = nanobind;
 void bind_cache(nb::module_& module);
 void bind_formula(nb::module_& module);
 void bind_kernel(nb::module_& module);
+void bind_manager(nb::module_& module);
 void bind_pipeline(nb::module_& module);
 
 }  // namespace kvproof::python

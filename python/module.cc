@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
-#include "cli/json_input.h"
+#include "cli/input.h"
 #include "contracts/dump.h"
 #include "contracts/rules.h"
 #include "python/bindings.h"
@@ -51,6 +51,7 @@ NB_MODULE(_core, module) {
   bind_cache(module);
   bind_formula(module);
   bind_kernel(module);
+  bind_manager(module);
   bind_pipeline(module);
 }
 

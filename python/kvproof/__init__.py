@@ -1,9 +1,11 @@
-"""Tests a paged KV cache's kernels and wiring against a reference model."""
+"""Tests a paged KV cache's kernels, wiring and manager against a reference model."""
 
+from kvproof import managers
 from kvproof._cache import Event, Item, Manager, Model, Result
 from kvproof._conventions import Conventions
 from kvproof._formula import Int, Table, prove_formula
 from kvproof._kernel import check_kernel
+from kvproof._manager import check_manager
 from kvproof._outcomes import Failure, Finding, Report, Undecided
 from kvproof._pipeline import check_pipeline
 from kvproof._pipeline_harness import Pipeline, Step
@@ -25,7 +27,9 @@ __all__ = [
     "Table",
     "Undecided",
     "check_kernel",
+    "check_manager",
     "check_pipeline",
     "check_step",
+    "managers",
     "prove_formula",
 ]

@@ -4,6 +4,7 @@ from typing import Any
 from kvproof._kernel_harness import Case
 from kvproof._pipeline_harness import Plan
 from kvproof._running import Trouble
+from kvproof.managers import Declaration, Limits
 
 def run_command(arguments: list[bytes], /) -> int: ...
 def headline(rule: str, /) -> str: ...
@@ -35,6 +36,25 @@ def check_pipeline(
     shrink_seconds: float,
     /,
 ) -> tuple[str, str, Plan]: ...
+
+FIRST_LIMITS: tuple[int, int, int, int]
+_Verdict = tuple[str, str, str, str, int, dict[str, int], dict[str, int]]
+
+def run_manager(factory: Callable[[Limits], Any], history: str, /) -> _Verdict: ...
+def check_manager(
+    run: Callable[[str], _Verdict],
+    subject: str,
+    declaration: Declaration,
+    operations: int,
+    seed: int,
+    context_tokens: int,
+    live_requests: int,
+    pool_blocks: int,
+    shrink_seconds: float,
+    out: bytes,
+    replay: bytes,
+    /,
+) -> tuple[str, bytes, bytes, dict[str, int]]: ...
 
 class Config:
     @staticmethod

@@ -10,7 +10,7 @@ class Report:
 
     text: str
     reached: Mapping[str, int] = field(default_factory=dict)
-    """Of `check_kernel`: how many cases were in each situation."""
+    """Of `check_kernel` and `check_manager`: how often each situation arose."""
 
     def __str__(self) -> str:
         return self.text
@@ -37,6 +37,7 @@ class Failure(AssertionError):
         invariant: str = "",
         findings: Sequence[Finding] = (),
         counterexample: Mapping[str, int] | None = None,
+        file: str | None = None,
     ) -> None:
         super().__init__(text)
         self.invariant = invariant
@@ -45,6 +46,8 @@ class Failure(AssertionError):
         """Of `check_step`."""
         self.counterexample = counterexample or {}
         """Of `prove_formula`: the value of each input."""
+        self.file = file
+        """Of `check_manager`: the history that fails."""
 
 
 class Undecided(RuntimeError):

@@ -4,6 +4,7 @@ import functools
 import inspect
 import math
 import operator
+import re
 import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -70,9 +71,8 @@ def gpu_is_lost() -> bool:
 def trouble_of(error: BaseException) -> Trouble:
     text = f"it raised {type(error).__name__}: {excerpt(str(error))}"
     frames = traceback.extract_tb(error.__traceback__)
-    theirs = [
-        frame for frame in frames if not frame.filename.startswith(__file__.rpartition("/")[0])
-    ]
+    ours = re.compile(re.escape(__file__.rpartition("/")[0]) + r"(/engines)?/_\w+\.py")
+    theirs = [frame for frame in frames if not ours.fullmatch(frame.filename)]
     for frame in theirs[:1] + theirs[1:][-1:]:
         text += printable(f"\n    at {frame.filename}:{frame.lineno}, in {frame.name}")
     return Trouble(text, is_fatal=gpu_is_lost())

@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-namespace kvproof::cli {
+namespace kvproof::files {
 
 // The user's input is wrong. The message is complete, and its control characters get escaped.
 struct InputError : std::runtime_error {
@@ -85,6 +85,10 @@ class Object {
   const nlohmann::json* defaults_ = nullptr;
 };
 
+// Of configs and of histories. Every earlier version must go on being read.
+inline constexpr int32_t kFormatVersion = 1;
+void check_version(const Field& version);
+
 enum class Dialect : uint8_t {
   kStrict,
   kPython,  // Infinity and NaN, which Python writes, are read as null.
@@ -98,5 +102,7 @@ void read_json_text(const std::string& name, std::string_view text,
                     const std::function<void(const Field&)>& read);
 // One value a line, until `read` returns false. Blank lines are skipped.
 void read_json_lines(const std::string& file, const std::function<bool(const Field&)>& read);
+void read_json_lines_text(const std::string& name, std::string_view text,
+                          const std::function<bool(const Field&)>& read);
 
-}  // namespace kvproof::cli
+}  // namespace kvproof::files

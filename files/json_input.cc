@@ -1,4 +1,4 @@
-#include "cli/json_input.h"
+#include "files/json_input.h"
 
 #include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
@@ -14,7 +14,7 @@
 #include <sstream>
 #include <system_error>
 
-namespace kvproof::cli {
+namespace kvproof::files {
 namespace {
 
 using absl::StrCat;
@@ -274,6 +274,13 @@ void Object::finish() const {
   }
 }
 
+void check_version(const Field& version) {
+  if (version.int32(1) > kFormatVersion) {
+    version.fail(
+        StrCat("a later kvproof wrote this; this one reads up to version ", kFormatVersion));
+  }
+}
+
 void read_json(const std::string& file, const std::function<void(const Field&)>& read,
                Dialect dialect) {
   std::string text = contents(file);
@@ -290,11 +297,15 @@ void read_json_text(const std::string& name, std::string_view text,
 }
 
 void read_json_lines(const std::string& file, const std::function<bool(const Field&)>& read) {
-  const std::string text = contents(file);
+  read_json_lines_text(file, contents(file), read);
+}
+
+void read_json_lines_text(const std::string& name, std::string_view text,
+                          const std::function<bool(const Field&)>& read) {
   int64_t number = 1;
   for (size_t begin = 0; begin < text.size(); ++number) {
     const size_t end = std::min(text.find_first_of("\r\n", begin), text.size());
-    const Source source{file, number, std::string_view(text).substr(begin, end - begin)};
+    const Source source{name, number, text.substr(begin, end - begin)};
     begin = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
     const size_t first = source.text.find_first_not_of(" \t");
     if (first == std::string_view::npos || source.text.substr(first).starts_with("//")) continue;
@@ -302,4 +313,4 @@ void read_json_lines(const std::string& file, const std::function<bool(const Fie
   }
 }
 
-}  // namespace kvproof::cli
+}  // namespace kvproof::files

@@ -1,0 +1,75 @@
+// What clients and a scheduler want of a manager. It does not depend on the manager's answers: what
+// cannot be done when its turn comes is passed over, so every part of a history is one too.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "kvproof/check_manager.h"
+
+namespace kvproof::managers {
+
+struct Arrive {
+  int64_t request = 0;
+  Tokens prompt;
+  Tokens output;  // What sampling will give. The request finishes with the last.
+  Scope scope;
+  int32_t priority = 0;
+
+  friend bool operator==(const Arrive&, const Arrive&) = default;
+};
+
+struct Step {
+  struct Row {
+    int64_t request = 0;
+    int32_t most_tokens = kMaxModelLen;
+
+    friend bool operator==(const Row&, const Row&) = default;
+  };
+
+  // Who is offered a place, in order. Without any, the running requests and then the waiting ones.
+  std::vector<Row> rows;
+  // Each decoding request proposes so many, of which the first `right_drafts` will be accepted.
+  int32_t drafts = 0;
+  int32_t right_drafts = 0;
+  // Whether a refused extension is tried again at the cost of the youngest request.
+  bool preempts = true;
+  std::optional<int64_t> abort_scheduled;
+  std::optional<int64_t> abort_executing;
+
+  friend bool operator==(const Step&, const Step&) = default;
+};
+
+struct Preempt {
+  int64_t request = 0;
+
+  friend bool operator==(const Preempt&, const Preempt&) = default;
+};
+
+struct Abort {
+  int64_t request = 0;
+
+  friend bool operator==(const Abort&, const Abort&) = default;
+};
+
+// A decoding request gets a sibling, which goes on differently from the last sampled token.
+struct Fork {
+  int64_t request = 0;
+  int64_t child = 0;
+  Tokens output;
+
+  friend bool operator==(const Fork&, const Fork&) = default;
+};
+
+using Operation = std::variant<Arrive, Step, Preempt, Abort, Fork>;
+
+struct History {
+  Limits limits;
+  std::vector<Operation> operations;
+
+  friend bool operator==(const History&, const History&) = default;
+};
+
+}  // namespace kvproof::managers

@@ -1,0 +1,247 @@
+#include <nanobind/stl/string_view.h>
+
+#include "managers/declaration.h"
+#include "managers/history_file.h"
+#include "managers/search.h"
+#include "python/bindings.h"
+
+namespace kvproof::python {
+namespace {
+
+using managers::Declaration;
+using managers::Request;
+
+// Passes the checker by, which takes every std::exception for the manager's.
+struct Interruption {
+  std::exception_ptr cause;
+};
+
+nb::object shim_module() { return nb::module_::import_("kvproof._manager_shim"); }
+
+template <class Result = void, class... Arguments>
+Result call(const nb::handle& owner, const char* method, const Arguments&... arguments) {
+  try {
+    const nb::object result = owner.attr(method)(arguments...);
+    if constexpr (!std::is_void_v<Result>) return nb::cast<Result>(result);
+  } catch (const nb::python_error& error) {
+    const nb::object text = shim_module().attr("blame")(error.value());
+    if (!text.is_none()) throw std::runtime_error(nb::cast<std::string>(text));
+    throw Interruption{std::current_exception()};
+  } catch (const nb::cast_error&) {
+    const std::string text = std::string("the adapter's ") + method + "() returned the wrong type";
+    throw Interruption{std::make_exception_ptr(nb::type_error(text.c_str()))};
+  }
+}
+
+template <class Value>
+void read(const nb::handle& object, const char* name, Value& value) {
+  if (nb::try_cast(object.attr(name), value)) return;
+  throw std::invalid_argument(std::string("declaration: ") + name + " cannot be " +
+                              nb::repr(object.attr(name)).c_str());
+}
+
+template <class Enum>
+void read_choice(const nb::handle& object, const char* name, Enum& value,
+                 const std::map<std::string, Enum>& choices) {
+  std::string text;
+  read(object, name, text);
+  if (!choices.contains(text)) {
+    std::string message = std::string("declaration: ") + name + " must be one of";
+    for (const auto& choice : choices) message += " " + choice.first + ",";
+    throw std::invalid_argument(message + " not " + nb::repr(object.attr(name)).c_str());
+  }
+  value = choices.at(text);
+}
+
+Declaration to_declaration(const nb::handle& object) {
+  using managers::Reuse;
+  Declaration declaration;
+  for (const nb::handle item : object.attr("groups")) {
+    managers::Group& group = declaration.groups.emplace_back();
+    read(item, "name", group.name);
+    read_choice(
+        item, "kind", group.kind,
+        {{"full", GroupKind::kFull}, {"window", GroupKind::kWindow}, {"ssm", GroupKind::kSsm}});
+    read(item, "block_tokens", group.block_tokens);
+    read(item, "window_tokens", group.window_tokens);
+    read(item, "sink_tokens", group.sink_tokens);
+    read(item, "pool", group.pool);
+  }
+  read(object, "null_block", declaration.null_block);
+  read(object, "chunk_alignment", declaration.chunk_alignment);
+  read(object, "aborts_scheduled", declaration.aborts_scheduled);
+  read(object, "aborts_executing", declaration.aborts_executing);
+  read_choice(object, "reuses", declaration.reuses,
+              {{"nothing", Reuse::kNothing},
+               {"finished_prompts", Reuse::kFinishedPrompts},
+               {"computed_tokens", Reuse::kComputedTokens}});
+  read(object, "hit_alignment", declaration.hit_alignment);
+  read(object, "hold_back_tokens", declaration.hold_back_tokens);
+  read(object, "draft_tokens", declaration.draft_tokens);
+  read(object, "forks", declaration.forks);
+  read(object, "salts", declaration.salts);
+  read(object, "adapters", declaration.adapters);
+  read(object, "events", declaration.events);
+  return declaration;
+}
+
+// Over a Shim of _manager_shim.py, which has every method whether the adapter does or not.
+template <class Base>
+class Bound : public Base {
+ public:
+  explicit Bound(nb::object shim) : shim_(std::move(shim)) {}
+
+  Declaration declaration() const override { return to_declaration(shim_.attr("declaration")); }
+  std::vector<std::vector<int32_t>> tables(const Request& request) override {
+    return call<std::vector<std::vector<int32_t>>>(shim_, "tables", mirror(request));
+  }
+  int64_t free_blocks(int32_t pool) override { return call<int64_t>(shim_, "free_blocks", pool); }
+  void free(const Request& request, managers::Ending ending) override {
+    constexpr const char* kNames[] = {"finished", "preempted", "aborted"};
+    call(shim_, "free", mirror(request), kNames[static_cast<int>(ending)]);
+    if (ending != managers::Ending::kPreempted) mirrors_.erase(request.id);
+  }
+  void begin_step() override { call(shim_, "begin_step"); }
+  void commit(const Request& request) override { call(shim_, "commit", mirror(request)); }
+  void end_step() override { call(shim_, "end_step"); }
+
+  std::vector<managers::Copy> copies() override {
+    std::vector<managers::Copy> copies;
+    for (const auto& [pool, source, destination] :
+         call<std::vector<std::tuple<int32_t, int32_t, int32_t>>>(shim_, "copies")) {
+      copies.push_back({pool, source, destination});
+    }
+    return copies;
+  }
+  std::optional<std::vector<int32_t>> free_list(int32_t pool) override {
+    return call<std::optional<std::vector<int32_t>>>(shim_, "free_list", pool);
+  }
+  managers::States states(const Request& request, int32_t group, int32_t end) override {
+    auto [source, saves] = call<std::pair<int32_t, std::map<int32_t, int32_t>>>(
+        shim_, "states", mirror(request), group, end);
+    return {source, std::move(saves)};
+  }
+  bool fork(const Request& parent, const Request& child) override {
+    const bool runs = call<bool>(shim_, "fork", mirror(parent), mirror(child));
+    if (!runs) mirrors_.erase(child.id);
+    return runs;
+  }
+  std::vector<managers::Event> events() override {
+    using Fields = std::tuple<bool, uint64_t, std::optional<uint64_t>, std::vector<Token>>;
+    std::vector<managers::Event> events;
+    for (auto& [is_stored, key, parent, tokens] : call<std::vector<Fields>>(shim_, "events")) {
+      events.push_back({is_stored, key, parent, std::move(tokens)});
+    }
+    return events;
+  }
+
+ protected:
+  struct Mirror {
+    const Request* request = nullptr;
+    nb::object object;
+    size_t known_tokens = 0;
+  };
+
+  // The Python twin of a request, brought up to date at the cost of its new tokens.
+  nb::object mirror(const Request& request) {
+    Mirror& twin = mirrors_[request.id];
+    if (twin.request == nullptr) {
+      twin = {&request,
+              shim_.attr("new_request")(request.id, request.prompt_tokens, request.scope.salt,
+                                        request.scope.adapter, request.priority)};
+    }
+    auto tokens = nb::borrow<nb::list>(nb::object(twin.object.attr("tokens")));
+    while (twin.known_tokens < request.tokens.size()) {
+      tokens.append(request.tokens[twin.known_tokens++]);
+    }
+    twin.object.attr("computed_tokens") = request.computed_tokens;
+    twin.object.attr("drafts") = request.drafts;
+    twin.object.attr("is_finished") = request.is_finished;
+    return twin.object;
+  }
+
+  nb::object shim_;
+  std::map<int64_t, Mirror> mirrors_;
+};
+
+class BoundManager final : public Bound<managers::ManagerAdapter> {
+ public:
+  using Bound::Bound;
+
+  std::optional<int32_t> admit(const Request& request) override {
+    // A request that waits may be aborted without a call, and its id be used again.
+    mirrors_.erase(request.id);
+    return call<std::optional<int32_t>>(shim_, "admit", mirror(request));
+  }
+  bool extend(const Request& request, int32_t end) override {
+    return call<bool>(shim_, "extend", mirror(request), end);
+  }
+};
+
+class BoundScheduler final : public Bound<managers::SchedulerAdapter> {
+ public:
+  using Bound::Bound;
+
+  void add(const Request& request) override { call(shim_, "add", mirror(request)); }
+  Batch schedule() override {
+    for (const auto& [id, twin] : mirrors_) mirror(*twin.request);
+    using Rows = std::vector<std::tuple<int64_t, int32_t, int32_t>>;
+    auto [rows, preempted] = call<std::pair<Rows, std::vector<int64_t>>>(shim_, "schedule");
+    Batch batch{{}, std::move(preempted)};
+    for (const auto& [request, start, end] : rows) batch.rows.push_back({request, start, end});
+    return batch;
+  }
+};
+
+using Counts = std::map<std::string, int64_t>;
+using VerdictFields =
+    std::tuple<std::string, std::string, std::string, std::string, int64_t, Counts, Counts>;
+
+VerdictFields run_manager(const nb::callable& factory, std::string_view history) {
+  const auto build = [&](const managers::Limits& limits) -> std::unique_ptr<managers::Adapter> {
+    const auto [num_blocks, max_requests, max_model_len, max_step_tokens] = limits;
+    auto shim = call<nb::object>(shim_module(), "build", factory, num_blocks, max_requests,
+                                 max_model_len, max_step_tokens);
+    if (nb::cast<bool>(shim.attr("schedules"))) return std::make_unique<BoundScheduler>(shim);
+    return std::make_unique<BoundManager>(shim);
+  };
+  try {
+    const managers::Verdict verdict = run_history(build, managers::read_history_text(history));
+    return {verdict.rule, verdict.call,    verdict.detail, verdict.story,
+            verdict.stop, verdict.reached, verdict.totals};
+  } catch (const Interruption& interruption) {
+    std::rethrow_exception(interruption.cause);
+  }
+}
+
+nb::tuple check_manager(const nb::callable& run, const std::string& name,
+                        const nb::handle& declaration, int64_t operations, uint64_t seed,
+                        int32_t context_tokens, int32_t live_requests, int32_t pool_blocks,
+                        std::chrono::milliseconds shrink_time, const nb::bytes& out,
+                        const nb::bytes& replay) {
+  const auto run_one = [&](const managers::History& history) {
+    auto verdict = std::make_from_tuple<managers::Verdict>(
+        nb::cast<VerdictFields>(run(to_json_lines(history))));
+    // A worker that died cannot say where.
+    if (verdict.stop < 0) verdict.stop = std::ssize(history.operations);
+    return verdict;
+  };
+  const managers::Report report =
+      managers::search({name, to_declaration(declaration), run_one},
+                       {operations, seed, context_tokens, live_requests, pool_blocks, shrink_time,
+                        out.c_str(), replay.c_str()});
+  return nb::make_tuple(report.rule, nb::bytes(report.text.data(), report.text.size()),
+                        nb::bytes(report.file.c_str()), report.reached);
+}
+
+}  // namespace
+
+void bind_manager(nb::module_& module) {
+  const auto [num_blocks, max_requests, max_model_len, max_step_tokens] = managers::kFirstLimits;
+  module.attr("FIRST_LIMITS") =
+      nb::make_tuple(num_blocks, max_requests, max_model_len, max_step_tokens);
+  module.def("run_manager", run_manager);
+  module.def("check_manager", check_manager);
+}
+
+}  // namespace kvproof::python

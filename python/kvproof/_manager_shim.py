@@ -1,0 +1,107 @@
+"""Stands between the checker and an adapter, which may lack methods and return what is handy."""
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
+
+from kvproof._running import trouble_of
+from kvproof.managers import Copy, Declaration, Group, Limits, Removed, Request, Stored
+
+Factory = Callable[[Limits], Any]
+
+
+class Misfit(TypeError):
+    """The adapter is wrong, which says nothing of the manager."""
+
+
+def blame(error: BaseException) -> str | None:
+    """The text of a failure, unless the error should reach the caller."""
+    if isinstance(error, Misfit) or not isinstance(error, Exception | SystemExit):
+        return None
+    return trouble_of(error).text
+
+
+def nothing(*_: object) -> None:
+    pass
+
+
+def listed(values: Any) -> Any:
+    return values.tolist() if hasattr(values, "tolist") else values
+
+
+def number_of(key: Hashable) -> int:
+    return hash(key) % 2**64
+
+
+def needed_methods(declaration: Declaration, schedules: bool) -> list[str]:
+    names = ["add"] if schedules else ["admit", "extend"]
+    names += ["free", "tables", "free_blocks"]
+    names += ["states"] * any(group.kind == "ssm" for group in declaration.groups)
+    return names + ["fork"] * declaration.forks + ["events"] * declaration.events
+
+
+class Shim:
+    new_request = Request
+
+    def __init__(self, adapter: Any) -> None:
+        self.adapter = adapter
+        self.name = type(adapter).__name__
+        declaration = getattr(adapter, "declaration", None)
+        if not isinstance(declaration, Declaration):
+            raise Misfit(f"{self.name} needs a `declaration`, a kvproof.managers.Declaration")
+        if not all(isinstance(group, Group) for group in declaration.groups):
+            raise Misfit(f"{self.name} must declare each group as a kvproof.managers.Group")
+        self.declaration = declaration
+        self.schedules = hasattr(adapter, "schedule")
+        needed = needed_methods(declaration, self.schedules)
+        if missing := [name for name in needed if not hasattr(adapter, name)]:
+            raise Misfit(f"{self.name} lacks {', '.join(name + '()' for name in missing)}")
+
+    def __getattr__(self, name: str) -> Any:
+        method = getattr(self.adapter, name, nothing)
+        setattr(self, name, method)
+        return method
+
+    def tables(self, request: Request) -> list[Any]:
+        tables = listed(self.adapter.tables(request))
+        groups = self.declaration.groups
+        if not isinstance(tables, list | tuple) or len(tables) != len(groups):
+            raise Misfit(f"{self.name}.tables() must return a list of {len(groups)}, one a group")
+        return [[] if g.kind == "ssm" else listed(t) for g, t in zip(groups, tables, strict=True)]
+
+    def states(self, request: Request, group: int, end: int) -> tuple[int, dict[int, int]]:
+        source, saves = self.adapter.states(request, group, end)
+        saves = dict(saves) if isinstance(saves, Mapping) else {end: saves}
+        return -1 if source is None else source, saves
+
+    def free_blocks(self, pool: int) -> Any:
+        counts = listed(self.adapter.free_blocks())
+        if not isinstance(counts, list | tuple):
+            counts = [counts]
+        if pool >= len(counts):
+            raise Misfit(f"{self.name}.free_blocks() must return a count for each pool")
+        return counts[pool]
+
+    def free_list(self, pool: int) -> list[int] | None:
+        if not hasattr(self.adapter, "free_list"):
+            return None
+        return list(listed(self.adapter.free_list(pool)))
+
+    def copies(self) -> list[tuple[int, int, int]]:
+        copies = (Copy(*copy) for copy in getattr(self.adapter, "copies", tuple)())
+        return [(c.pool, -1 if c.source is None else c.source, c.destination) for c in copies]
+
+    def events(self) -> list[tuple[bool, int, int | None, Any]]:
+        events: list[tuple[bool, int, int | None, Any]] = []
+        for event in self.adapter.events():
+            if isinstance(event, Removed):
+                events.append((False, number_of(event.key), None, []))
+            elif isinstance(event, Stored):
+                parent = None if event.parent is None else number_of(event.parent)
+                events.append((True, number_of(event.key), parent, listed(event.tokens)))
+            else:
+                raise Misfit(f"{self.name}.events() must give Stored and Removed, not {event!r}")
+        return events
+
+
+def build(factory: Factory, *limits: int) -> Shim:
+    return Shim(factory(Limits(*limits)))

@@ -1,0 +1,105 @@
+#include "managers/declaration.h"
+#include "managers/generator.h"
+#include "managers/history_file.h"
+#include "tests/own_manager.h"
+#include "tests/support.h"
+
+namespace kvproof::tests {
+namespace {
+
+using managers::Report;
+using testing::Contains;
+using testing::Key;
+
+// A full group and a window with sinks in one pool, and states in another.
+Config hybrid(int32_t draft_tokens, bool partial_reuse) {
+  const GroupConfig full{.name = "full", .page_tokens = 4, .latent_bytes = 4};
+  GroupConfig window = full;
+  window.name = "window";
+  window.kind = GroupKind::kWindow;
+  window.window_tokens = 6;
+  window.sink_tokens = 2;
+  return {.block_tokens = 4,
+          .draft_tokens = draft_tokens,
+          .pools = {{.stride_bytes = {16}}, {.stride_bytes = {16}}},
+          .groups = {full,
+                     window,
+                     {.name = "ssm", .kind = GroupKind::kSsm, .pool = 1, .state_bytes = 4}},
+          .partial_reuse = partial_reuse};
+}
+
+template <class Adapter = OwnManager>
+Report check(const Config& config, managers::Options options = {.out = ""}) {
+  options.operations = 6000;
+  return check_manager(
+      [&](const managers::Limits& limits) { return std::make_unique<Adapter>(config, limits); },
+      options);
+}
+
+TEST(CheckManager, passes_our_own_with_drafts_and_forks) {
+  const Report report = check(hybrid(2, false));
+  EXPECT_TRUE(report.passed()) << report.text;
+  EXPECT_GE(report.operations, 6000);
+  for (const char* situation : {"a prefix is hit", "a request is forked", "a draft is rejected",
+                                "a window leaves a block", "a block is given a new use"}) {
+    EXPECT_THAT(report.reached, Contains(Key(situation)));
+  }
+}
+
+TEST(CheckManager, passes_our_own_with_partial_reuse) {
+  const Report report = check(hybrid(0, true));
+  EXPECT_TRUE(report.passed()) << report.text;
+  EXPECT_THAT(report.reached, Contains(Key("a hit ends inside a block")));
+}
+
+struct LosesItsSinks : OwnManager {
+  using OwnManager::OwnManager;
+  std::vector<std::vector<int32_t>> tables(const Request& request) override {
+    auto tables = OwnManager::tables(request);
+    if (request.computed_tokens > 12) tables[1][0] = tables[1].back();
+    return tables;
+  }
+};
+
+TEST(CheckManager, saves_a_failure_that_replays) {
+  const Folder folder;
+  const Report found = check<LosesItsSinks>(hybrid(0, false), {.out = folder.path()});
+  EXPECT_EQ(found.rule, "MGR-4");
+  EXPECT_THAT(found.text, HasSubstr("r0, group \"window\", position 0, table column 0"));
+  EXPECT_LE(managers::read_history_file(found.file).operations.size(), 4);
+  EXPECT_EQ(check<LosesItsSinks>(hybrid(0, false), {.replay = found.file}).rule, "MGR-4");
+  EXPECT_TRUE(check(hybrid(0, false), {.replay = found.file}).passed());
+  EXPECT_THAT(kvproof({"replay", found.file}).notes, HasSubstr("give it to check_manager"));
+}
+
+TEST(CheckManager, prints_a_history_that_it_cannot_save) {
+  const Folder folder;
+  const Report found = check<LosesItsSinks>(hybrid(0, false), {.out = folder.write("file", "")});
+  EXPECT_EQ(found.file, "");
+  EXPECT_THAT(found.text, testing::AllOf(HasSubstr("cannot write"), HasSubstr("\"arrive\"")));
+}
+
+struct Throws : OwnManager {
+  using OwnManager::OwnManager;
+  bool fork(const Request& /*parent*/, const Request& /*child*/) override {
+    throw std::out_of_range("no such row");
+  }
+};
+
+TEST(CheckManager, takes_an_exception_for_a_failure) {
+  const Report found = check<Throws>(hybrid(0, false));
+  EXPECT_EQ(found.rule, "MGR-10");
+  EXPECT_THAT(found.text, HasSubstr("fork(r0): no such row"));
+}
+
+TEST(CheckManager, reads_back_every_history_that_it_writes) {
+  const managers::Declaration declaration =
+      managers::completed(OwnManager(hybrid(2, false), managers::kFirstLimits).declaration());
+  for (uint64_t index = 0; index < 30; ++index) {
+    const managers::History history = random_history(declaration, 1, index);
+    EXPECT_TRUE(managers::read_history_text(to_json_lines(history)) == history) << index;
+  }
+}
+
+}  // namespace
+}  // namespace kvproof::tests
