@@ -30,7 +30,8 @@ class Generator {
         add(Abort{dice_.one_of(recent_)});
       } else if (dice_.percent(forks)) {
         const int64_t parent = dice_.one_of(recent_);
-        add(Fork{parent, new_request(), fresh(dice_.between(2, 8))});
+        add(Fork{parent, new_request(),
+                 fresh(dice_.between(2, std::min(history_.limits.max_model_len, 8)))});
       } else {
         step();
       }

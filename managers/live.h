@@ -21,6 +21,9 @@ struct Broken {
   const char* call = "";  // The adapter's method that threw, if any.
 };
 
+// A manager may put a release off for as long as steps could be in flight.
+inline constexpr int32_t kMostLateSteps = 16;
+
 using Tally = absl::flat_hash_map<std::string_view, int64_t>;
 
 // The digest of a prefix, whatever its scope.
@@ -30,7 +33,7 @@ inline Digest extended(Digest prefix, Token token) { return absl::HashOf(prefix,
 
 // The blocks of one table that were found right, and that its request still needs.
 struct Holding {
-  static constexpr int32_t kNone = std::numeric_limits<int32_t>::min();
+  static constexpr int32_t kNone = -1;
 
   std::vector<int32_t> blocks;  // By column.
   int32_t passed_columns = 0;   // Those that the window has left behind.
@@ -46,6 +49,7 @@ struct Live {
   int32_t last_step = 0;
   bool is_running = false;
   bool is_decoding = false;
+  bool was_freed = false;
 
   std::string name() const { return absl::StrCat("r", request.id); }
   int32_t known_tokens() const { return static_cast<int32_t>(request.tokens.size()); }

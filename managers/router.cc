@@ -65,9 +65,10 @@ void Router::end_step(const std::vector<Event>& events, Memory& memory) {
   const absl::flat_hash_set<Digest> announced(stored.begin(), stored.end());
   for (const auto [prefix, request, position, block] : std::exchange(unannounced_, {})) {
     if (announced.contains(prefix)) continue;
-    throw Broken{"MGR-9", mismatch(StrCat("r", request, ", position ", position, ", block ", block),
-                                   "a hit on a block that an event has stored",
-                                   "none has, or a later one has removed it")};
+    throw Broken{"MGR-9",
+                 mismatch(StrCat("r", request, ", position ", position, ", block ", block),
+                          "a hit on a block that an event has stored",
+                          "none has stored it after its parent, or a later one has removed it")};
   }
   const auto require_in_memory = [&](Digest prefix, const std::string& otherwise) {
     const Counts counts = counts_of(prefix);

@@ -148,9 +148,7 @@ void Server::judge_hit(const Row& row) {
   const int32_t promised = promises_.hit_tokens(live);
   totals_[kPromisedTokens] += promised;
   totals_[kKeptTokens] += std::min(promised, row.start);
-  // Half is left for what no table shows, such as blocks for lookahead and a watermark.
-  const bool is_roomy = 2 * (worker_.allocations() + unseen_allocations_) < limits_.num_blocks;
-  if (promised == 0 || !is_roomy) return;
+  if (promised == 0 || !worker_.has_always_had_room(unseen_allocations_)) return;
   ++reached_["a hit is owed"];
   if (row.start >= promised) return;
   throw Broken{"MGR-8",

@@ -139,10 +139,17 @@ class Search {
       StrAppend(&text, "\n  it hit ", total(kKeptTokens), " of the ", total(kPromisedTokens),
                 " tokens that it would have with no eviction");
     }
-    for (const auto& [situation, unchecked] :
-         {std::pair("a prefix is hit", "hits"), std::pair("a hit is owed", "lost hits"),
-          std::pair("a block is given a new use", "eviction")}) {
-      if (!report_.reached.contains(situation)) StrAppend(&text, "\n  not checked: ", unchecked);
+    const std::tuple<bool, const char*, const char*> needs[] = {
+        {true, "a request decodes", "decoding"},
+        {true, "a prefix is hit", "hits"},
+        {true, "a hit is owed", "lost hits"},
+        {true, "a block is given a new use", "eviction"},
+        {declaration_.draft_tokens > 0, "a draft is rejected", "drafts"},
+        {declaration_.forks, "a request is forked", "forks"},
+        {declaration_.events, "an event removes a block", "events"}};
+    for (const auto& [applies, situation, what] : needs) {
+      if (applies && !report_.reached.contains(situation))
+        StrAppend(&text, "\n  not checked: ", what);
     }
     return text;
   }

@@ -8,9 +8,6 @@
 namespace kvproof::managers {
 namespace {
 
-// A manager may put a release off for as long as steps could be in flight.
-constexpr int32_t kMostIdleSteps = 16;
-
 void raise_to(int64_t& peak, int64_t value) { peak = std::max(peak, value); }
 
 void append(std::vector<Token>& script, const Tokens& tokens) {
@@ -75,7 +72,10 @@ void Server::release(Live& live, Ending ending) {
   if (live.is_running || scheduler_ != nullptr) {
     ++totals_[kOperations];
     calling("free", &live, [&] { adapter_.free(live.request, ending); });
+  } else if (live.was_freed) {
+    calling("drop", &live, [&] { manager_->drop(live.request); });
   }
+  live.was_freed = true;
   stop_running(live);
   if (ending != Ending::kPreempted) lives_.erase(int64_t{live.request.id});
 }
@@ -153,6 +153,7 @@ void Server::commit(const Row& row) {
   const int32_t kept = row.kept_end();
   const bool had_drafts = row.end > live.known_tokens();
   if (kept > live.known_tokens()) ++reached_["a draft is accepted"];
+  if (live.is_decoding) ++reached_["a request decodes"];
   if (kept < row.end) ++reached_["a draft is rejected"];
   totals_[kComputedTokens] += kept - row.start;
   raise_to(totals_[kLongestContext], kept);
@@ -213,7 +214,7 @@ void Server::apply(const Step& step) {
 void Server::drain() {
   while (!lives_.empty()) apply(Abort{lives_.begin()->first});
   for (int32_t idle = 0; !worker_.all_blocks_are_free(); ++idle) {
-    if (idle == kMostIdleSteps) worker_.report_leak();
+    if (idle == kMostLateSteps) worker_.report_leak();
     apply(Step{});
     story_.end();
   }

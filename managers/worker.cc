@@ -44,6 +44,10 @@ int64_t Worker::free_blocks(int32_t pool) {
   return calling("free_blocks", nullptr, [&] { return adapter_.free_blocks(pool); });
 }
 
+std::optional<Worker::Table> Worker::free_list(int32_t pool) {
+  return calling("free_list", nullptr, [&] { return adapter_.free_list(pool); });
+}
+
 std::vector<Worker::Table> Worker::tables_of(const Live& live) {
   std::vector<Table> tables =
       calling("tables", &live, [&] { return adapter_.tables(live.request); });
@@ -97,7 +101,9 @@ void Worker::execute(int32_t step, std::span<const Row> rows, std::span<const Pl
     read_the_idle(running);
     for (Pool& pool : pools_) pool.suspects.clear();
   }
-  check_free_counts(running);
+  // One in turn, so that an adapter which cannot answer for them learns it at once.
+  if (!running.empty()) read_the_idle(running.subspan(step % running.size(), 1));
+  check_free_blocks(running);
   // A manager may move a state between steps, so none is held past its own.
   for_each(false, [&](const Row&, int32_t group, const Table&, const States& states) {
     for (const auto& [length, block] : states.saves) pool_of(group).memory.release(block);
@@ -205,9 +211,8 @@ void Worker::read_tokens(Live& live, int32_t group, const Table& table, int32_t 
     const int32_t columns = from < to ? ceil_div(to, size) : 0;
     const int32_t listed = std::min(columns, static_cast<int32_t>(table.size()));
     for (int32_t column = from / size; column < columns; ++column) {
-      if (pool.suspects.empty() && column < listed) {
-        column = static_cast<int32_t>(
-            std::mismatch(&held[column], held.data() + listed, &table[column]).first - held.data());
+      if (pool.suspects.empty()) {
+        while (column < listed && held[column] == table[column] && held[column] >= 0) ++column;
         if (column == columns) break;
       }
       const int32_t start = column * size;
@@ -277,12 +282,23 @@ void Worker::forget(Live& live) {
   }
 }
 
-void Worker::check_free_counts(std::span<Live* const> running) {
+bool Worker::has_too_many_free(int32_t pool) {
+  const Memory& memory = pools_[pool].memory;
+  if (memory.held_count() + free_blocks(pool) > pools_[pool].capacity) return true;
+  // A count can hide one behind a block that is held but not needed.
+  constexpr int64_t kMostListedBlocks = 256;
+  if (pools_[pool].capacity > kMostListedBlocks) return false;
+  Table list = free_list(pool).value_or(Table());
+  std::ranges::sort(list);
+  return std::ranges::adjacent_find(list) != list.end() ||
+         std::ranges::any_of(list, [&](int32_t block) { return memory.holders(block) > 0; });
+}
+
+void Worker::check_free_blocks(std::span<Live* const> running) {
   for (int32_t pool = 0; pool < std::ssize(pools_); ++pool) {
-    const int64_t room = pools_[pool].capacity - free_blocks(pool);
-    if (pools_[pool].memory.held_count() <= room) continue;
+    if (!has_too_many_free(pool)) continue;
     read_the_idle(running);
-    if (pools_[pool].memory.held_count() > room) report_too_many_free(pool, running);
+    if (has_too_many_free(pool)) report_too_many_free(pool, running);
   }
 }
 
@@ -293,10 +309,11 @@ bool Worker::all_blocks_are_free() {
   return true;
 }
 
-int64_t Worker::allocations() const {
-  int64_t most = 0;
-  for (const Pool& pool : pools_) most = std::max(most, pool.allocations);
-  return most;
+// Half is left for what no table shows, such as blocks for lookahead and a watermark.
+bool Worker::has_always_had_room(int64_t unseen_allocations) const {
+  return std::ranges::all_of(pools_, [&](const Pool& pool) {
+    return 2 * (pool.allocations + unseen_allocations) < pool.capacity;
+  });
 }
 
 bool Worker::is_block(int32_t block) const {

@@ -34,15 +34,14 @@ class Worker {
   bool all_blocks_are_free();
   [[noreturn]] void report_leak();
 
-  // At least the blocks that tables and states have been given so far, in the busiest pool.
-  int64_t allocations() const;
+  bool has_always_had_room(int64_t unseen_allocations) const;
   Memory& memory(int32_t pool) { return pools_[pool].memory; }
 
  private:
   struct Pool {
     Memory memory;
-    int64_t capacity = 0;  // Its free blocks when it was new.
-    int64_t allocations = 0;
+    int64_t capacity = 0;                   // Its free blocks when it was new.
+    int64_t allocations = 0;                // At least those that tables and states have shown.
     absl::flat_hash_set<int32_t> suspects;  // Held, and written by another in this step.
   };
   using Table = std::vector<int32_t>;
@@ -51,6 +50,7 @@ class Worker {
   int32_t group_count() const { return static_cast<int32_t>(declaration_.groups.size()); }
   std::vector<Table> tables_of(const Live& live);
   int64_t free_blocks(int32_t pool);
+  std::optional<Table> free_list(int32_t pool);
 
   void run_copies();
   void read_state(const Row& row, int32_t group, const States& states);
@@ -63,7 +63,8 @@ class Worker {
   void read_column(const Live& live, int32_t group, int32_t block, int32_t start, int32_t end);
   void read_the_idle(std::span<Live* const> running);
   void move_window(Live& live, int32_t group, int32_t next_query);
-  void check_free_counts(std::span<Live* const> running);
+  bool has_too_many_free(int32_t pool);
+  void check_free_blocks(std::span<Live* const> running);
   [[noreturn]] void report_too_many_free(int32_t pool, std::span<Live* const> running);
 
   bool is_block(int32_t block) const;

@@ -41,16 +41,12 @@ void Worker::report_no_block(const std::string& place, int32_t block) const {
 
 void Worker::report_too_many_free(int32_t pool, std::span<Live* const> running) {
   const Memory& memory = pools_[pool].memory;
-  const int64_t needed = memory.held_count();
-  std::string detail = mismatch(StrCat("pool ", pool, ", where requests need ", needed, " of ",
-                                       pools_[pool].capacity, " blocks"),
-                                StrCat("at most ", pools_[pool].capacity - needed, " free"),
-                                StrCat(free_blocks(pool)));
-  const auto list = calling("free_list", nullptr, [&] { return adapter_.free_list(pool); });
+  const auto list = free_list(pool);
   absl::flat_hash_set<int32_t> listed;
   for (const int32_t block : list.value_or(Table())) {
     if (listed.insert(block).second) continue;
-    throw Broken{"MGR-6", StrCat(detail, "\nfree twice is ", block_words(pool, block))};
+    throw Broken{"MGR-6", StrCat("pool ", pool, " has twice among its free ones ",
+                                 block_words(pool, block))};
   }
   for (const Live* live : running) {
     for (int32_t group = 0; group < group_count(); ++group) {
@@ -59,15 +55,19 @@ void Worker::report_too_many_free(int32_t pool, std::span<Live* const> running) 
           std::ranges::find_if(held, [&](int32_t id) { return listed.contains(id); });
       if (declaration_.groups[group].pool != pool || found == held.end()) continue;
       const auto position = (found - held.begin()) * declaration_.groups[group].block_tokens;
-      throw Broken{"MGR-6", StrCat(detail, "\nblock ", *found, " is free, but needed by ",
+      throw Broken{"MGR-6", StrCat("block ", *found, " is free, but needed by ",
                                    place_words(*live, group, static_cast<int32_t>(position)))};
     }
   }
   for (const int32_t block : list.value_or(Table())) {
     if (memory.holders(block) == 0) continue;
-    throw Broken{"MGR-6", StrCat(detail, "\nfree but needed is ", block_words(pool, block))};
+    throw Broken{"MGR-6", StrCat("free, but needed by this step, is ", block_words(pool, block))};
   }
-  throw Broken{"MGR-6", detail};
+  const int64_t needed = memory.held_count();
+  throw Broken{"MGR-6", mismatch(StrCat("pool ", pool, ", where requests need ", needed, " of ",
+                                        pools_[pool].capacity, " blocks"),
+                                 StrCat("at most ", pools_[pool].capacity - needed, " free"),
+                                 StrCat(free_blocks(pool)))};
 }
 
 void Worker::report_leak() {
@@ -76,7 +76,7 @@ void Worker::report_leak() {
   std::string detail =
       mismatch(StrCat("pool ", pool), StrCat(pools_[pool].capacity, " free blocks, as at first"),
                StrCat(free_blocks(pool)));
-  if (auto list = calling("free_list", nullptr, [&] { return adapter_.free_list(pool); })) {
+  if (auto list = free_list(pool)) {
     std::ranges::sort(*list);
     Table lost;
     std::ranges::set_difference(pools_[pool].memory.written_blocks(), *list,

@@ -18,19 +18,23 @@ struct Interruption {
 
 nb::object shim_module() { return nb::module_::import_("kvproof._manager_shim"); }
 
-template <class Result = void, class... Arguments>
-Result call(const nb::handle& owner, const char* method, const Arguments&... arguments) {
+template <class... Arguments>
+nb::object invoke(const nb::handle& owner, const char* method, const Arguments&... arguments) {
   try {
-    const nb::object result = owner.attr(method)(arguments...);
-    if constexpr (!std::is_void_v<Result>) return nb::cast<Result>(result);
+    return owner.attr(method)(arguments...);
   } catch (const nb::python_error& error) {
     const nb::object text = shim_module().attr("blame")(error.value());
     if (!text.is_none()) throw std::runtime_error(nb::cast<std::string>(text));
     throw Interruption{std::current_exception()};
-  } catch (const nb::cast_error&) {
-    const std::string text = std::string("the adapter's ") + method + "() returned the wrong type";
-    throw Interruption{std::make_exception_ptr(nb::type_error(text.c_str()))};
   }
+}
+
+template <class Result, class... Arguments>
+Result call(const nb::handle& shim, const char* method, const Arguments&... arguments) {
+  const nb::object returned = invoke(shim, method, arguments...);
+  if (Result result{}; nb::try_cast(returned, result)) return result;
+  const auto text = nb::cast<std::string>(shim.attr("misreturned")(method, returned));
+  throw Interruption{std::make_exception_ptr(nb::type_error(text.c_str()))};
 }
 
 template <class Value>
@@ -98,12 +102,12 @@ class Bound : public Base {
   int64_t free_blocks(int32_t pool) override { return call<int64_t>(shim_, "free_blocks", pool); }
   void free(const Request& request, managers::Ending ending) override {
     constexpr const char* kNames[] = {"finished", "preempted", "aborted"};
-    call(shim_, "free", mirror(request), kNames[static_cast<int>(ending)]);
+    invoke(shim_, "free", mirror(request), kNames[static_cast<int>(ending)]);
     if (ending != managers::Ending::kPreempted) mirrors_.erase(request.id);
   }
-  void begin_step() override { call(shim_, "begin_step"); }
-  void commit(const Request& request) override { call(shim_, "commit", mirror(request)); }
-  void end_step() override { call(shim_, "end_step"); }
+  void begin_step() override { invoke(shim_, "begin_step"); }
+  void commit(const Request& request) override { invoke(shim_, "commit", mirror(request)); }
+  void end_step() override { invoke(shim_, "end_step"); }
 
   std::vector<managers::Copy> copies() override {
     std::vector<managers::Copy> copies;
@@ -169,9 +173,14 @@ class BoundManager final : public Bound<managers::ManagerAdapter> {
   using Bound::Bound;
 
   std::optional<int32_t> admit(const Request& request) override {
-    // A request that waits may be aborted without a call, and its id be used again.
+    const auto hit = call<std::optional<int32_t>>(shim_, "admit", mirror(request));
+    // It may now be aborted without a call, and its id be used again.
+    if (!hit) mirrors_.erase(request.id);
+    return hit;
+  }
+  void drop(const Request& request) override {
+    invoke(shim_, "drop", mirror(request));
     mirrors_.erase(request.id);
-    return call<std::optional<int32_t>>(shim_, "admit", mirror(request));
   }
   bool extend(const Request& request, int32_t end) override {
     return call<bool>(shim_, "extend", mirror(request), end);
@@ -182,7 +191,7 @@ class BoundScheduler final : public Bound<managers::SchedulerAdapter> {
  public:
   using Bound::Bound;
 
-  void add(const Request& request) override { call(shim_, "add", mirror(request)); }
+  void add(const Request& request) override { invoke(shim_, "add", mirror(request)); }
   Batch schedule() override {
     for (const auto& [id, twin] : mirrors_) mirror(*twin.request);
     using Rows = std::vector<std::tuple<int64_t, int32_t, int32_t>>;
@@ -200,8 +209,8 @@ using VerdictFields =
 VerdictFields run_manager(const nb::callable& factory, std::string_view history) {
   const auto build = [&](const managers::Limits& limits) -> std::unique_ptr<managers::Adapter> {
     const auto [num_blocks, max_requests, max_model_len, max_step_tokens] = limits;
-    auto shim = call<nb::object>(shim_module(), "build", factory, num_blocks, max_requests,
-                                 max_model_len, max_step_tokens);
+    auto shim = invoke(shim_module(), "build", factory, num_blocks, max_requests, max_model_len,
+                       max_step_tokens);
     if (nb::cast<bool>(shim.attr("schedules"))) return std::make_unique<BoundScheduler>(shim);
     return std::make_unique<BoundManager>(shim);
   };

@@ -141,6 +141,8 @@ class ManagerAdapter : public Adapter {
   virtual std::optional<int32_t> admit(const Request& request) = 0;
   // Makes room for the positions below `end`, or refuses.
   virtual bool extend(const Request& request, int32_t end) = 0;
+  // A preempted request is aborted while it waits, for a manager that has kept something of it.
+  virtual void drop(const Request& /*request*/) {}
 };
 
 // The engine's scheduler chooses each batch.

@@ -1,5 +1,6 @@
 """Stands between the checker and an adapter, which may lack methods and return what is handy."""
 
+import reprlib
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -11,6 +12,20 @@ Factory = Callable[[Limits], Any]
 
 class Misfit(TypeError):
     """The adapter is wrong, which says nothing of the manager."""
+
+
+RETURNS = {
+    "admit": "a number of tokens, or None",
+    "extend": "True or False",
+    "fork": "True or False",
+    "schedule": "rows of (id, start, end), and the preempted ids",
+    "tables": "a list of block ids for each group",
+    "states": "a block, and a block or a dict of them by length",
+    "free_blocks": "a number for each pool",
+    "free_list": "block ids",
+    "copies": "pairs of block ids",
+    "events": "events with lists of tokens",
+}
 
 
 def blame(error: BaseException) -> str | None:
@@ -26,6 +41,13 @@ def nothing(*_: object) -> None:
 
 def listed(values: Any) -> Any:
     return values.tolist() if hasattr(values, "tolist") else values
+
+
+def cells_of(table: Any) -> Any:
+    cells = listed(table)
+    if isinstance(cells, list | tuple) and None in cells:
+        return [-1 if cell is None else cell for cell in cells]
+    return cells
 
 
 def number_of(key: Hashable) -> int:
@@ -61,12 +83,31 @@ class Shim:
         setattr(self, name, method)
         return method
 
+    def misreturned(self, method: str, value: object) -> str:
+        return f"{self.name}.{method}() must return {RETURNS[method]}, not {reprlib.repr(value)}"
+
+    def admit(self, request: Request) -> Any:
+        hit = listed(self.adapter.admit(request))
+        if isinstance(hit, bool):
+            raise Misfit(self.misreturned("admit", hit))
+        return hit
+
+    def extend(self, request: Request, end: int) -> Any:
+        return listed(self.adapter.extend(request, end))
+
+    def fork(self, parent: Request, child: Request) -> Any:
+        return listed(self.adapter.fork(parent, child))
+
+    def schedule(self) -> tuple[list[Any], list[int]]:
+        rows, preempted = self.adapter.schedule()
+        return list(rows), list(preempted)
+
     def tables(self, request: Request) -> list[Any]:
         tables = listed(self.adapter.tables(request))
         groups = self.declaration.groups
         if not isinstance(tables, list | tuple) or len(tables) != len(groups):
             raise Misfit(f"{self.name}.tables() must return a list of {len(groups)}, one a group")
-        return [[] if g.kind == "ssm" else listed(t) for g, t in zip(groups, tables, strict=True)]
+        return [[] if g.kind == "ssm" else cells_of(t) for g, t in zip(groups, tables, strict=True)]
 
     def states(self, request: Request, group: int, end: int) -> tuple[int, dict[int, int]]:
         source, saves = self.adapter.states(request, group, end)

@@ -50,6 +50,7 @@ def test_histories_reach_all_that_is_declared():
         "a hit is owed",
         "a preempted request hits its own output",
         "a prefix is hit",
+        "a request decodes",
         "a request finishes",
         "a request is aborted between steps",
         "a request is forked",
@@ -60,6 +61,11 @@ def test_histories_reach_all_that_is_declared():
         "an executing request is aborted",
         "an extension is refused",
     }
+
+
+def test_the_report_says_what_never_happened():
+    stalls = with_method("extend", lambda self, r, end: end <= r.prompt_tokens and Adapter.extend(self, r, end))
+    assert "not checked: decoding" in check(stalls, operations=2000).text
 
 
 def test_a_seed_gives_the_same_histories():
@@ -204,6 +210,52 @@ class ReleasesLate(Adapter):
         self.late = ()
 
 
+class KeepsThePreempted(Adapter):
+    def free(self, request, ending):
+        if ending == "preempted":
+            self.manager.sequences["kept", request.id] = self.manager.sequences.pop(request.id)
+        else:
+            super().free(request, ending)
+
+    def admit(self, request):
+        self.drop(request)
+        return super().admit(request)
+
+    def drop(self, request):
+        if ("kept", request.id) in self.manager.sequences:
+            self.manager.close(("kept", request.id))
+
+
+class HasASmallerPool(Adapter):
+    def __init__(self, limits):
+        self.manager = BlockManager(min(limits.num_blocks, 12), 4)
+
+
+class HasOneTokenBlocks(Adapter):
+    declaration = Declaration([Group("full", 1)], null_block=0, forks=True)
+
+    def __init__(self, limits):
+        self.manager = BlockManager(limits.num_blocks, 1)
+
+
+class CachesLate(Adapter):
+    declaration = Declaration([Group("full", 4)], null_block=0)
+    late = ()
+
+    def commit(self, request):
+        pass
+
+    def free(self, request, ending):
+        self.manager.sequences[name := object()] = self.manager.sequences.pop(request.id)
+        self.late += ((name, request.tokens[: request.computed_tokens * (ending == "finished")]),)
+
+    def end_step(self):
+        for name, tokens in self.late:
+            self.manager.seal(name, tokens)
+            self.manager.close(name)
+        self.late = ()
+
+
 class HoldsABlockBack(Adapter):
     def admit(self, request):
         hit = super().admit(request)
@@ -229,8 +281,11 @@ class ReturnsArrays(Adapter):
     def admit(self, request):
         return np.int64(super().admit(request))
 
+    def extend(self, request, end):
+        return np.bool_(super().extend(request, end))
 
-@pytest.mark.parametrize("odd", [RefusesEveryOtherStep, ReleasesLate, ReturnsArrays])
+
+@pytest.mark.parametrize("odd", [RefusesEveryOtherStep, ReleasesLate, ReturnsArrays, KeepsThePreempted, HasASmallerPool, HasOneTokenBlocks, CachesLate])
 def test_what_only_looks_wrong_passes(odd):
     assert "a prefix is hit" in check(odd).reached
 
@@ -378,7 +433,8 @@ def with_method(name, method):
         (declaring(groups=[]), ValueError, "the number of groups"),
         (declaring(draft_tokens="2"), ValueError, "draft_tokens cannot be '2'"),
         (with_method("tables", lambda *_: [1, 2]), TypeError, "a list of 1, one a group"),
-        (with_method("extend", lambda *_: None), TypeError, r"extend\(\) returned the wrong type"),
+        (with_method("extend", lambda *_: None), TypeError, r"extend\(\) must return True or"),
+        (with_method("admit", lambda *_: False), TypeError, "or None, not False"),
         (with_method("admit", lambda *_: None), RuntimeError, "let no token run"),
     ],
 )
