@@ -11,12 +11,18 @@ struct alignas(16) Quad {
   uint32_t x, y, z, w;
 };
 
+// The same bytes, where they are aligned only as words.
+struct LooseQuad {
+  uint32_t x, y, z, w;
+};
+
 template <class Word, class Warp, class To, class From>
 KVPROOF_DEVICE void copy_words(Warp& warp, Slice<To> to, Slice<From> from) {
   const auto source = warp.read(as<const Word>(from));
   const auto destination = warp.write(as<Word>(to));
-  warp.for_each(narrow(as<Word>(to).count),
-                [&](int32_t word) { destination[word] = source[word]; });
+  warp.template stream<4>(
+      narrow(as<Word>(to).count), [&](int32_t word) { return source[word]; },
+      [&](int32_t word, Word value) { destination[word] = value; });
 }
 
 template <class Warp, class To, class From>

@@ -1,6 +1,7 @@
 #include "kernels/cpu_device.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <string>
@@ -41,6 +42,18 @@ struct CpuEvent final : Event {
 
   CpuStreams& streams;
   CpuStreams::Mark mark;
+};
+
+struct CpuGraph final : Graph {
+  explicit CpuGraph(std::function<void()> its_work) : work(std::move(its_work)) {}
+  void launch() override { work(); }
+  double timed_launch() override {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
+  std::function<void()> work;
 };
 
 }  // namespace
@@ -94,6 +107,10 @@ void CpuDevice::record(Event& event) {
 
 void CpuDevice::wait(Event& event) {
   if (card_->streams.holds()) card_->streams.push(stream_, {}, static_cast<CpuEvent&>(event).mark);
+}
+
+std::unique_ptr<Graph> CpuDevice::capture(std::function<void()> work) {
+  return std::make_unique<CpuGraph>(std::move(work));
 }
 
 void CpuDevice::begin_launch() {

@@ -2,6 +2,7 @@
 // buffer and recorded, and a launch fails if one warp writes what another reads or writes.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -49,6 +50,7 @@ class CpuDevice : public Device {
   std::unique_ptr<Event> make_event() override;
   void record(Event& event) override;
   void wait(Event& event) override;
+  std::unique_ptr<Graph> capture(std::function<void()> work) override;
 
   int32_t lanes() const { return lanes_; }
   // For all streams of the card; see CpuStreams.
@@ -75,14 +77,13 @@ class CpuDevice : public Device {
 
   CpuDevice(int32_t lanes, std::shared_ptr<Card> card);
 
-  static void append(std::vector<Access>& log, Access access) {
+  static void append(std::vector<Access>& log, const Access& access) {
     // Lanes take turns between a few arrays, so the access to extend is among the last few.
-    const size_t count = log.size();
-    for (size_t back = 1; back <= 6 && back <= count; ++back) {
-      Access& recent = log[count - back];
-      if (recent.item != access.item) break;
-      if (recent.begin <= access.begin && access.begin <= recent.end) {
-        if (access.end > recent.end) recent.end = access.end;
+    Access* const end = log.data() + log.size();
+    for (Access *recent = end, *last = end - std::min<size_t>(log.size(), 4); recent != last;) {
+      if ((--recent)->item != access.item) break;
+      if (access.begin - recent->begin <= recent->end - recent->begin) {
+        recent->end = std::max(recent->end, access.end);
         return;
       }
     }

@@ -1,7 +1,8 @@
 // A warp on the cpu. gpu_warp.h has the same interface.
 //
 // A kernel's body runs once for the whole warp, and the lanes take turns inside `for_each`,
-// `each_lane` and `ballot`. On a GPU every lane runs the body, so stores belong inside those.
+// `stream`, `each_lane` and `ballot`. On a GPU every lane runs the body, so stores belong inside
+// those.
 #pragma once
 
 #include <array>
@@ -64,6 +65,12 @@ class CpuWarp {
     for (int32_t index = 0; index < count; ++index) body(index);
   }
 
+  // `use(index, fetch(index))`, shared likewise. A GPU's lane has `kDepth` fetches under way.
+  template <int32_t kDepth, class Fetch, class Use>
+  void stream(int32_t count, Fetch fetch, Use use) {
+    for (int32_t index = 0; index < count; ++index) use(index, fetch(index));
+  }
+
   template <class Body>
   void each_lane(Body body) {
     for_each(kLanes, body);
@@ -82,6 +89,9 @@ class CpuWarp {
     each_lane([&](int32_t lane) { others[lane] = values[lane ^ mask]; });
     return others;
   }
+
+  // Another lane's value. All lanes must ask together.
+  int32_t value_of(const PerLane<int32_t>& values, int32_t lane) { return values.at(lane); }
 
   static int32_t count_bits(uint64_t bits) { return std::popcount(bits); }
 

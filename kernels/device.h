@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -25,6 +26,16 @@ class Event {
 
   // Makes the host wait for it.
   virtual void synchronize() = 0;
+};
+
+// Work that was captured once, and can be enqueued any number of times.
+class Graph {
+ public:
+  virtual ~Graph() = default;
+
+  virtual void launch() = 0;
+  // Waits for it, and returns the seconds between two events around it.
+  virtual double timed_launch() = 0;
 };
 
 class Device {
@@ -56,6 +67,10 @@ class Device {
   virtual void record(Event& event) = 0;
   // Makes this stream's later work wait for the event as it is now.
   virtual void wait(Event& event) = 0;
+
+  // Of what `work` enqueues on this stream. A GPU throws DeviceError if that waits for the device.
+  // The cpu backend keeps `work` itself, and calls it for each launch.
+  virtual std::unique_ptr<Graph> capture(std::function<void()> work) = 0;
 };
 
 // Throws DeviceError if the backend was not built or has no card.

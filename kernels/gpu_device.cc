@@ -17,7 +17,9 @@ __global__ void empty_kernel() {}
 
 class GpuEvent final : public Event {
  public:
-  GpuEvent() { check(KVPROOF_GPU(EventCreateWithFlags)(&handle, KVPROOF_GPU(EventDisableTiming))); }
+  explicit GpuEvent(unsigned flags = KVPROOF_GPU(EventDisableTiming)) {
+    check(KVPROOF_GPU(EventCreateWithFlags)(&handle, flags));
+  }
   ~GpuEvent() override { static_cast<void>(KVPROOF_GPU(EventDestroy)(handle)); }
   GpuEvent(const GpuEvent&) = delete;
   GpuEvent& operator=(const GpuEvent&) = delete;
@@ -25,6 +27,35 @@ class GpuEvent final : public Event {
   void synchronize() override { check(KVPROOF_GPU(EventSynchronize)(handle)); }
 
   KVPROOF_GPU(Event_t) handle = nullptr;
+};
+
+class GpuGraph final : public Graph {
+ public:
+  GpuGraph(KVPROOF_GPU(Graph_t) graph, KVPROOF_GPU(Stream_t) stream) : stream_(stream) {
+    const auto error = KVPROOF_GPU(GraphInstantiateWithFlags)(&handle_, graph, 0);
+    static_cast<void>(KVPROOF_GPU(GraphDestroy)(graph));
+    check(error);
+  }
+  ~GpuGraph() override { static_cast<void>(KVPROOF_GPU(GraphExecDestroy)(handle_)); }
+  GpuGraph(const GpuGraph&) = delete;
+  GpuGraph& operator=(const GpuGraph&) = delete;
+
+  void launch() override { check(KVPROOF_GPU(GraphLaunch)(handle_, stream_)); }
+  double timed_launch() override {
+    GpuEvent start(0);
+    GpuEvent end(0);
+    check(KVPROOF_GPU(EventRecord)(start.handle, stream_));
+    launch();
+    check(KVPROOF_GPU(EventRecord)(end.handle, stream_));
+    end.synchronize();
+    float milliseconds = 0;
+    check(KVPROOF_GPU(EventElapsedTime)(&milliseconds, start.handle, end.handle));
+    return milliseconds / 1000;
+  }
+
+ private:
+  KVPROOF_GPU(GraphExec_t) handle_ = nullptr;
+  KVPROOF_GPU(Stream_t) stream_;
 };
 
 #if defined(__HIP__)
@@ -144,6 +175,22 @@ void GpuDevice::record(Event& event) {
 
 void GpuDevice::wait(Event& event) {
   check(KVPROOF_GPU(StreamWaitEvent)(stream_, static_cast<GpuEvent&>(event).handle, 0));
+}
+
+std::unique_ptr<Graph> GpuDevice::capture(std::function<void()> work) {
+  check(KVPROOF_GPU(StreamBeginCapture)(stream_, KVPROOF_GPU(StreamCaptureModeThreadLocal)));
+  KVPROOF_GPU(Graph_t) graph = nullptr;
+  try {
+    work();
+  } catch (...) {
+    if (KVPROOF_GPU(StreamEndCapture)(stream_, &graph) == KVPROOF_GPU(Success)) {
+      static_cast<void>(KVPROOF_GPU(GraphDestroy)(graph));
+    }
+    static_cast<void>(KVPROOF_GPU(GetLastError)());
+    throw;
+  }
+  check(KVPROOF_GPU(StreamEndCapture)(stream_, &graph));
+  return std::make_unique<GpuGraph>(graph, stream_);
 }
 
 }  // namespace KVPROOF_GPU_NAMESPACE

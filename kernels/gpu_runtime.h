@@ -56,6 +56,7 @@ class GpuDevice final : public Device {
   std::unique_ptr<Event> make_event() override;
   void record(Event& event) override;
   void wait(Event& event) override;
+  std::unique_ptr<Graph> capture(std::function<void()> work) override;
 
   KVPROOF_GPU(Stream_t) stream() const { return stream_; }
 

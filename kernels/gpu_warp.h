@@ -44,6 +44,21 @@ struct GpuWarp {
     for (int32_t index = lane; index < count; index += kLanes) body(index);
   }
 
+  template <int32_t kDepth, class Fetch, class Use>
+  __device__ void stream(int32_t count, Fetch fetch, Use use) const {
+    for (int32_t first = lane; first < count; first += kDepth * kLanes) {
+      decltype(fetch(0)) fetched[kDepth];
+      KVPROOF_UNROLL
+      for (int32_t at = 0; at < kDepth; ++at) {
+        if (first + at * kLanes < count) fetched[at] = fetch(first + at * kLanes);
+      }
+      KVPROOF_UNROLL
+      for (int32_t at = 0; at < kDepth; ++at) {
+        if (first + at * kLanes < count) use(first + at * kLanes, fetched[at]);
+      }
+    }
+  }
+
   template <class Body>
   __device__ void each_lane(Body body) const {
     body(lane);
@@ -63,6 +78,14 @@ struct GpuWarp {
     return {__shfl_xor(values.own, mask, kLanes)};
 #else
     return {__shfl_xor_sync(~0U, values.own, mask)};
+#endif
+  }
+
+  __device__ int32_t value_of(PerLane<int32_t> values, int32_t other) const {
+#if defined(__HIP__)
+    return __shfl(values.own, other, kLanes);
+#else
+    return __shfl_sync(~0U, values.own, other);
 #endif
   }
 

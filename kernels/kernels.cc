@@ -1,5 +1,6 @@
 // Compiled once per backend.
 #include "kernels/copy.h"
+#include "kernels/gather_entries.h"
 #include "kernels/instantiate.h"
 #include "kernels/kv.h"
 #include "kernels/pooled.h"
@@ -12,7 +13,6 @@ KVPROOF_KERNEL(kvproof::kernels::WriteKv);
 KVPROOF_KERNEL(kvproof::kernels::WriteKvFp8);
 KVPROOF_KERNEL(kvproof::kernels::GatherKv);
 KVPROOF_KERNEL(kvproof::kernels::WriteEntries);
-KVPROOF_KERNEL(kvproof::kernels::WriteRing);
 KVPROOF_KERNEL(kvproof::kernels::GatherEntries);
 KVPROOF_KERNEL(kvproof::kernels::ExpandTopK);
 KVPROOF_KERNEL(kvproof::kernels::TopKToSlots<int32_t>);

@@ -21,6 +21,7 @@ KVPROOF_HOST_DEVICE inline int32_t token_bytes(const KvPart& part) {
 template <class Byte, class Move>
 KVPROOF_DEVICE void for_each_run(const TensorView& cache, const KvLayout& layout, Spot spot,
                                  const Both<Span<Byte>>& dense, int64_t token, Move move) {
+  KVPROOF_UNROLL
   for (int32_t which = 0; which < 2; ++which) {
     const KvPart& part = layout[which];
     const int32_t run_heads = part.head_stride_bytes == part.head_bytes ? part.heads : 1;

@@ -31,6 +31,11 @@ KVPROOF_HOST_DEVICE inline Bf16 to_bf16(float value) {
   return {static_cast<uint16_t>(round_bits(bits_as<uint32_t>(value), 16))};
 }
 
+// Passes over a NaN in `other`. On the host, fmaxf is a call.
+KVPROOF_HOST_DEVICE inline float larger_float(float known, float other) {
+  return other > known ? other : known;
+}
+
 KVPROOF_HOST_DEVICE inline float largest_fp8(Fp8Format format) {
   return format == Fp8Format::kE4m3fn ? 448.0F : 240.0F;
 }
@@ -41,7 +46,7 @@ KVPROOF_HOST_DEVICE inline uint8_t to_fp8(float value, Fp8Format format) {
   const uint32_t bits = bits_as<uint32_t>(value);
   if ((bits & 0x7FFFFFFFU) > 0x7F800000U) return fn ? 0x7F : 0x80;
   const uint32_t bias = fn ? 7 : 8;
-  const float size = fminf(fabsf(value), largest_fp8(format));
+  const float size = fabsf(value) < largest_fp8(format) ? fabsf(value) : largest_fp8(format);
   const float in_least_steps = size * static_cast<float>(1U << (bias + 2));
   const uint32_t code = in_least_steps < 8
                             ? static_cast<uint32_t>(rintf(in_least_steps))

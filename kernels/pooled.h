@@ -1,5 +1,4 @@
 // The pooled indexer: entries of `entry_tokens` tokens, and the ring that holds an open entry's.
-// In a step WriteEntries runs before WriteRing, which may overwrite the rows that it reads.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +14,12 @@ namespace kvproof::kernels {
 using RawTokens = Both<Span<const Bf16>>;
 
 // Makes the entry that each token with a slot closes: pools, transforms, quantizes and writes it.
-// With one token per entry it only quantizes the key, and needs no gates, bias or ring.
+// Then keeps the last tokens of each row in its ring, as many as that holds, which both seeds the
+// ring after a prefill chunk and updates it in a decode step. With one token per entry it only
+// quantizes the key, and needs no gates, bias or ring.
+//
+// Each row has an item for all that touches its ring, so that its reads come before its writes.
+// The other items make the entries that lie wholly in the batch.
 struct WriteEntries {
   TensorView cache;
   PageLayout page_layout = PageLayout::kLinear;
@@ -30,7 +34,14 @@ struct WriteEntries {
   Span<const Slot> ring_slots;  // [tokens]
   ErrorWord errors;
 
-  int64_t items() const { return slots.size; }
+  KVPROOF_HOST_DEVICE int32_t ring_items() const {
+    return entry_tokens == 1 ? 0 : narrow(batch.table_rows.size);
+  }
+  // In long rows, so many tokens close about one entry.
+  KVPROOF_HOST_DEVICE int32_t item_tokens() const {
+    return slots.size >= widen(entry_tokens) * ring_items() ? entry_tokens : 1;
+  }
+  int64_t items() const { return ring_items() + ceil_div<int64_t>(slots.size, item_tokens()); }
 
   // The warp's 128 values. Each lane has consecutive channels.
   template <class Warp>
@@ -38,88 +49,173 @@ struct WriteEntries {
     static constexpr int32_t kPerLane = kEntryChannels / Warp::kLanes;
     typename Warp::template PerLane<float> own[kPerLane];
 
+    // Calls `body(value, channel)`.
     template <class Body>
     KVPROOF_DEVICE void each(Warp& warp, Body body) {
       warp.each_lane([&](int32_t lane) {
+        KVPROOF_UNROLL
         for (int32_t i = 0; i < kPerLane; ++i) body(own[i][lane], lane * kPerLane + i);
       });
     }
-    KVPROOF_DEVICE float& operator[](int32_t channel) {
+    KVPROOF_DEVICE float& operator[](uint32_t channel) {
       return own[channel % kPerLane][channel / kPerLane];
     }
   };
 
   template <class Warp>
-  KVPROOF_DEVICE void operator()(Warp& warp, int64_t token) const {
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
+    const bool is_row = item < ring_items();
+    const int32_t token = is_row ? straddler(warp, narrow(item)) : -1;
+    const int32_t first = is_row ? token : narrow(item - ring_items()) * item_tokens();
+    const int32_t end = is_row ? token + (token < 0 ? 0 : 1) : first + item_tokens();
+    for (int32_t begin = first; begin < end; begin += Warp::kLanes) {
+      uint64_t has_slot = warp.ballot([&](int32_t lane) {
+        const int32_t at = begin + lane;
+        return at < end && at < slots.size && load(warp, slots, at).value >= 0;
+      });
+      for (; has_slot != 0; has_slot &= has_slot - 1) {
+        write_entry(warp, begin + Warp::count_bits(~has_slot & (has_slot - 1)), is_row);
+      }
+    }
+    if (is_row) write_ring(warp, narrow(item));
+  }
+
+  // The row's token that closes an entry begun before this step, or -1.
+  template <class Warp>
+  KVPROOF_DEVICE int32_t straddler(Warp& warp, int32_t row) const {
+    const int32_t position = load(warp, batch.firsts, row).value;
+    const int32_t token =
+        load(warp, batch.starts, row) + entry_tokens - 1 - position % entry_tokens;
+    const bool exists = token < load(warp, batch.starts, row + 1) && position % entry_tokens > 0;
+    return exists && load(warp, batch.table_rows, row) >= 0 ? token : -1;
+  }
+
+  template <class Warp>
+  KVPROOF_DEVICE void write_entry(Warp& warp, int32_t token, bool owns_ring) const {
     const Spot spot = cache.find(warp, load(warp, slots, token), errors, token);
     if (!spot.exists()) return;
     Channels<Warp> entry;
     if (entry_tokens == 1) {
-      const auto key = warp.read(inputs.first.slice(token * kEntryChannels, kEntryChannels));
+      const auto key = warp.read(inputs.first.slice(widen(token) * kEntryChannels, kEntryChannels));
       entry.each(warp, [&](float& value, int32_t channel) { value = to_float(key[channel]); });
     } else {
-      if (!pool(warp, token, entry)) return;
+      const Member<Position> last = batch.find(warp, token);
+      if (last.is_padding() || !closes_entry(last.index, entry_tokens)) {
+        return errors.report(warp, last.row, last.index.value);
+      }
+      const bool needs_ring = last.before < entry_tokens - 1;
+      if (needs_ring != owns_ring) return;
+      const Spot tail =
+          needs_ring ? ring.find(warp, load(warp, ring_slots, token), errors, token) : Spot{};
+      if (needs_ring && !tail.exists()) return errors.report(warp, last.row, last.index.value);
+      pool(warp, token, last, tail.page, entry);
       transform(warp, entry);
     }
     quantize(warp, entry, spot);
   }
 
-  template <class Warp>
-  KVPROOF_DEVICE bool pool(Warp& warp, int64_t token, Channels<Warp>& mean) const {
-    const Member<Position> last = batch.find(warp, narrow(token));
-    const bool needs_ring = last.before < entry_tokens - 1;
-    const Spot tail =
-        needs_ring ? ring.find(warp, load(warp, ring_slots, token), errors, token) : Spot{};
-    if (last.is_padding() || !closes_entry(last.index, entry_tokens) ||
-        (needs_ring && !tail.exists())) {
-      errors.report(warp, last.row, last.index.value);
-      return false;
-    }
-    // The key (half 0) or gate (half 1) of the entry's `index`th token.
-    const auto raw = [&](int32_t half, int32_t index) {
-      const int32_t back = entry_tokens - 1 - index;
-      if (back <= last.before) {
-        return warp.read(inputs[half].slice((token - back) * kEntryChannels, kEntryChannels));
-      }
-      const int32_t rows = ring.layout.page_rows;
-      const int32_t row = ring_row(Position{last.index.value - back}, rows);
-      return warp.read(
-          as<const Bf16>(ring.slice(tail.page, ring_byte(rows, half, row), kRingRowBytes)));
-    };
-    const auto biases = warp.read(bias.slice(0, widen(entry_tokens) * kEntryChannels));
+  // Two channels of a key or a gate.
+  struct alignas(4) Pair {
+    Bf16 halves[2];
+  };
 
+  // The key (half 0) or gate (half 1) of the token `back` before the last.
+  KVPROOF_DEVICE Slice<const Pair> raw(int32_t half, int32_t token, const Member<Position>& last,
+                                       PageIndex ring_page, int32_t back) const {
+    if (back <= last.before) {
+      return as<const Pair>(
+          inputs[half].slice(widen(token - back) * kEntryChannels, kEntryChannels));
+    }
+    const int32_t rows = ring.layout.page_rows;
+    const int32_t row = ring_row(Position{last.index.value - back}, rows);
+    return as<const Pair>(ring.slice(ring_page, ring_byte(rows, half, row), kRingRowBytes));
+  }
+
+  // A running softmax, over a few tokens at a time whose loads are all under way together.
+  template <class Warp>
+  KVPROOF_DEVICE void pool(Warp& warp, int32_t token, const Member<Position>& last,
+                           PageIndex ring_page, Channels<Warp>& mean) const {
+    constexpr int32_t kTokens = 4;
+    const auto biases = warp.read(bias.slice(0, widen(entry_tokens) * kEntryChannels));
     Channels<Warp> peak;
     Channels<Warp> weights;
-    peak.each(warp, [&](float& value, int32_t channel) {
-      value = -INFINITY;
-      mean[channel] = weights[channel] = 0;
-    });
-    for (int32_t index = 0; index < entry_tokens; ++index) {
-      const auto gate = raw(1, index);
-      peak.each(warp, [&](float& value, int32_t channel) {
-        value = fmaxf(value, to_float(gate[channel]) + biases[index * kEntryChannels + channel]);
-      });
-    }
-    for (int32_t index = 0; index < entry_tokens; ++index) {
-      const auto key = raw(0, index);
-      const auto gate = raw(1, index);
+    for (int32_t first = 0; first < entry_tokens; first += kTokens) {
+      Channels<Warp> keys[kTokens];
+      Channels<Warp> scores[kTokens];
+      KVPROOF_UNROLL
+      for (int32_t at = 0; at < kTokens; ++at) {
+        // Past the entry's end, its last token is read again, and later passed over.
+        const int32_t back = larger(entry_tokens - 1 - first - at, 0);
+        const auto key = warp.read(raw(0, token, last, ring_page, back));
+        const auto gate = warp.read(raw(1, token, last, ring_page, back));
+        const int32_t first_bias = (entry_tokens - 1 - back) * kEntryChannels;
+        warp.each_lane([&](int32_t lane) {
+          constexpr int32_t kPerLane = Channels<Warp>::kPerLane;
+          KVPROOF_UNROLL
+          for (int32_t i = 0; i < kPerLane; ++i) {
+            const Pair key_pair = key[lane * (kPerLane / 2) + i / 2];
+            const Pair gate_pair = gate[lane * (kPerLane / 2) + i / 2];
+            keys[at].own[i][lane] = to_float(key_pair.halves[i % 2]);
+            scores[at].own[i][lane] =
+                to_float(gate_pair.halves[i % 2]) + biases[first_bias + lane * kPerLane + i];
+          }
+        });
+      }
       mean.each(warp, [&](float& sum, int32_t channel) {
-        const float score = to_float(gate[channel]) + biases[index * kEntryChannels + channel];
-        const float weight = expf(score - peak[channel]);
-        sum += weight * to_float(key[channel]);
-        weights[channel] += weight;
+        float highest = first == 0 ? -INFINITY : peak[channel];
+        for (auto& score : scores) highest = larger_float(highest, score[channel]);
+        const float fade = first == 0 ? 0 : expf(peak[channel] - highest);
+        float total = first == 0 ? 0 : fade * weights[channel];
+        sum = first == 0 ? 0 : fade * sum;
+        KVPROOF_UNROLL
+        for (int32_t at = 0; at < kTokens; ++at) {
+          const float weight = first + at < entry_tokens ? expf(scores[at][channel] - highest) : 0;
+          sum += weight * keys[at][channel];
+          total += weight;
+        }
+        peak[channel] = highest;
+        weights[channel] = total;
       });
     }
     mean.each(warp, [&](float& sum, int32_t channel) {
       sum = to_float(to_bf16(sum / weights[channel]));
     });
-    return true;
+  }
+
+  template <class Warp>
+  KVPROOF_DEVICE void write_ring(Warp& warp, int32_t row) const {
+    constexpr int32_t kWords = kRingRowBytes / 4;
+    const int32_t rows = ring.layout.page_rows;
+    const int32_t end = load(warp, batch.starts, row + 1);
+    const int32_t first = larger(load(warp, batch.starts, row), end - rows);
+    if (load(warp, batch.table_rows, row) < 0) return;
+    for (int32_t token = first; token < end && token < ring_slots.size; ++token) {
+      const Spot spot = ring.find(warp, load(warp, ring_slots, token), errors, token);
+      if (!spot.exists()) continue;
+      const auto from = [&](int32_t half) {
+        return warp.read(
+            as<const uint32_t>(inputs[half].slice(widen(token) * kEntryChannels, kEntryChannels)));
+      };
+      const auto to = [&](int32_t half) {
+        return warp.write(
+            as<uint32_t>(ring.slice(spot.page, ring_byte(rows, half, spot.row), kRingRowBytes)));
+      };
+      const Both<decltype(from(0))> sources{from(0), from(1)};
+      const Both<decltype(to(0))> destinations{to(0), to(1)};
+      warp.template stream<2>(
+          kWords, [&](int32_t at) { return Both<uint32_t>{sources.first[at], sources.second[at]}; },
+          [&](int32_t at, Both<uint32_t> words) {
+            destinations.first[at] = words.first;
+            destinations.second[at] = words.second;
+          });
+    }
   }
 
   // Walsh-Hadamard butterflies: the short ones within a lane, the rest between lanes.
   template <class Warp>
   KVPROOF_DEVICE static void transform(Warp& warp, Channels<Warp>& entry) {
     constexpr int32_t kPerLane = Channels<Warp>::kPerLane;
+    KVPROOF_UNROLL
     for (int32_t distance = 1; distance < kPerLane; distance *= 2) {
       entry.each(warp, [&](float& lower, int32_t channel) {
         if ((channel & distance) != 0) return;
@@ -129,6 +225,7 @@ struct WriteEntries {
         upper = difference;
       });
     }
+    KVPROOF_UNROLL
     for (int32_t distance = 1; distance < Warp::kLanes; distance *= 2) {
       for (auto& own : entry.own) {
         auto other = warp.shuffle_xor(own, distance);
@@ -149,20 +246,23 @@ struct WriteEntries {
     typename Warp::template PerLane<float> largest;
     warp.each_lane([&](int32_t lane) {
       largest[lane] = 1e-4F;
-      for (auto& own : entry.own) largest[lane] = fmaxf(largest[lane], fabsf(own[lane]));
+      for (auto& own : entry.own) largest[lane] = larger_float(largest[lane], fabsf(own[lane]));
     });
+    KVPROOF_UNROLL
     for (int32_t distance = 1; distance < Warp::kLanes; distance *= 2) {
       auto other = warp.shuffle_xor(largest, distance);
-      warp.each_lane([&](int32_t lane) { largest[lane] = fmaxf(largest[lane], other[lane]); });
+      warp.each_lane(
+          [&](int32_t lane) { largest[lane] = larger_float(largest[lane], other[lane]); });
     }
     struct alignas(kPerLane) Codes {
       uint8_t code[kPerLane];
     };
     warp.each_lane([&](int32_t lane) {
       const float scale = ceil_to_power_of_two(largest[lane] / limit);
+      const float inverse = 1 / scale;  // Exact, for a power of two.
       Codes codes;
       for (int32_t i = 0; i < kPerLane; ++i) {
-        codes.code[i] = to_fp8(entry.own[i][lane] / scale, format);
+        codes.code[i] = to_fp8(entry.own[i][lane] * inverse, format);
       }
       const int32_t first = value_byte(page_layout, spot.row, lane * kPerLane);
       warp.write(as<Codes>(cache.slice(spot.page, first, kPerLane)))[0] = codes;
@@ -170,78 +270,6 @@ struct WriteEntries {
       const int32_t at = scale_byte(cache.layout.page_rows, spot.row);
       warp.write(as<float>(cache.slice(spot.page, at, 4)))[0] = scale;
     });
-  }
-};
-
-// Keeps the last tokens of each row, as many as the ring holds. This both seeds the ring after a
-// prefill chunk and updates it in a decode step.
-struct WriteRing {
-  TensorView ring;
-  BatchView batch;
-  Span<const Slot> slots;  // [tokens]
-  RawTokens inputs;
-  ErrorWord errors;
-
-  int64_t items() const { return slots.size; }
-
-  template <class Warp>
-  KVPROOF_DEVICE void operator()(Warp& warp, int64_t token) const {
-    const int32_t rows = ring.layout.page_rows;
-    const Member<Position> member = batch.find(warp, narrow(token));
-    if (member.is_padding() || member.after >= rows) return;
-    const Spot spot = ring.find(warp, load(warp, slots, token), errors, token);
-    if (!spot.exists()) return;
-    for (int32_t half = 0; half < 2; ++half) {
-      copy_bytes(warp, ring.slice(spot.page, ring_byte(rows, half, spot.row), kRingRowBytes),
-                 inputs[half].slice(token * kEntryChannels, kEntryChannels));
-    }
-  }
-};
-
-// Copies the entries of each row into linear arrays. The outputs of padding stay as they are.
-struct GatherEntries {
-  static constexpr int32_t kTiles = kEntryChannels / kTile;
-  static constexpr int32_t kItemEntries = 8;
-
-  TensorView cache;
-  PageLayout page_layout = PageLayout::kLinear;
-  TableView table;
-  RowsView<Entry> rows;
-  Span<uint8_t> values;  // [entries, 128]
-  Span<float> scales;    // [entries]
-  ErrorWord errors;      // Gets the position of the entry's first token.
-
-  int64_t items() const { return ceil_div<int64_t>(scales.size, kItemEntries); }
-
-  // A lane moves 16 channels, which are contiguous in both layouts.
-  template <class Warp>
-  KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
-    warp.for_each(kItemEntries * kTiles, [&](int32_t piece) {
-      const int64_t output = item * kItemEntries + piece / kTiles;
-      if (output >= scales.size) return;
-      const Member<Entry> entry = rows.find(warp, narrow(output));
-      if (entry.is_padding()) return;
-      const Position position = first_token(entry.index, table.layout.entry_tokens);
-      const Spot spot = table.find(warp, entry.table_row, position);
-      if (!spot.exists()) return errors.report(warp, entry.row, position.value);
-      const int32_t channel = piece % kTiles * kTile;
-      copy_tile(warp, values.slice(output * kEntryChannels + channel, kTile),
-                cache.slice(spot.page, value_byte(page_layout, spot.row, channel), kTile));
-      if (channel != 0) return;
-      const int32_t at = scale_byte(cache.layout.page_rows, spot.row);
-      store(warp, scales, output, warp.read(as<const float>(cache.slice(spot.page, at, 4)))[0]);
-    });
-  }
-
-  template <class Warp>
-  KVPROOF_DEVICE static void copy_tile(Warp& warp, Slice<uint8_t> to, Slice<uint8_t> from) {
-    if ((to.address() | from.address()) % sizeof(Quad) == 0) {
-      warp.write(as<Quad>(to))[0] = warp.read(as<const Quad>(from))[0];
-      return;
-    }
-    const auto source = warp.read(as<const uint32_t>(from));
-    const auto destination = warp.write(as<uint32_t>(to));
-    for (int32_t word = 0; word < kTile / 4; ++word) destination[word] = source[word];
   }
 };
 

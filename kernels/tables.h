@@ -9,7 +9,7 @@
 namespace kvproof::kernels {
 
 // Kernels with one lane per element give a warp this many.
-inline constexpr int64_t kItemElements = 64;
+inline constexpr int64_t kItemElements = 32;
 
 template <class Warp, class Body>
 KVPROOF_DEVICE void for_each_in_item(Warp& warp, int64_t item, int64_t elements, Body body) {

@@ -37,6 +37,7 @@ struct ExpandTopK {
 template <class Int>
 struct TopKToSlots {
   static constexpr int64_t kLargest = std::numeric_limits<Int>::max();
+  static constexpr int32_t kDepth = 8;  // The tokens that a lane fetches at once.
 
   TableView table;
   int32_t page_stride_rows = 0;    // The table's page_tokens, unless pages are padded.
@@ -55,31 +56,49 @@ struct TopKToSlots {
     const int32_t table_row = load(warp, table_rows, row);
     const auto in = warp.read(tokens.slice(row * width, width));
     const auto out = warp.write(slots.slice(row * width, width));
-    const auto translate = [&](int32_t column) {
-      const Position token = column < width ? in[column] : Position{-1};
-      const Position local = stored_position(table.layout.shard, token);
-      const Slot slot =
-          slot_to_attend(table.find(warp, table_row, local), page_stride_rows, kLargest);
-      if (slot.value < 0 && table_row >= 0 && local.value >= 0)
-        errors.report(warp, row, token.value);
-      return SlotOf<Int>{static_cast<Int>(slot.value)};
-    };
-    if (counts.size == 0) {
-      warp.for_each(width, [&](int32_t column) { out[column] = translate(column); });
-      return;
-    }
+    with_known_shifts(table.layout, [&](const TableLayout& layout) {
+      const TableView known{layout, table.cells};
+      const auto translate = [&](Position token) {
+        const Position local = stored_position(layout.shard, token);
+        const Slot slot =
+            slot_to_attend(known.find(warp, table_row, local), page_stride_rows, kLargest);
+        if (slot.value < 0 && table_row >= 0 && local.value >= 0) {
+          errors.report(warp, row, token.value);
+        }
+        return SlotOf<Int>{static_cast<Int>(slot.value)};
+      };
+      if (counts.size > 0) return pack(warp, row, in, out, translate);
+      warp.template stream<kDepth>(
+          width, [&](int32_t column) { return in[column]; },
+          [&](int32_t column, Position token) { out[column] = translate(token); });
+    });
+  }
+
+  template <class Warp, class In, class Out, class Translate>
+  KVPROOF_DEVICE void pack(Warp& warp, int64_t row, In in, Out out, Translate translate) const {
     int32_t count = 0;
-    for (int32_t first = 0; first < width; first += Warp::kLanes) {
-      typename Warp::template PerLane<SlotOf<Int>> slot;
-      const uint64_t found = warp.ballot([&](int32_t lane) {
-        slot[lane] = translate(first + lane);
-        return slot[lane].value >= 0;
-      });
-      warp.each_lane([&](int32_t lane) {
-        const uint64_t earlier = found & ((uint64_t{1} << lane) - 1);
-        if (slot[lane].value >= 0) out[count + Warp::count_bits(earlier)] = slot[lane];
-      });
-      count += Warp::count_bits(found);
+    for (int32_t first = 0; first < width; first += kDepth * Warp::kLanes) {
+      typename Warp::template PerLane<Position> fetched[kDepth];
+      KVPROOF_UNROLL
+      for (int32_t at = 0; at < kDepth; ++at) {
+        warp.each_lane([&](int32_t lane) {
+          const int32_t column = first + at * Warp::kLanes + lane;
+          fetched[at][lane] = column < width ? in[column] : Position{-1};
+        });
+      }
+      KVPROOF_UNROLL
+      for (auto& token : fetched) {
+        typename Warp::template PerLane<SlotOf<Int>> slot;
+        const uint64_t found = warp.ballot([&](int32_t lane) {
+          slot[lane] = translate(token[lane]);
+          return slot[lane].value >= 0;
+        });
+        warp.each_lane([&](int32_t lane) {
+          const uint64_t earlier = found & ((uint64_t{1} << lane) - 1);
+          if (slot[lane].value >= 0) out[count + Warp::count_bits(earlier)] = slot[lane];
+        });
+        count += Warp::count_bits(found);
+      }
     }
     warp.for_each(width - count, [&](int32_t rest) { out[count + rest] = SlotOf<Int>{-1}; });
     warp.for_each(1, [&](int32_t /*lane*/) { store(warp, counts, row, count); });

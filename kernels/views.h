@@ -26,6 +26,23 @@ using TableLayout = TableLayoutOf<int32_t>;
 using TensorLayout = TensorLayoutOf<int32_t>;
 using Spot = SpotOf<int32_t>;
 
+// Calls `body` with an equal layout. Where the page size is a power of two, it is spelt so that a
+// compiler sees that, and divides by shifting.
+template <class Body>
+KVPROOF_DEVICE void with_known_shifts(TableLayout layout, Body body) {
+  const int32_t size = layout.page_tokens;
+  if (layout.mapping != Mapping::kPaged || layout.entry_tokens != 1 || layout.shard.ranks != 1 ||
+      size < 1 || size >= 1 << 16 || (size & (size - 1)) != 0) {
+    return body(layout);
+  }
+  int32_t shift = 0;
+  while (size >> shift > 1) ++shift;
+  layout.mapping = Mapping::kPaged;
+  layout.page_tokens = 1 << (shift & 15);
+  layout.entry_tokens = layout.shard.ranks = 1;
+  body(layout);
+}
+
 struct TableView {
   TableLayout layout;
   Span<PageIndex> cells;  // [rows, columns]
@@ -81,14 +98,23 @@ struct RowsView {
     const auto start = warp.read(starts.slice(0, starts.size));
     int32_t row = 0;
     auto end = static_cast<int32_t>(table_rows.size);
+    if (end == 0) return {};
+    const auto in_row = [&](int32_t at) -> Member<Index> {
+      const int32_t before = element - start[at];
+      // Unsigned, since the row may be a wrong guess.
+      const auto index = static_cast<uint32_t>(load(warp, firsts, at).value) + before;
+      return {at, load(warp, table_rows, at), Index{static_cast<int32_t>(index)}, before,
+              start[at + 1] - element - 1};
+    };
+    // This is right for a decode step and for a single row, and saves their chain of loads.
+    const Member<Index> guess = in_row(element < end ? element : end - 1);
+    if (guess.before >= 0 && guess.after >= 0) return guess;
     if (element >= start[end]) return {};
     while (end - row > 1) {
       const int32_t middle = (row + end) / 2;
       (start[middle] <= element ? row : end) = middle;
     }
-    const int32_t before = element - start[row];
-    return {row, load(warp, table_rows, row), Index{load(warp, firsts, row).value + before}, before,
-            start[row + 1] - element - 1};
+    return in_row(row);
   }
 };
 

@@ -5,6 +5,7 @@
 #include <array>
 #include <utility>
 
+#include "kernels/gather_entries.h"
 #include "kernels/pooled.h"
 #include "kernels/top_k.h"
 #include "model/blocks.h"
@@ -51,8 +52,6 @@ class EntryRunner final : public GroupRunner {
       entries.ring_slots = tables.slots(*shape_.ring);
     }
     launch(context_.device, entries);
-    launch(context_.device, kernels::WriteRing{entries.ring, entries.batch, entries.ring_slots,
-                                               entries.inputs, context_.errors});
   }
 
   void read(const Pass& pass) override {

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "kernels/device.h"
+#include "kernels/gather_entries.h"
 #include "kernels/pooled.h"
 #include "kernels/tables.h"
 #include "kernels/top_k.h"
@@ -31,7 +32,6 @@ Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::GatherKv>&);
 Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::CopyBlocks>&);
 
 Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::WriteEntries>&);
-Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::WriteRing>&);
 Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::GatherEntries>&);
 
 }  // namespace kvproof::properties

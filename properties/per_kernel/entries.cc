@@ -63,6 +63,19 @@ struct RawBatch {
   kernels::RawTokens inputs;
 };
 
+// As if each token were written in turn. Returns the slots, of which some are outside the pool.
+std::vector<Slot> expect_ring(const RawBatch& batch, Scene& ring, ExpectedReport& report) {
+  std::vector<Slot> slots = batch.slots_in(ring);
+  for (int32_t index = 0; index < std::ssize(slots); ++index) {
+    const BatchToken& token = batch.tokens[index];
+    batch.expect_in_ring(ring, token.table_row, token.position);
+    if (slots[index] != kNoSlot || token.after > 0 || token.table_row == kPaddingRow) continue;
+    slots[index] = ring.foreign_slot();
+    report.expect(0, index);
+  }
+  return slots;
+}
+
 Violation compare_entry(const Bytes& stored, const ExpectedEntry& expected, Fp8Format format,
                         float limit) {
   float scale = 0;
@@ -105,9 +118,10 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::WriteEntri
   const std::vector<float> bias = gate_bias(entry_tokens);
   const float limit = shape.fp8_format == Fp8Format::kE4m3fn ? 448 : dice.one_of({240.0F, 224.0F});
   const Buffer<Slot> slots_in(device, slots);
-  const Buffer<Slot> ring_slots_in(device, ring_slots);
-  const Buffer<float> bias_in(device, bias);
   ExpectedReport report(device);
+  const Buffer<Slot> ring_slots_in(device,
+                                   shape.ring ? expect_ring(batch, ring, report) : ring_slots);
+  const Buffer<float> bias_in(device, bias);
   run(device, {cache.tensor(), shape.page_layout, shape.fp8_format, limit, entry_tokens, batch.view,
                slots_in.span(), batch.inputs, bias_in.span(), ring.tensor(), ring_slots_in.span(),
                report.word()});
@@ -131,28 +145,6 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::WriteEntri
     cache.expect_bytes(block, last, stored);
   }
   return first_of({cache.compare_memory(), ring.compare_memory(), report.compare()});
-}
-
-Violation check_kernel(Dice& dice, Device& device, const Run<kernels::WriteRing>& run) {
-  const auto [config, group] = random_group(dice, GroupKind::kRing);
-  Scene ring(dice, device, config, group);
-  const RawBatch batch(dice, device, config);
-  // As if each token were written in turn.
-  for (const BatchToken& token : batch.tokens) {
-    batch.expect_in_ring(ring, token.table_row, token.position);
-  }
-  ExpectedReport report(device);
-  std::vector<Slot> slots = batch.slots_in(ring);
-  for (int32_t index = 0; index < std::ssize(slots); ++index) {
-    const BatchToken& token = batch.tokens[index];
-    if (slots[index] != kNoSlot || token.after > 0 || token.table_row == kPaddingRow) continue;
-    slots[index] = ring.foreign_slot();
-    report.expect(0, index);
-  }
-
-  const Buffer<Slot> slots_in(device, slots);
-  run(device, {ring.tensor(), batch.view, slots_in.span(), batch.inputs, report.word()});
-  return first_of({ring.compare_memory(), report.compare()});
 }
 
 Violation check_kernel(Dice& dice, Device& device, const Run<kernels::GatherEntries>& run) {
