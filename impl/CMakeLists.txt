@@ -4,3 +4,5 @@ kvproof_layer(impl
           room.cc
   USES kvproof::kernels absl::btree absl::flat_hash_map absl::flat_hash_set absl::hash
        absl::inlined_vector)
+# The manager passes each block through several of these files, and must be able to inline them.
+set_target_properties(kvproof_impl PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

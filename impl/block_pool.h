@@ -5,6 +5,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -20,6 +21,10 @@ inline constexpr NodeId kNoNode = -1;
 
 using Handle = Unit<struct HandleTag, int32_t>;
 inline constexpr Handle kNoHandle{-1};
+
+// Arrays are reserved up front, so that a step neither allocates nor moves them. What is not yet
+// used takes address space only. Past this many blocks they grow as needed.
+inline constexpr int32_t kMostReservedBlocks = 1 << 23;
 
 class BlockPool {
  public:
@@ -72,7 +77,7 @@ class BlockPool {
     Handle newest = kNoHandle;
   };
 
-  // One tier. Ids are issued as needed, so a vast pool costs nothing up front.
+  // One tier. Ids are issued as needed.
   struct Level {
     int32_t next_id = 0;
     int32_t end_id = 0;
@@ -89,9 +94,7 @@ class BlockPool {
   Level& level(Tier tier) { return levels_[static_cast<size_t>(tier)]; }
   const Level& level(Tier tier) const { return levels_[static_cast<size_t>(tier)]; }
   void count(Handle handle, int32_t users, int32_t pins);
-  // A block is taken off the lists and counts before it changes, and put back after.
-  void withdraw(Handle handle);
-  void file(Handle handle);
+  void recycle(Handle handle);
   void enqueue(Handle handle);
   void dequeue(Handle handle);
 
@@ -101,5 +104,84 @@ class BlockPool {
   int32_t movable_ = 0;
   bool shared_became_movable_ = false;
 };
+
+inline BlockId BlockPool::Level::take_id() {
+  if (recycled.empty()) return BlockId{next_id++};
+  const BlockId id = recycled.back();
+  recycled.pop_back();
+  return id;
+}
+
+inline Handle BlockPool::allocate(int32_t group) {
+  const Handle handle = spare_handles_.empty() ? Handle{handle_count()} : spare_handles_.back();
+  spare_handles_.empty() ? blocks_.resize(handle.value + 1) : spare_handles_.pop_back();
+  at(handle) = {.id = level(Tier::kDevice).take_id(),
+                .users = 1,
+                .pins = 1,
+                .group = static_cast<uint8_t>(group)};
+  return handle;
+}
+
+inline void BlockPool::count(Handle handle, int32_t users, int32_t pins) {
+  Block& block = at(handle);
+  Block changed = block;
+  if (changed.is_queued()) dequeue(handle);
+  const bool was_movable = changed.is_movable();
+  block.users = changed.users += users;
+  block.pins = changed.pins += pins;
+  if (changed.is_movable() != was_movable) movable_ += was_movable ? -1 : 1;
+  if (pins < 0 && changed.is_movable() && changed.users - users > 1) shared_became_movable_ = true;
+  if (changed.users > 0) return;
+  changed.node != kNoNode ? enqueue(handle) : recycle(handle);
+}
+
+inline void BlockPool::publish(Handle handle, NodeId node, int32_t priority) {
+  at(handle).node = node;
+  at(handle).priority = static_cast<uint8_t>(priority);
+}
+
+inline void BlockPool::unpublish(Handle handle) {
+  at(handle).node = kNoNode;
+  if (at(handle).users > 0) return;
+  dequeue(handle);
+  recycle(handle);
+}
+
+inline void BlockPool::recycle(Handle handle) {
+  level(at(handle).tier).recycled.push_back(std::exchange(at(handle).id, kNoBlock));
+  spare_handles_.push_back(handle);
+}
+
+inline Handle BlockPool::next_victim(Tier tier) const {
+  const auto [low, high] = level(tier).occupied_queues;
+  return level(tier).queues[low != 0 ? std::countr_zero(low) : 64 + std::countr_zero(high)].oldest;
+}
+
+inline void BlockPool::enqueue(Handle handle) {
+  Block& block = at(handle);
+  Level& own = level(block.tier);
+  Queue& queue = own.queues[block.priority];
+  const Handle older = block.older = std::exchange(queue.newest, handle);
+  block.newer = kNoHandle;
+  if (older == kNoHandle) {
+    queue.oldest = handle;
+    own.occupied_queues[block.priority / 64] |= uint64_t{1} << (block.priority % 64);
+  } else {
+    at(older).newer = handle;
+  }
+  ++own.queued;
+}
+
+inline void BlockPool::dequeue(Handle handle) {
+  const Block& block = at(handle);
+  Level& own = level(block.tier);
+  Queue& queue = own.queues[block.priority];
+  (block.older == kNoHandle ? queue.oldest : at(block.older).newer) = block.newer;
+  (block.newer == kNoHandle ? queue.newest : at(block.newer).older) = block.older;
+  if (queue.oldest == kNoHandle) {
+    own.occupied_queues[block.priority / 64] &= ~(uint64_t{1} << (block.priority % 64));
+  }
+  --own.queued;
+}
 
 }  // namespace kvproof::impl

@@ -47,6 +47,7 @@ BlockStore::BlockStore(const Config& config, MayPrune may_prune, Commands& comma
       tree_(config, commands.events) {
   for (int32_t group = 0; group < config.group_count(); ++group) {
     groups_.push_back(retention_of(config, group));
+    has_windows_ |= groups_.back().window_tokens > 0;
   }
 }
 
@@ -59,9 +60,14 @@ int32_t BlockStore::stale_end(int32_t group, int32_t history_tokens) const {
 void BlockStore::publish(NodeId node, int32_t group, Handle block, int32_t priority) {
   tree_.blocks(node)[group] = block;
   pool_of(group).publish(block, node, priority);
-  announce(KvEvent::Kind::kStored, group, block);
-  if (hit_step_tokens_ == block_tokens_ || groups_[group].role != Retention::Role::kList) return;
-  // No published block covers another, so this one covers at most one.
+  if (announces_) announce(KvEvent::Kind::kStored, group, block);
+  if (hit_step_tokens_ != block_tokens_ && groups_[group].role == Retention::Role::kList) {
+    drop_covered(node, group);
+  }
+}
+
+// No published block covers another, so this one covers at most one.
+[[gnu::noinline]] void BlockStore::drop_covered(NodeId node, int32_t group) {
   NodeId shorter = node;
   do {
     const std::span<const Token> tokens = tree_.tokens(shorter);
@@ -74,7 +80,7 @@ void BlockStore::publish(NodeId node, int32_t group, Handle block, int32_t prior
 
 void BlockStore::unpublish(NodeId node, int32_t group) {
   const Handle block = std::exchange(tree_.blocks(node)[group], kNoHandle);
-  announce(KvEvent::Kind::kRemoved, group, block);
+  if (announces_) announce(KvEvent::Kind::kRemoved, group, block);
   pool_of(group).unpublish(block);
 }
 
@@ -84,15 +90,21 @@ void BlockStore::prune_if_empty(NodeId node) {
     node = drop_leaf(node);
 }
 
-void BlockStore::evict_from_device(int32_t pool_index) {
+[[gnu::flatten]] void BlockStore::evict_from_device(int32_t pool_index, int64_t needed) {
   const BlockPool& pool = pools_[pool_index];
+  while (pool.free_count(Tier::kDevice) < needed && pool.queued_count(Tier::kDevice) > 0) {
+    evict_one(pool);
+  }
+}
+
+void BlockStore::evict_one(const BlockPool& pool) {
   const Handle victim = pool.next_victim(Tier::kDevice);
   if (pool.free_count(Tier::kHost) > 0) return offload(pool[victim].group, victim);
   const Handle hosted = pool.queued_count(Tier::kHost) > 0 ? pool.next_victim(Tier::kHost) : victim;
   drop(pool, pool[hosted].priority <= pool[victim].priority ? hosted : victim);
 }
 
-void BlockStore::offload(int32_t group, Handle block) {
+[[gnu::noinline]] void BlockStore::offload(int32_t group, Handle block) {
   const BlockPool& pool = pool_of(group);
   if (pool.free_count(Tier::kHost) == 0) drop(pool, pool.next_victim(Tier::kHost));
   offloads_.push_back({block, move(group, block)});
@@ -117,17 +129,15 @@ void BlockStore::flush_offloads() {
 BlockCopy BlockStore::move(int32_t group, Handle block) {
   BlockPool& pool = pool_of(group);
   const BlockId source = pool.id_of(block);
-  announce(KvEvent::Kind::kRemoved, group, block);
+  if (announces_) announce(KvEvent::Kind::kRemoved, group, block);
   pool.move(block);
-  announce(KvEvent::Kind::kStored, group, block);
+  if (announces_) announce(KvEvent::Kind::kStored, group, block);
   return {group, source, pool.id_of(block)};
 }
 
-void BlockStore::announce(KvEvent::Kind kind, int32_t group, Handle handle) {
+[[gnu::noinline]] void BlockStore::announce(KvEvent::Kind kind, int32_t group, Handle handle) {
   const BlockPool::Block& block = pool_of(group)[handle];
-  if (announces_ && block.node != kNoNode) {
-    commands_.events.push_back({kind, block.node, group, block.tier});
-  }
+  if (block.node != kNoNode) commands_.events.push_back({kind, block.node, group, block.tier});
 }
 
 void BlockStore::append_copy(std::vector<BlockCopy>& list, BlockCopy copy) const {

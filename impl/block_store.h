@@ -36,6 +36,7 @@ class BlockStore {
   BlockStore(const Config& config, MayPrune may_prune, Commands& commands);
 
   int32_t group_count() const { return static_cast<int32_t>(groups_.size()); }
+  bool has_windows() const { return has_windows_; }
   const Retention& group(int32_t group) const { return groups_[group]; }
   BlockPool& pool_of(int32_t group) { return pools_[groups_[group].pool]; }
   const BlockPool& pool_of(int32_t group) const { return pools_[groups_[group].pool]; }
@@ -62,8 +63,8 @@ class BlockStore {
   // Takes back nodes that are left without a block.
   void prune_if_empty(NodeId node);
 
-  // One step towards a free device block. The pool must have a droppable one on the device.
-  void evict_from_device(int32_t pool);
+  // Until so many device blocks are free, or none is droppable.
+  void evict_from_device(int32_t pool, int64_t needed);
   // Of a movable block. The host must have a free or a droppable one.
   void offload(int32_t group, Handle block);
   // The device must have a free block.
@@ -83,6 +84,8 @@ class BlockStore {
   int32_t match_tail(NodeId node, int32_t node_tokens, std::span<const Token> tokens,
                      std::span<const int32_t> gap_ends) const;
   bool has_passed_gaps(std::span<const int32_t> gap_ends, int32_t tokens) const;
+  void evict_one(const BlockPool& pool);
+  void drop_covered(NodeId node, int32_t group);
   void drop(const BlockPool& pool, Handle victim);
   // Unpublishes a childless node's blocks and detaches it. Returns its parent.
   NodeId drop_leaf(NodeId node);
@@ -95,6 +98,7 @@ class BlockStore {
   int32_t block_tokens_;
   int32_t hit_step_tokens_;  // Every hit is a multiple of this.
   bool announces_;
+  bool has_windows_ = false;
   MayPrune may_prune_;
   Commands& commands_;
   std::vector<Retention> groups_;

@@ -108,10 +108,10 @@ class BasicCacheManager {
   void unlock(Request& request, Place place, Handle block);
   void relock(Request& request, Place place, Handle from, Handle to);
   void update_tables(const Request& request, Place place, BlockId block);
-  template <class Visit>
-  void for_each_lockable(Request& request, Visit visit);
-  void lock_all(Request& request);
-  void unlock_all(Request& request);
+  template <bool kLocks>
+  void exchange_cells(Request& request, int32_t group, int32_t first, int32_t end);
+  template <bool kLocks>
+  void set_active(Request& request);
   void set_pins(Request& request, bool pins);
   void release_from(Request& request, int32_t first_ordinal);
   void collect_stale(const Request& request, int32_t first, int32_t end, int32_t since_tokens);
@@ -122,6 +122,7 @@ class BasicCacheManager {
   BlockStore& store_ = state_.store;
   int32_t block_tokens_;
   int32_t groups_;
+  bool has_host_tier_ = state_.config.has_host_tier();
   // A ring, whose vectors keep their memory.
   std::array<std::vector<BatchRow>, kMaxUnsettledSteps> unsettled_steps_;
   size_t oldest_step_ = 0;

@@ -17,7 +17,15 @@ BasicCacheManager<Rules>::BasicCacheManager(const Config& config)
       block_tokens_(config.block_tokens),
       groups_(config.group_count()),
       needed_(config.pools.size()),
-      snapshots_(groups_) {}
+      snapshots_(groups_) {
+  // What the operations of a decode step can ask for.
+  const size_t rows = config.max_requests;
+  state_.commands.batch.reserve(rows);
+  state_.commands.table_updates.reserve(2 * static_cast<size_t>(groups_));
+  state_.commands.copies.reserve(groups_);
+  collected_.reserve(groups_);
+  unsettled_steps_[0].reserve(rows);
+}
 
 template <class Rules>
 template <class Body>

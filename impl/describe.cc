@@ -16,6 +16,7 @@ RequestView describe(const BlockStore& store, const Request& request) {
                    .ahead_tokens = request.ahead_tokens,
                    .has_resumed = request.has_resumed};
   const int32_t groups = store.group_count();
+  view.blocks.reserve(request.live.size() + request.claims.size() + request.retired.size());
   auto live = request.live.begin();
   for (int32_t group = 0; group < groups; ++group) {
     const BlockPool& pool = store.pool_of(group);

@@ -4,11 +4,9 @@
 
 namespace kvproof::impl {
 
-void ItemCodes::append(std::vector<Token>& coded, TokenSpan tokens) {
-  const size_t first = coded.size();
-  coded.insert(coded.end(), tokens.tokens.begin(), tokens.tokens.end());
-  for (const auto& [position, digest] : tokens.items) {
-    Token& token = coded[first + position];
+void ItemCodes::encode(std::span<Token> tokens, std::span<const Item> items) {
+  for (const auto& [position, digest] : items) {
+    Token& token = tokens[position];
     const auto [known, is_new] = by_meaning_.try_emplace(Meaning{token, digest});
     if (is_new) {
       if (spare_.empty()) {
@@ -24,15 +22,13 @@ void ItemCodes::append(std::vector<Token>& coded, TokenSpan tokens) {
   }
 }
 
-void ItemCodes::hold(std::span<const Token> coded) {
-  if (by_meaning_.empty()) return;
+void ItemCodes::hold_codes(std::span<const Token> coded) {
   for (const Token token : coded) {
     if (token < 0) ++codes_[~token].holds;
   }
 }
 
-void ItemCodes::release(std::span<const Token> coded) {
-  if (by_meaning_.empty()) return;
+void ItemCodes::release_codes(std::span<const Token> coded) {
   for (const Token token : coded) {
     if (token >= 0 || --codes_[~token].holds > 0) continue;
     by_meaning_.erase(codes_[~token].meaning);

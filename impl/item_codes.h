@@ -22,9 +22,20 @@ struct TokenSpan {
 class ItemCodes {
  public:
   // A code lives while it is held. This holds those that it appends.
-  void append(std::vector<Token>& coded, TokenSpan tokens);
-  void hold(std::span<const Token> coded);
-  void release(std::span<const Token> coded);
+  void append(std::vector<Token>& coded, TokenSpan tokens) {
+    if (tokens.tokens.size() == 1) {
+      coded.push_back(tokens.tokens[0]);
+    } else {
+      coded.insert(coded.end(), tokens.tokens.begin(), tokens.tokens.end());
+    }
+    if (!tokens.items.empty()) encode(std::span(coded).last(tokens.tokens.size()), tokens.items);
+  }
+  void hold(std::span<const Token> coded) {
+    if (!by_meaning_.empty()) hold_codes(coded);
+  }
+  void release(std::span<const Token> coded) {
+    if (!by_meaning_.empty()) release_codes(coded);
+  }
 
   Tokens decode(std::span<const Token> coded) const;
   // By token, then without an item before with one, then by digest.
@@ -38,6 +49,10 @@ class ItemCodes {
     Meaning meaning;
     int64_t holds = 0;
   };
+
+  void encode(std::span<Token> tokens, std::span<const Item> items);
+  void hold_codes(std::span<const Token> coded);
+  void release_codes(std::span<const Token> coded);
 
   std::vector<Code> codes_;  // Code c is at ~c.
   std::vector<Token> spare_;

@@ -43,15 +43,23 @@ class ManagerSubject : public Subject, protected BasicCacheManager<Rules> {
   Result run(const Close& op) { return Manager::close(op.request); }
   Result run(const FailAllocation& op) { return Manager::fail_allocation(op.after); }
   Result run(const Step& op) {
-    std::vector<std::vector<Token>> flat;
-    std::vector<ScheduledRow> rows;
-    flat.reserve(op.rows.size());
-    rows.reserve(op.rows.size());
+    size_t count = 0;
+    for (const StepRow& row : op.rows) count += row.tokens.size();
+    flat_.resize(count);
+    rows_.clear();
+    Token* next = flat_.data();
     for (const auto& [request, tokens, drafts] : op.rows) {
-      rows.push_back({request, {flat.emplace_back(tokens.flatten()), tokens.items()}, drafts});
+      rows_.push_back({request, {{next, next + tokens.size()}, tokens.items()}, drafts});
+      for (const TokenRun run : tokens.runs()) {
+        for (int32_t at = 0; at < run.count; ++at) *next++ = run.first + at;
+      }
     }
-    return op.settles ? Manager::step(rows) : Manager::schedule(rows);
+    return op.settles ? Manager::step(rows_) : Manager::schedule(rows_);
   }
+
+  // Kept so that a step allocates nothing.
+  std::vector<Token> flat_;
+  std::vector<ScheduledRow> rows_;
 };
 
 }  // namespace kvproof::impl

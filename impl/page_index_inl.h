@@ -59,32 +59,50 @@ void BasicCacheManager<Rules>::update_tables(const Request& request, Place place
   }
 }
 
+// `lock` or `unlock` for a stretch of a list's ordinals, without the cost of finding each.
 template <class Rules>
-template <class Visit>
-void BasicCacheManager<Rules>::for_each_lockable(Request& request, Visit visit) {
+template <bool kLocks>
+void BasicCacheManager<Rules>::exchange_cells(Request& request, int32_t group, int32_t first,
+                                              int32_t end) {
+  if (first >= end) return;
+  const BlockPool& pool = store_.pool_of(group);
+  const std::span<const int32_t> tables = store_.group(group).tables;
+  std::vector<TableUpdate>& updates = state_.commands.table_updates;
+  const size_t known = updates.size();
+  updates.resize(known + (end - first) * tables.size());
+  TableUpdate* update = &updates[known];
+  Claim* const claims = &request.claims[group];
+  const size_t stride = groups_;
+  const int32_t table_row = request.table_row;
+  bool is_sound = true;
+  for (Ordinal ordinal{first}; ordinal.value < end; ++ordinal.value) {
+    Claim& own = claims[ordinal.value * stride];
+    const BlockId id = pool.id_of(own.block);
+    const BlockId cell = kLocks ? id : kNoBlock;
+    const BlockId found = Rules::exchange_cell(
+        ordinal, cell, [&](Ordinal /*ordinal*/) -> BlockId& { return own.cell; });
+    is_sound &= kLocks ? Rules::lock_finds(found) : Rules::release_finds(ordinal, id, found);
+    for (const int32_t table : tables) *update++ = {table, table_row, ordinal, cell};
+  }
+  if (!is_sound) failed_check_ = kLocks ? "INDEX-2" : "INDEX-3";
+}
+
+template <class Rules>
+template <bool kLocks>
+void BasicCacheManager<Rules>::set_active(Request& request) {
   for (const auto [group, draft, block] : request.live) {
-    visit(Place{kBadBlockOrdinal.value, group, draft}, block);
+    const Place place{kBadBlockOrdinal.value, group, draft};
+    kLocks ? lock(request, place, block) : unlock(request, place, block);
   }
   const int32_t ordinals = ordinal_count(request);
   for (int32_t group = 0; group < groups_; ++group) {
     if (store_.group(group).role != Role::kList) continue;
-    for (Place place{0, group}; place.ordinal < ordinals; ++place.ordinal) {
-      if (store_.is_stale(group, place.ordinal, request.history_tokens)) continue;
-      visit(place, claim(request, place).block);
-    }
+    const int32_t sinks = std::min(store_.group(group).sink_blocks, ordinals);
+    const int32_t window = std::max(store_.stale_end(group, request.history_tokens), sinks);
+    exchange_cells<kLocks>(request, group, 0, sinks);
+    exchange_cells<kLocks>(request, group, window, ordinals);
   }
-}
-
-template <class Rules>
-void BasicCacheManager<Rules>::lock_all(Request& request) {
-  for_each_lockable(request, [&](Place place, Handle block) { lock(request, place, block); });
-  request.active = true;
-}
-
-template <class Rules>
-void BasicCacheManager<Rules>::unlock_all(Request& request) {
-  for_each_lockable(request, [&](Place place, Handle block) { unlock(request, place, block); });
-  request.active = false;
+  request.active = kLocks;
 }
 
 template <class Rules>

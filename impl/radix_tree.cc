@@ -13,14 +13,27 @@ RadixTree::RadixTree(const Config& config, std::vector<KvEvent>& events)
       keeps_order_(config.partial_reuse),
       events_(config.kv_events ? &events : nullptr),
       children_(0, Hash{this}, Equal{this}),
-      ordered_children_(Order{this}) {}
+      ordered_children_(Order{this}) {
+  int64_t blocks = config.max_requests;
+  for (const PoolConfig& pool : config.pools) {
+    for (const Tier tier : kTiers) blocks += pool.blocks_in(tier);
+  }
+  constexpr int64_t kMostReservedTokens = int64_t{1} << 28U;
+  const auto count = std::min<size_t>({static_cast<size_t>(blocks), kMostReservedBlocks,
+                                       kMostReservedTokens / (block_tokens_ + groups_)});
+  nodes_.reserve(count);
+  dead_.reserve(count);
+  tokens_.reserve(count * block_tokens_);
+  blocks_.reserve(count * groups_);
+  children_.reserve(2 * static_cast<size_t>(config.max_requests));
+}
 
 bool RadixTree::Equal::operator()(NodeId id, const ChildKey& key) const {
   return (*tree)[id].parent == key.parent && std::ranges::equal(tree->tokens(id), key.tokens);
 }
 
-RadixTree::ChildKey RadixTree::key_of(NodeId parent, std::span<const Token> tokens) {
-  return {parent, tokens, absl::HashOf(parent, absl::MakeConstSpan(tokens.data(), tokens.size()))};
+size_t RadixTree::Hash::operator()(const ChildKey& key) const {
+  return absl::HashOf(key.parent, absl::MakeConstSpan(key.tokens.data(), key.tokens.size()));
 }
 
 NodeId RadixTree::find_root(const Scope& scope) const {
@@ -29,19 +42,18 @@ NodeId RadixTree::find_root(const Scope& scope) const {
 }
 
 NodeId RadixTree::find_child(NodeId parent, std::span<const Token> tokens) const {
-  // Most nodes have one child or none, and need no hash.
   const NodeId first = nodes_[parent].first_child;
   if (first == kNoNode) return kNoNode;
   if (nodes_[first].next_sibling == kNoNode) {
     return std::ranges::equal(this->tokens(first), tokens) ? first : kNoNode;
   }
-  const auto found = children_.find(key_of(parent, tokens));
+  const auto found = children_.find(ChildKey{parent, tokens});
   return found == children_.end() ? kNoNode : *found;
 }
 
 NodeId RadixTree::child(NodeId parent, std::span<const Token> tokens) {
-  const NodeId found = find_child(parent, tokens);
-  return found != kNoNode ? found : make_child(key_of(parent, tokens));
+  const NodeId found = nodes_[parent].first_child == kNoNode ? kNoNode : find_child(parent, tokens);
+  return found != kNoNode ? found : make_child(ChildKey{parent, tokens});
 }
 
 NodeId RadixTree::open_cursor(const Scope& scope) {
@@ -57,11 +69,6 @@ NodeId RadixTree::open_cursor(const Scope& scope) {
 NodeId RadixTree::copy_cursor(NodeId cursor) {
   ++nodes_[cursor].references;
   return cursor;
-}
-
-void RadixTree::move_cursor(NodeId& cursor, NodeId to) {
-  ++nodes_[to].references;
-  unreference(std::exchange(cursor, to));
 }
 
 void RadixTree::reattach(NodeId& cursor) {
@@ -84,9 +91,7 @@ void RadixTree::reattach(NodeId& cursor) {
 
 void RadixTree::detach(NodeId id) {
   Node& node = nodes_[id];
-  children_.erase(id);
-  if (keeps_order_) ordered_children_.erase(id);
-  if (events_ != nullptr) events_->push_back({KvEvent::Kind::kRemoved, id});
+  if (has_siblings(id) || keeps_order_ || events_ != nullptr) unlist(id);
   (node.previous_sibling == kNoNode ? nodes_[node.parent].first_child
                                     : nodes_[node.previous_sibling].next_sibling) =
       node.next_sibling;
@@ -94,11 +99,10 @@ void RadixTree::detach(NodeId id) {
     nodes_[node.next_sibling].previous_sibling = node.previous_sibling;
   }
   node.attached = false;
-  ++node.references;
-  unreference(id);
+  if (node.references == 0) collect(id);
 }
 
-NodeId RadixTree::make_node() {
+inline NodeId RadixTree::make_node() {
   if (dead_.empty()) {
     dead_.push_back(id_count());
     nodes_.emplace_back();
@@ -111,48 +115,66 @@ NodeId RadixTree::make_node() {
   return id;
 }
 
-NodeId RadixTree::make_child(const ChildKey& key) {
+inline NodeId RadixTree::make_child(const ChildKey& key) {
   const NodeId id = make_node();
   Node& node = nodes_[id];
   Node& parent = nodes_[key.parent];
-  node.hash = key.hash;
   node.parent = key.parent;
   node.ordinal = parent.ordinal + 1;
   node.token_count = static_cast<int32_t>(key.tokens.size());
-  node.next_sibling = std::exchange(parent.first_child, id);
-  if (node.next_sibling != kNoNode) nodes_[node.next_sibling].previous_sibling = id;
   ++parent.references;
   std::ranges::copy(key.tokens, &tokens_[id * block_tokens_]);
   codes_.hold(key.tokens);
-  children_.insert(id);
-  if (keeps_order_) ordered_children_.insert(id);
-  if (events_ != nullptr) {
-    KvEvent& event =
-        events_->emplace_back(KvEvent{.node = id, .tokens = codes_.decode(key.tokens)});
-    if (is_root(key.parent)) {
-      event.scope = scopes_.at(key.parent);
-    } else {
-      event.parent = key.parent;
-    }
-  }
+  node.next_sibling = std::exchange(parent.first_child, id);
+  if (node.next_sibling != kNoNode) nodes_[node.next_sibling].previous_sibling = id;
+  if (has_siblings(id) || keeps_order_ || events_ != nullptr) list(id);
   return id;
 }
 
-void RadixTree::unreference(NodeId id) {
-  while (--nodes_[id].references == 0) {
-    Node& node = nodes_[id];
-    if (is_root(id)) {
-      const Scope scope = scopes_.extract(id).mapped();
-      roots_.erase(ScopeKey{scope.salt, scope.adapter});
-      node.attached = false;
-      dead_.push_back(id);
-      return;
-    }
-    if (node.attached) return;
+// The other child of a parent with just two, or none.
+NodeId RadixTree::only_sibling(NodeId id) const {
+  const NodeId first = nodes_[nodes_[id].parent].first_child;
+  const NodeId second = nodes_[first].next_sibling;
+  if (second == kNoNode || nodes_[second].next_sibling != kNoNode) return kNoNode;
+  return id == first ? second : first;
+}
+
+[[gnu::noinline]] void RadixTree::unlist(NodeId id) {
+  if (has_siblings(id)) children_.erase(id);
+  if (only_sibling(id) != kNoNode) children_.erase(only_sibling(id));
+  if (keeps_order_) ordered_children_.erase(id);
+  if (events_ != nullptr) events_->push_back({KvEvent::Kind::kRemoved, id});
+}
+
+[[gnu::noinline]] void RadixTree::list(NodeId id) {
+  if (has_siblings(id)) children_.insert(id);
+  if (only_sibling(id) != kNoNode) children_.insert(only_sibling(id));
+  if (keeps_order_) ordered_children_.insert(id);
+  if (events_ == nullptr) return;
+  const NodeId parent = nodes_[id].parent;
+  KvEvent& event = events_->emplace_back(KvEvent{.node = id, .tokens = codes_.decode(tokens(id))});
+  if (is_root(parent)) {
+    event.scope = scopes_.at(parent);
+  } else {
+    event.parent = parent;
+  }
+}
+
+[[gnu::noinline]] void RadixTree::free_root(NodeId id) {
+  const Scope scope = scopes_.extract(id).mapped();
+  roots_.erase(ScopeKey{scope.salt, scope.adapter});
+  nodes_[id].attached = false;
+  dead_.push_back(id);
+}
+
+void RadixTree::collect(NodeId id) {
+  do {
+    if (is_root(id)) return free_root(id);
+    if (nodes_[id].attached) return;
     codes_.release(tokens(id));
     dead_.push_back(id);
-    id = node.parent;
-  }
+    id = nodes_[id].parent;
+  } while (--nodes_[id].references == 0);
 }
 
 }  // namespace kvproof::impl

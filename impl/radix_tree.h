@@ -1,4 +1,5 @@
 // The nodes of the radix tree, in flat arrays, with one hash set from (parent, tokens) to child.
+// Most nodes are an only child, and those are not in it.
 //
 // A node is attached, and can be matched, or an orphan: pruned, but kept for its tokens because a
 // request's path runs through it. A node lives while it is attached or has a reference, from a
@@ -27,7 +28,6 @@ namespace kvproof::impl {
 class RadixTree {
  public:
   struct Node {
-    size_t hash = 0;
     NodeId parent = kNoNode;  // None for a root.
     int32_t references = 0;
     int32_t ordinal = -1;
@@ -77,7 +77,10 @@ class RadixTree {
   // A cursor is a reference that a request moves along its path.
   NodeId open_cursor(const Scope& scope);
   NodeId copy_cursor(NodeId cursor);
-  void move_cursor(NodeId& cursor, NodeId to);
+  void move_cursor(NodeId& cursor, NodeId to) {
+    ++nodes_[to].references;
+    unreference(std::exchange(cursor, to));
+  }
   void close_cursor(NodeId cursor) { unreference(cursor); }
   void descend(NodeId& cursor, std::span<const Token> tokens) {
     move_cursor(cursor, child(cursor, tokens));
@@ -97,13 +100,12 @@ class RadixTree {
   struct ChildKey {
     NodeId parent;
     std::span<const Token> tokens;
-    size_t hash;
   };
   struct Hash {
     using is_transparent = void;
     const RadixTree* tree;
-    size_t operator()(NodeId id) const { return (*tree)[id].hash; }
-    size_t operator()(const ChildKey& key) const { return key.hash; }
+    size_t operator()(NodeId id) const { return (*this)(tree->as_key(id)); }
+    size_t operator()(const ChildKey& key) const;
   };
   struct Equal {
     using is_transparent = void;
@@ -122,15 +124,26 @@ class RadixTree {
   };
   using ScopeKey = std::pair<std::optional<uint64_t>, std::optional<uint64_t>>;
 
-  static ChildKey key_of(NodeId parent, std::span<const Token> tokens);
   static ChildKey as_key(const ChildKey& key) { return key; }
   ChildKey as_key(NodeId id) const { return {nodes_[id].parent, tokens(id)}; }
   bool precedes(const ChildKey& a, const ChildKey& b) const;
   // How many of the key's tokens the node starts with; none under another parent.
   size_t common_prefix(NodeId id, const ChildKey& key) const;
+  bool has_siblings(NodeId id) const {
+    return nodes_[id].previous_sibling != kNoNode || nodes_[id].next_sibling != kNoNode;
+  }
+  NodeId only_sibling(NodeId id) const;
+  // In the sets and the events: all that most nodes do without.
+  void list(NodeId id);
+  void unlist(NodeId id);
+  void free_root(NodeId id);
   NodeId make_node();
   NodeId make_child(const ChildKey& key);
-  void unreference(NodeId id);
+  void unreference(NodeId id) {
+    if (--nodes_[id].references == 0) collect(id);
+  }
+  // Frees a node without references unless it is attached, and then its parent likewise.
+  void collect(NodeId id);
 
   size_t block_tokens_;
   size_t groups_;

@@ -44,7 +44,14 @@ Request& BasicCacheManager<Rules>::open_row(RequestId id) {
              .table_row = row,
              .claims = std::move(request.claims),
              .live = std::move(request.live),
+             .retired = std::move(request.retired),
              .tail = std::move(request.tail)};
+  // So that no decode step allocates, in a context of up to so many blocks.
+  constexpr size_t kMostReservedClaims = size_t{1} << 16U;
+  const Config& config = state_.config;
+  const size_t ordinals = kernels::ceil_div(config.max_model_len, block_tokens_);
+  request.claims.reserve(std::min(ordinals * groups_, kMostReservedClaims));
+  request.tail.reserve(2 * static_cast<size_t>(block_tokens_ + config.draft_tokens));
   return request;
 }
 
@@ -107,6 +114,7 @@ void BasicCacheManager<Rules>::need_private_blocks(int32_t history_tokens) {
 template <class Rules>
 Result BasicCacheManager<Rules>::bring_to_device(Request& request) {
   const auto for_each_hosted = [&](auto visit) {
+    if (!has_host_tier_) return;
     request.for_each_block(groups_, [&](int32_t group, Handle block) {
       if (store_.pool_of(group)[block].tier == Tier::kHost) visit(group, block);
     });
@@ -164,7 +172,7 @@ Result BasicCacheManager<Rules>::resume(RequestId id) {
     if (const Result room = bring_to_device(request); !room.ok()) return room;
     if (!request.has_resumed) add_private_blocks(request, nullptr);
     state_.list_as_suspended(request, false);
-    lock_all(request);
+    set_active<true>(request);
     return Result{};
   });
 }
@@ -198,9 +206,11 @@ Result BasicCacheManager<Rules>::resize(RequestId id, int32_t capacity_tokens) {
       request.claims.resize(static_cast<size_t>(end) * groups_);
       for (int32_t group = 0; group < groups_; ++group) {
         if (store_.group(group).role != Role::kList) continue;
+        BlockPool& pool = store_.pool_of(group);
         for (Place place{first, group}; place.ordinal < end; ++place.ordinal) {
-          lock(request, place, claim(request, place).block = store_.pool_of(group).allocate(group));
+          claim(request, place).block = pool.allocate(group);
         }
+        exchange_cells<true>(request, group, first, end);
       }
     }
     request.capacity_tokens = capacity_tokens;
@@ -233,7 +243,7 @@ Result BasicCacheManager<Rules>::fork(RequestId id, RequestId child_id) {
     child.for_each_block(
         groups_, [&](int32_t group, Handle block) { store_.pool_of(group).hold(block, true); });
     add_private_blocks(child, &parent);
-    lock_all(child);
+    set_active<true>(child);
     return Result{};
   });
 }
@@ -243,7 +253,7 @@ template <class Rules>
 void BasicCacheManager<Rules>::leave(Request& request, Leave how) {
   request.leave = request.unsettled_steps > 0 ? how : Leave::kNo;
   if (request.leave != Leave::kNo) return;
-  if (request.active) unlock_all(request);
+  if (request.active) set_active<false>(request);
   state_.list_as_suspended(request, how == Leave::kSuspend);
   if (how == Leave::kSuspend) return set_pins(request, false);
   request.for_each_block(groups_, [&](int32_t group, Handle block) {

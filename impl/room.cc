@@ -52,13 +52,13 @@ Result make_room(ManagerState& state, std::span<const int64_t> needed, int32_t t
     *left -= std::reduce(needed.begin(), needed.end(), int64_t{table_rows});
     if (*left < 0) {
       left.reset();
-      return Result::out_of_memory("an allocation failed");
+      return Result::out_of_memory(kInjectedRefusal);
     }
   }
   for (int32_t index = 0; index < std::ssize(pools); ++index) {
     const BlockPool& pool = pools[index];
     while (pool.free_count(Tier::kDevice) < needed[index]) {
-      pool.queued_count(Tier::kDevice) > 0 ? state.store.evict_from_device(index)
+      pool.queued_count(Tier::kDevice) > 0 ? state.store.evict_from_device(index, needed[index])
                                            : offload_held_blocks(state, index, needed[index]);
     }
   }

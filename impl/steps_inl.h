@@ -70,6 +70,7 @@ template <class Rules>
 void BasicCacheManager<Rules>::advance(Request& request, int32_t tokens) {
   request.ahead_tokens -= tokens;
   request.history_tokens += tokens;
+  if (!store_.has_windows()) return;
   collect_stale(request, 0, kMaxModelLen, request.history_tokens - tokens);
   for (const Place place : collected_) unlock(request, place, claim(request, place).block);
   if (request.committing()) {
@@ -97,7 +98,7 @@ void BasicCacheManager<Rules>::settle_batch() {
     if (row.table_row == kPaddingRow) continue;
     Request& request = state_.requests[row.table_row];
     --request.unsettled_steps;
-    release_retired(request);
+    if (!request.retired.empty()) release_retired(request);
     advance(request, row.token_count - row.draft_tokens);
     if (request.leave != Leave::kNo) leave(request, request.leave);
   }

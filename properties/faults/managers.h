@@ -143,7 +143,7 @@ struct LosesBlocksOnFailure final : Wrapper {
   Result apply(const Operation& operation) override {
     const int64_t taken = state().allocations_before_failure.value_or(0);
     const Result result = apply_soundly(operation);
-    if (result.detail != "an allocation failed" || !std::holds_alternative<Resize>(operation))
+    if (result.detail != impl::kInjectedRefusal || !std::holds_alternative<Resize>(operation))
       return result;
     impl::BlockPool& pool = state().store.pool_of(0);
     for (int64_t count = 0; count < taken && pool.free_count(Tier::kDevice) > 0; ++count)
