@@ -10,11 +10,22 @@ bool is_in(const Config& config, int32_t pool, Tier tier, int32_t group, BlockId
   return pool_of(config, group) == pool && tier_of(config, group, block) == tier;
 }
 
-std::set<BlockId> blocks_in_use(const Cache& cache, int32_t pool, Tier tier) {
-  std::set<BlockId> used = named_by_requests(cache, pool, tier);
-  for (const auto& [key, published] : cache.published) {
-    if (is_in(cache.config, pool, tier, key.group, published.block)) used.insert(published.block);
+// Sorted, and each once.
+std::vector<BlockId> blocks_in_use(const Cache& cache, int32_t pool, Tier tier, bool by_tree_too) {
+  std::vector<BlockId> used;
+  used.reserve(64);
+  for (const auto& [id, request] : cache.requests) {
+    for (const auto& [place, block] : request.blocks) {
+      if (is_in(cache.config, pool, tier, place.group, block)) used.push_back(block);
+    }
   }
+  for (const auto& [key, published] : cache.published) {
+    if (by_tree_too && is_in(cache.config, pool, tier, key.group, published.block)) {
+      used.push_back(published.block);
+    }
+  }
+  std::ranges::sort(used);
+  used.erase(std::ranges::unique(used).begin(), used.end());
   return used;
 }
 
@@ -80,21 +91,17 @@ bool is_locked(const Config& config, const Request& request, Place place) {
 }
 
 std::set<BlockId> named_by_requests(const Cache& cache, int32_t pool, Tier tier) {
-  std::set<BlockId> named;
-  for (const auto& [id, request] : cache.requests) {
-    for (const auto& [place, block] : request.blocks) {
-      if (is_in(cache.config, pool, tier, place.group, block)) named.insert(block);
-    }
-  }
-  return named;
+  const std::vector<BlockId> named = blocks_in_use(cache, pool, tier, false);
+  return {named.begin(), named.end()};
 }
 
 std::vector<Key> droppable_blocks(const Cache& cache, int32_t pool, Tier tier) {
-  const std::set<BlockId> named = named_by_requests(cache, pool, tier);
+  const std::vector<BlockId> named = blocks_in_use(cache, pool, tier, false);
   std::map<std::pair<int32_t, int64_t>, Key> ranked;
   for (const auto& [key, published] : cache.published) {
     const auto [block, priority] = published;
-    if (is_in(cache.config, pool, tier, key.group, block) && !named.contains(block)) {
+    if (is_in(cache.config, pool, tier, key.group, block) &&
+        !std::ranges::binary_search(named, block)) {
       ranked.emplace(std::pair(priority, cache.released_at.at({pool, block})), key);
     }
   }
@@ -106,14 +113,15 @@ std::vector<Key> droppable_blocks(const Cache& cache, int32_t pool, Tier tier) {
 
 int32_t count_free_blocks(const Cache& cache, int32_t pool, Tier tier) {
   const int32_t blocks = cache.config.pools[pool].blocks_in(tier);
-  return blocks == 0 ? 0 : blocks - static_cast<int32_t>(blocks_in_use(cache, pool, tier).size());
+  return blocks == 0 ? 0
+                     : blocks - static_cast<int32_t>(blocks_in_use(cache, pool, tier, true).size());
 }
 
 std::vector<BlockId> some_free_blocks(const Cache& cache, int32_t pool, Tier tier, int64_t count) {
-  const std::set<BlockId> used = blocks_in_use(cache, pool, tier);
+  const std::vector<BlockId> used = blocks_in_use(cache, pool, tier, true);
   std::vector<BlockId> free;
   for (BlockId id{cache.config.pools[pool].first_in(tier)}; std::ssize(free) < count; ++id.value) {
-    if (!used.contains(id)) free.push_back(id);
+    if (!std::ranges::binary_search(used, id)) free.push_back(id);
   }
   return free;
 }

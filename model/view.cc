@@ -15,6 +15,7 @@ RequestView view(const Cache& cache, RequestId id, const Request& request) {
                    .capacity_tokens = request.capacity_tokens,
                    .ahead_tokens = tokens_ahead(cache, id).size(),
                    .has_resumed = request.has_resumed};
+  seen.blocks.reserve(request.blocks.size());
   for (const auto& [place, block] : request.blocks) {
     seen.blocks.push_back(
         {place.group, place.ordinal, place.beside, block, is_locked(cache.config, request, place)});

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "properties/checks.h"
+#include "properties/claims.h"
 #include "properties/words.h"
 
 namespace kvproof::properties {
@@ -38,6 +39,12 @@ void for_each_purpose(const Evidence& evidence, Pair pair) {
 
 // From a pool and one side's id to the other side's.
 using Renaming = absl::flat_hash_map<std::pair<int32_t, int32_t>, BlockId>;
+
+Renaming new_renaming(const Evidence& evidence) {
+  Renaming renaming;
+  renaming.reserve(most_claims(evidence.config, evidence.after));
+  return renaming;
+}
 
 }  // namespace
 
@@ -93,8 +100,8 @@ Violation trees_agree(const Evidence& evidence) {
 }
 
 Violation sharing_agrees(const Evidence& evidence) {
-  Renaming to_subject;
-  Renaming to_model;
+  Renaming to_subject = new_renaming(evidence);
+  Renaming to_model = new_renaming(evidence);
   Violation violation;
   for_each_purpose(evidence, [&](int32_t pool, BlockId expected, BlockId found) {
     const BlockId twin = to_subject.try_emplace({pool, expected.value}, found).first->second;
@@ -120,7 +127,7 @@ Violation tiers_agree(const Evidence& evidence) {
 }
 
 Violation eviction_orders_agree(const Evidence& evidence) {
-  Renaming to_subject;
+  Renaming to_subject = new_renaming(evidence);
   for_each_purpose(evidence, [&](int32_t pool, BlockId expected, BlockId found) {
     to_subject.try_emplace({pool, expected.value}, found);
   });

@@ -55,6 +55,9 @@ install_python_packages() {
   "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
 }
 
+# The requirement for an engine that is put under test.
+pinned() { grep -o "$1==[0-9.]*" "$root/pyproject.toml"; }
+
 # Builds the Python package in build/python, and puts it on the PYTHONPATH.
 build_python_package() {
   install_python_packages 'nanobind>=3.1,<4' cloudpickle ml_dtypes numpy pytest pytest-xdist
@@ -63,5 +66,5 @@ build_python_package() {
     cmake "$root/build" -DKVPROOF_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" >&2
   fi
   build _core
-  export PYTHONPATH=$root/build/python
+  export PYTHONPATH=$root/build/python${PYTHONPATH:+:$PYTHONPATH}
 }
