@@ -90,7 +90,7 @@ Work pooled_gather(Stage& stage, int32_t rows) {
       2 * entries * (kEntryChannels + 4));
 }
 
-// Each query of a chunk lists the tokens of 512 entries, and up to three of its open one.
+// Each query of a chunk lists 2,048 random tokens, and up to three of its open entry.
 Work top_k(Stage& stage, int32_t queries) {
   constexpr int32_t kWidth = 2176;
   constexpr int32_t kPicked = 2048;
@@ -99,8 +99,7 @@ Work top_k(Stage& stage, int32_t queries) {
   for (int32_t query = 0; query < queries; ++query) {
     Position* row = &tokens[int64_t{query} * kWidth];
     for (int32_t column = 0; column < kPicked + query % 4; ++column) {
-      row[column].value = column % 4 == 0 ? narrow(stage.random()() % kContextTokens) / 4 * 4
-                                          : row[column - 1].value + 1;
+      row[column].value = narrow(stage.random()() % kContextTokens);
     }
     table_rows[query] = query / 8192;
   }

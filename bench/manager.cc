@@ -74,6 +74,11 @@ void decode_step(benchmark::State& state, const Config& config) {
   constexpr int32_t kRequests = 256;
   const int32_t size = config.block_tokens;
   const auto manager = make_manager(config);
+  // As on a server that has run for a while, the pool is full, and every new block evicts one.
+  for (int32_t used = 0; used < config.pools[0].num_blocks; used += 100) {
+    prefill(*manager, RequestId{0}, Tokens(TokenRun{1 + used, 100 * size}), 100 * size);
+    must(manager->apply(Close{RequestId{0}}));
+  }
   std::mt19937 random(1);
   std::vector<int32_t> lengths;
   Operation operation = Step{};

@@ -87,8 +87,7 @@ def pooled_gather() -> Work:
 
 def top_k() -> Work:
     queries, width = 8192, 2176
-    firsts = torch.randint(CONTEXT_TOKENS // 4, (queries, width // 4, 1)) * 4
-    tokens = ints((firsts + torch.arange(4)).view(queries, width))
+    tokens = ints(torch.randint(CONTEXT_TOKENS, (queries, width)))
     tokens[torch.arange(width) >= 2048 + torch.arange(queries)[:, None] % 4] = -1
     rows, pages = ints([0] * queries), table(2050, 5 * BLOCKS)
     return lambda: sparse_utils.triton_convert_req_index_to_global_index(

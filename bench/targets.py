@@ -85,7 +85,11 @@ def manager_rows(ours: dict[str, Any], peers: dict[str, Any]) -> Iterator[Row]:
 
 
 def checker_rows(ours: dict[str, Any]) -> Iterator[Row]:
-    for name, backend, target in (("one", "cpu", 50_000), ("all", "cpu", 0), ("gpu", "GPU", 200_000)):
+    for name, backend, target in (
+        ("one", "cpu", 50_000),
+        ("all", "cpu", 0),
+        ("gpu", "GPU", 200_000),
+    ):
         if one := ours.get(f"check/{name}"):
             row = Row(f"check, {backend}, --jobs {one['jobs']}", f"{one['rate']:,.0f} operations/s")
             yield row._replace(target=f"{target:,}", score=one["rate"] / target) if target else row

@@ -44,12 +44,13 @@ class ManagerSubject : public Subject, protected BasicCacheManager<Rules> {
   Result run(const FailAllocation& op) { return Manager::fail_allocation(op.after); }
   Result run(const Step& op) {
     size_t count = 0;
-    for (const StepRow& row : op.rows) count += row.tokens.size();
+    for (const StepRow& given : op.rows) count += given.tokens.size();
     flat_.resize(count);
-    rows_.clear();
+    rows_.resize(op.rows.size());
+    auto row = rows_.begin();
     Token* next = flat_.data();
     for (const auto& [request, tokens, drafts] : op.rows) {
-      rows_.push_back({request, {{next, next + tokens.size()}, tokens.items()}, drafts});
+      *row++ = {request, {{next, next + tokens.size()}, tokens.items()}, drafts};
       for (const TokenRun run : tokens.runs()) {
         for (int32_t at = 0; at < run.count; ++at) *next++ = run.first + at;
       }

@@ -9,7 +9,8 @@
 namespace kvproof::impl {
 
 template <class Rules>
-Result BasicCacheManager<Rules>::check_row(const Request* request, const ScheduledRow& row) const {
+inline Result BasicCacheManager<Rules>::check_row(const Request* request,
+                                                  const ScheduledRow& row) const {
   const int64_t count = std::ssize(row.tokens.tokens);
   if (request == nullptr) return Result::broken_precondition("no such request");
   if (request->is_in_batch) return Result::broken_precondition("a request has two rows");
@@ -33,6 +34,8 @@ Result BasicCacheManager<Rules>::plan_batch(std::span<const ScheduledRow> rows,
     return Result::broken_precondition("an earlier step has not settled");
   }
   std::vector<BatchRow>& batch = state_.commands.batch;
+  const size_t newest = unsettled_count_ == 0 ? 0 : oldest_step_ + unsettled_count_ - 1;
+  const std::vector<BatchRow>& last = unsettled_steps_[newest % kMaxUnsettledSteps];
   Result result;
   for (const ScheduledRow& row : rows) {
     const auto count = static_cast<int32_t>(row.tokens.tokens.size());
@@ -40,12 +43,18 @@ Result BasicCacheManager<Rules>::plan_batch(std::span<const ScheduledRow> rows,
       batch.push_back({.token_count = count});
       continue;
     }
-    Request* request = find(*row.request);
+    // Most rows are where they were in the last batch, and need no lookup.
+    const int32_t guess = batch.size() < last.size() ? last[batch.size()].table_row : kPaddingRow;
+    Request* request = guess == kPaddingRow ? nullptr : &state_.requests[guess];
+    if (request == nullptr || !request->active || request->id != *row.request) {
+      request = find(*row.request);
+    }
     result = check_row(request, row);
     if (!result.ok()) break;
     request->is_in_batch = true;
-    batch.push_back({request->table_row, Position{request->history_tokens + request->ahead_tokens},
-                     count, row.draft_tokens});
+    batch.emplace_back() = {request->table_row,
+                            Position{request->history_tokens + request->ahead_tokens}, count,
+                            row.draft_tokens};
   }
   for (size_t index = 0; index < batch.size(); ++index) {
     if (batch[index].table_row == kPaddingRow) continue;

@@ -92,10 +92,22 @@ struct GpuWarp {
   __device__ static int32_t count_bits(uint64_t bits) { return __popcll(bits); }
 };
 
-inline constexpr int32_t kBlockThreads = 256;
+inline constexpr int32_t kBlockThreads = 128;
+
+// A kernel may name the warps that a multiprocessor should hold, which limits its registers.
+template <class Kernel>
+constexpr int32_t resident_blocks() {
+#if __CUDA_ARCH__ >= 900
+  if constexpr (requires { Kernel::kResidentWarps; }) {
+    return Kernel::kResidentWarps * 32 / kBlockThreads;
+  }
+#endif
+  return 0;
+}
 
 template <class Kernel>
-__global__ void __launch_bounds__(kBlockThreads) run_warps(Kernel kernel, int64_t items) {
+__global__ void __launch_bounds__(kBlockThreads, resident_blocks<Kernel>())
+    run_warps(Kernel kernel, int64_t items) {
   constexpr int64_t kWarps = kBlockThreads / GpuWarp::kLanes;
   GpuWarp warp{static_cast<int32_t>(threadIdx.x % GpuWarp::kLanes)};
   for (int64_t item = blockIdx.x * kWarps + threadIdx.x / GpuWarp::kLanes; item < items;

@@ -31,6 +31,24 @@ KVPROOF_HOST_DEVICE inline Bf16 to_bf16(float value) {
   return {static_cast<uint16_t>(round_bits(bits_as<uint32_t>(value), 16))};
 }
 
+// To a few units in the last place, of a number that is not positive.
+KVPROOF_DEVICE inline float quick_exp(float value) {
+#if defined(KVPROOF_GPU_SOURCE)
+  return __expf(value);
+#else
+  return expf(value);
+#endif
+}
+
+// Likewise, for a divisor from 1 to 2^126.
+KVPROOF_DEVICE inline float quick_ratio(float dividend, float divisor) {
+#if defined(KVPROOF_GPU_SOURCE)
+  return __fdividef(dividend, divisor);
+#else
+  return dividend / divisor;
+#endif
+}
+
 // Passes over a NaN in `other`. On the host, fmaxf is a call.
 KVPROOF_HOST_DEVICE inline float larger_float(float known, float other) {
   return other > known ? other : known;

@@ -18,9 +18,11 @@ using RawTokens = Both<Span<const Bf16>>;
 // ring after a prefill chunk and updates it in a decode step. With one token per entry it only
 // quantizes the key, and needs no gates, bias or ring.
 //
-// Each row has an item for all that touches its ring, so that its reads come before its writes.
-// The other items make the entries that lie wholly in the batch.
+// The first items write the rings, a few for each row. Where an entry needs the ring, one of them
+// does all for that row, so that reads come before writes. The others make the other entries.
 struct WriteEntries {
+  static constexpr int32_t kRowItems = 4;
+
   TensorView cache;
   PageLayout page_layout = PageLayout::kLinear;
   Fp8Format format = Fp8Format::kE4m3fn;
@@ -35,13 +37,18 @@ struct WriteEntries {
   ErrorWord errors;
 
   KVPROOF_HOST_DEVICE int32_t ring_items() const {
-    return entry_tokens == 1 ? 0 : narrow(batch.table_rows.size);
+    return entry_tokens == 1 ? 0 : kRowItems * narrow(batch.table_rows.size);
   }
   // In long rows, so many tokens close about one entry.
   KVPROOF_HOST_DEVICE int32_t item_tokens() const {
-    return slots.size >= widen(entry_tokens) * ring_items() ? entry_tokens : 1;
+    return slots.size >= entry_tokens * batch.table_rows.size ? entry_tokens : 1;
   }
   int64_t items() const { return ring_items() + ceil_div<int64_t>(slots.size, item_tokens()); }
+
+  // Two channels of a key or a gate.
+  struct alignas(4) Pair {
+    Bf16 halves[2];
+  };
 
   // The warp's 128 values. Each lane has consecutive channels.
   template <class Warp>
@@ -64,20 +71,37 @@ struct WriteEntries {
 
   template <class Warp>
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
-    const bool is_row = item < ring_items();
-    const int32_t token = is_row ? straddler(warp, narrow(item)) : -1;
-    const int32_t first = is_row ? token : narrow(item - ring_items()) * item_tokens();
-    const int32_t end = is_row ? token + (token < 0 ? 0 : 1) : first + item_tokens();
+    if (item < ring_items()) {
+      const int32_t row = narrow(item / kRowItems);
+      const int32_t part = narrow(item % kRowItems);
+      const int32_t token = straddler(warp, row);
+      if (token < 0) return write_ring(warp, row, part, kRowItems);
+      if (part > 0) return;
+      if (token < slots.size) write_entry<true>(warp, token);
+      return write_ring(warp, row, 0, 1);
+    }
+    const int32_t first = narrow(item - ring_items()) * item_tokens();
+    const int32_t end = first + item_tokens();
     for (int32_t begin = first; begin < end; begin += Warp::kLanes) {
       uint64_t has_slot = warp.ballot([&](int32_t lane) {
         const int32_t at = begin + lane;
-        return at < end && at < slots.size && load(warp, slots, at).value >= 0;
+        return at < end && at < slots.size && closes_whole_entry(warp, at);
       });
       for (; has_slot != 0; has_slot &= has_slot - 1) {
-        write_entry(warp, begin + Warp::count_bits(~has_slot & (has_slot - 1)), is_row);
+        write_entry<false>(warp, begin + Warp::count_bits(~has_slot & (has_slot - 1)));
       }
     }
-    if (is_row) write_ring(warp, narrow(item));
+  }
+
+  // Whether the token has a slot, and all of its entry is in the batch.
+  template <class Warp>
+  KVPROOF_DEVICE bool closes_whole_entry(Warp& warp, int32_t token) const {
+    const bool has_slot = load(warp, slots, token).value >= 0;
+    if (entry_tokens == 1) return has_slot;
+    const Member<Position> last = batch.find(warp, token);
+    const bool closes = !last.is_padding() && closes_entry(last.index, entry_tokens);
+    if (has_slot && !closes) errors.report(warp, last.row, last.index.value);
+    return has_slot && closes && last.before >= entry_tokens - 1;
   }
 
   // The row's token that closes an entry begun before this step, or -1.
@@ -90,8 +114,8 @@ struct WriteEntries {
     return exists && load(warp, batch.table_rows, row) >= 0 ? token : -1;
   }
 
-  template <class Warp>
-  KVPROOF_DEVICE void write_entry(Warp& warp, int32_t token, bool owns_ring) const {
+  template <bool kStraddles, class Warp>
+  KVPROOF_DEVICE void write_entry(Warp& warp, int32_t token) const {
     const Spot spot = cache.find(warp, load(warp, slots, token), errors, token);
     if (!spot.exists()) return;
     Channels<Warp> entry;
@@ -99,42 +123,28 @@ struct WriteEntries {
       const auto key = warp.read(inputs.first.slice(widen(token) * kEntryChannels, kEntryChannels));
       entry.each(warp, [&](float& value, int32_t channel) { value = to_float(key[channel]); });
     } else {
-      const Member<Position> last = batch.find(warp, token);
-      if (last.is_padding() || !closes_entry(last.index, entry_tokens)) {
-        return errors.report(warp, last.row, last.index.value);
-      }
-      const bool needs_ring = last.before < entry_tokens - 1;
-      if (needs_ring != owns_ring) return;
+      const Member<Position> last = kStraddles ? batch.find(warp, token) : Member<Position>{};
       const Spot tail =
-          needs_ring ? ring.find(warp, load(warp, ring_slots, token), errors, token) : Spot{};
-      if (needs_ring && !tail.exists()) return errors.report(warp, last.row, last.index.value);
-      pool(warp, token, last, tail.page, entry);
+          kStraddles ? ring.find(warp, load(warp, ring_slots, token), errors, token) : Spot{};
+      if (kStraddles && !tail.exists()) return errors.report(warp, last.row, last.index.value);
+      pool(warp, entry, [&](int32_t half, int32_t back) {
+        if (!kStraddles || back <= last.before) {
+          return as<const Pair>(
+              inputs[half].slice(widen(token - back) * kEntryChannels, kEntryChannels));
+        }
+        const int32_t rows = ring.layout.page_rows;
+        const int32_t row = ring_row(Position{last.index.value - back}, rows);
+        return as<const Pair>(ring.slice(tail.page, ring_byte(rows, half, row), kRingRowBytes));
+      });
       transform(warp, entry);
     }
     quantize(warp, entry, spot);
   }
 
-  // Two channels of a key or a gate.
-  struct alignas(4) Pair {
-    Bf16 halves[2];
-  };
-
-  // The key (half 0) or gate (half 1) of the token `back` before the last.
-  KVPROOF_DEVICE Slice<const Pair> raw(int32_t half, int32_t token, const Member<Position>& last,
-                                       PageIndex ring_page, int32_t back) const {
-    if (back <= last.before) {
-      return as<const Pair>(
-          inputs[half].slice(widen(token - back) * kEntryChannels, kEntryChannels));
-    }
-    const int32_t rows = ring.layout.page_rows;
-    const int32_t row = ring_row(Position{last.index.value - back}, rows);
-    return as<const Pair>(ring.slice(ring_page, ring_byte(rows, half, row), kRingRowBytes));
-  }
-
   // A running softmax, over a few tokens at a time whose loads are all under way together.
-  template <class Warp>
-  KVPROOF_DEVICE void pool(Warp& warp, int32_t token, const Member<Position>& last,
-                           PageIndex ring_page, Channels<Warp>& mean) const {
+  // `raw(half, back)` is the key (half 0) or gate (half 1) of the token `back` before the last.
+  template <class Warp, class Raw>
+  KVPROOF_DEVICE void pool(Warp& warp, Channels<Warp>& mean, Raw raw) const {
     constexpr int32_t kTokens = 4;
     const auto biases = warp.read(bias.slice(0, widen(entry_tokens) * kEntryChannels));
     Channels<Warp> peak;
@@ -146,8 +156,8 @@ struct WriteEntries {
       for (int32_t at = 0; at < kTokens; ++at) {
         // Past the entry's end, its last token is read again, and later passed over.
         const int32_t back = larger(entry_tokens - 1 - first - at, 0);
-        const auto key = warp.read(raw(0, token, last, ring_page, back));
-        const auto gate = warp.read(raw(1, token, last, ring_page, back));
+        const auto key = warp.read(raw(0, back));
+        const auto gate = warp.read(raw(1, back));
         const int32_t first_bias = (entry_tokens - 1 - back) * kEntryChannels;
         warp.each_lane([&](int32_t lane) {
           constexpr int32_t kPerLane = Channels<Warp>::kPerLane;
@@ -164,12 +174,13 @@ struct WriteEntries {
       mean.each(warp, [&](float& sum, int32_t channel) {
         float highest = first == 0 ? -INFINITY : peak[channel];
         for (auto& score : scores) highest = larger_float(highest, score[channel]);
-        const float fade = first == 0 ? 0 : expf(peak[channel] - highest);
+        const float fade = first == 0 ? 0 : quick_exp(peak[channel] - highest);
         float total = first == 0 ? 0 : fade * weights[channel];
         sum = first == 0 ? 0 : fade * sum;
         KVPROOF_UNROLL
         for (int32_t at = 0; at < kTokens; ++at) {
-          const float weight = first + at < entry_tokens ? expf(scores[at][channel] - highest) : 0;
+          const float weight =
+              first + at < entry_tokens ? quick_exp(scores[at][channel] - highest) : 0;
           sum += weight * keys[at][channel];
           total += weight;
         }
@@ -178,18 +189,18 @@ struct WriteEntries {
       });
     }
     mean.each(warp, [&](float& sum, int32_t channel) {
-      sum = to_float(to_bf16(sum / weights[channel]));
+      sum = to_float(to_bf16(quick_ratio(sum, weights[channel])));
     });
   }
 
   template <class Warp>
-  KVPROOF_DEVICE void write_ring(Warp& warp, int32_t row) const {
+  KVPROOF_DEVICE void write_ring(Warp& warp, int32_t row, int32_t part, int32_t parts) const {
     constexpr int32_t kWords = kRingRowBytes / 4;
     const int32_t rows = ring.layout.page_rows;
     const int32_t end = load(warp, batch.starts, row + 1);
     const int32_t first = larger(load(warp, batch.starts, row), end - rows);
     if (load(warp, batch.table_rows, row) < 0) return;
-    for (int32_t token = first; token < end && token < ring_slots.size; ++token) {
+    for (int32_t token = first + part; token < end && token < ring_slots.size; token += parts) {
       const Spot spot = ring.find(warp, load(warp, ring_slots, token), errors, token);
       if (!spot.exists()) continue;
       const auto from = [&](int32_t half) {

@@ -37,7 +37,9 @@ struct ExpandTopK {
 template <class Int>
 struct TopKToSlots {
   static constexpr int64_t kLargest = std::numeric_limits<Int>::max();
-  static constexpr int32_t kDepth = 8;  // The tokens that a lane fetches at once.
+  static constexpr int32_t kDepth = 16;  // The tokens that a lane fetches at once.
+
+  static constexpr int32_t kResidentWarps = 32;
 
   TableView table;
   int32_t page_stride_rows = 0;    // The table's page_tokens, unless pages are padded.
@@ -53,55 +55,98 @@ struct TopKToSlots {
 
   template <class Warp>
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t row) const {
+    constexpr int32_t kStretch = kDepth * Warp::kLanes;
     const int32_t table_row = load(warp, table_rows, row);
     const auto in = warp.read(tokens.slice(row * width, width));
     const auto out = warp.write(slots.slice(row * width, width));
-    with_known_shifts(table.layout, [&](const TableLayout& layout) {
-      const TableView known{layout, table.cells};
-      const auto translate = [&](Position token) {
-        const Position local = stored_position(layout.shard, token);
-        const Slot slot =
-            slot_to_attend(known.find(warp, table_row, local), page_stride_rows, kLargest);
-        if (slot.value < 0 && table_row >= 0 && local.value >= 0) {
-          errors.report(warp, row, token.value);
-        }
-        return SlotOf<Int>{static_cast<Int>(slot.value)};
-      };
-      if (counts.size > 0) return pack(warp, row, in, out, translate);
-      warp.template stream<kDepth>(
-          width, [&](int32_t column) { return in[column]; },
-          [&](int32_t column, Position token) { out[column] = translate(token); });
-    });
-  }
-
-  template <class Warp, class In, class Out, class Translate>
-  KVPROOF_DEVICE void pack(Warp& warp, int64_t row, In in, Out out, Translate translate) const {
+    const bool plain = is_plain(table.layout);
+    const TableView shifted{visibly_plain(table.layout), table.cells};
     int32_t count = 0;
-    for (int32_t first = 0; first < width; first += kDepth * Warp::kLanes) {
-      typename Warp::template PerLane<Position> fetched[kDepth];
-      KVPROOF_UNROLL
-      for (int32_t at = 0; at < kDepth; ++at) {
-        warp.each_lane([&](int32_t lane) {
-          const int32_t column = first + at * Warp::kLanes + lane;
-          fetched[at][lane] = column < width ? in[column] : Position{-1};
-        });
+    for (int32_t first = 0; first < width; first += kStretch) {
+      const int32_t end = width - first < kStretch ? width : first + kStretch;
+      if (plain && end - first == kStretch &&
+          translate_all(warp, shifted, table_row, in, first, out, count)) {
+        count += kStretch;
+        continue;
       }
-      KVPROOF_UNROLL
-      for (auto& token : fetched) {
-        typename Warp::template PerLane<SlotOf<Int>> slot;
-        const uint64_t found = warp.ballot([&](int32_t lane) {
-          slot[lane] = translate(token[lane]);
-          return slot[lane].value >= 0;
-        });
-        warp.each_lane([&](int32_t lane) {
-          const uint64_t earlier = found & ((uint64_t{1} << lane) - 1);
-          if (slot[lane].value >= 0) out[count + Warp::count_bits(earlier)] = slot[lane];
-        });
-        count += Warp::count_bits(found);
+      for (int32_t column = first; column < end; column += Warp::kLanes) {
+        count += translate_some(warp, row, in, column, out, count);
       }
     }
+    if (counts.size == 0) return;
     warp.for_each(width - count, [&](int32_t rest) { out[count + rest] = SlotOf<Int>{-1}; });
     warp.for_each(1, [&](int32_t /*lane*/) { store(warp, counts, row, count); });
+  }
+
+  // The usual case: every token of a stretch has a slot, so none is reported and none moves up.
+  // Otherwise this writes nothing.
+  template <class Warp, class In, class Out>
+  KVPROOF_DEVICE bool translate_all(Warp& warp, const TableView& known, int32_t table_row, In in,
+                                    int32_t first, Out out, int32_t count) const {
+    typename Warp::template PerLane<Int> found[kDepth];
+    const uint64_t lacking = warp.ballot([&](int32_t lane) {
+      Position fetched[kDepth];
+      KVPROOF_UNROLL
+      for (int32_t at = 0; at < kDepth; ++at)
+        fetched[at] = in[widen(first + lane) + at * Warp::kLanes];
+      // Each lookup is made twice, first only to learn its cell. Then no load waits for a guard.
+      // The masks spare a compiler the signs, and `signs` has those that they hide.
+      PageIndex pages[kDepth];
+      KVPROOF_UNROLL
+      for (int32_t at = 0; at < kDepth; ++at) {
+        uint32_t cell = 0;
+        find_spot(known.layout, table_row, Position{fetched[at].value & INT32_MAX},
+                  [&](int32_t index) {
+                    cell = index;
+                    return PageIndex{-1};
+                  });
+        pages[at] = load(warp, known.cells, cell);
+      }
+      Int signs = 0;
+      KVPROOF_UNROLL
+      for (int32_t at = 0; at < kDepth; ++at) {
+        const Spot spot =
+            find_spot(known.layout, table_row, Position{fetched[at].value & INT32_MAX},
+                      [&](int32_t /*index*/) { return pages[at]; });
+        const Spot same{PageIndex{spot.page.value & INT32_MAX}, spot.row & INT32_MAX};
+        found[at][lane] =
+            static_cast<Int>(slot_to_attend(same, page_stride_rows & INT32_MAX, kLargest).value);
+        signs |= found[at][lane] | spot.page.value | fetched[at].value;
+      }
+      return signs < 0;
+    });
+    if (lacking != 0) return false;
+    warp.each_lane([&](int32_t lane) {
+      KVPROOF_UNROLL
+      for (int32_t at = 0; at < kDepth; ++at) {
+        out[widen(count + lane) + at * Warp::kLanes] = SlotOf<Int>{found[at][lane]};
+      }
+    });
+    return true;
+  }
+
+  // A column for each lane. Returns how many slots it has written.
+  template <class Warp, class In, class Out>
+  KVPROOF_DEVICE int32_t translate_some(Warp& warp, int64_t row, In in, int32_t first, Out out,
+                                        int32_t count) const {
+    const int32_t table_row = load(warp, table_rows, row);
+    typename Warp::template PerLane<Int> found;
+    const uint64_t kept = warp.ballot([&](int32_t lane) {
+      if (first + lane >= width) return false;
+      const Position token = in[first + lane];
+      const Position local = stored_position(table.layout.shard, token);
+      found[lane] = static_cast<Int>(
+          slot_to_attend(table.find(warp, table_row, local), page_stride_rows, kLargest).value);
+      if (found[lane] < 0 && table_row >= 0 && local.value >= 0)
+        errors.report(warp, row, token.value);
+      return found[lane] >= 0 || counts.size == 0;
+    });
+    warp.each_lane([&](int32_t lane) {
+      const uint64_t earlier = kept & ((uint64_t{1} << lane) - 1);
+      if ((kept >> lane & 1U) != 0)
+        out[count + Warp::count_bits(earlier)] = SlotOf<Int>{found[lane]};
+    });
+    return Warp::count_bits(kept);
   }
 };
 

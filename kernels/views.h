@@ -26,21 +26,22 @@ using TableLayout = TableLayoutOf<int32_t>;
 using TensorLayout = TensorLayoutOf<int32_t>;
 using Spot = SpotOf<int32_t>;
 
-// Calls `body` with an equal layout. Where the page size is a power of two, it is spelt so that a
-// compiler sees that, and divides by shifting.
-template <class Body>
-KVPROOF_DEVICE void with_known_shifts(TableLayout layout, Body body) {
+// Whether it is of whole tokens on one rank, in pages whose size is a power of two.
+KVPROOF_HOST_DEVICE inline bool is_plain(const TableLayout& layout) {
   const int32_t size = layout.page_tokens;
-  if (layout.mapping != Mapping::kPaged || layout.entry_tokens != 1 || layout.shard.ranks != 1 ||
-      size < 1 || size >= 1 << 16 || (size & (size - 1)) != 0) {
-    return body(layout);
-  }
+  return layout.mapping == Mapping::kPaged && layout.entry_tokens == 1 && layout.shard.ranks == 1 &&
+         size >= 1 && size < 1 << 16 && (size & (size - 1)) == 0;
+}
+
+// For a plain layout an equal one, spelt so that a compiler sees that it is plain, and divides by
+// shifting.
+KVPROOF_HOST_DEVICE inline TableLayout visibly_plain(TableLayout layout) {
   int32_t shift = 0;
-  while (size >> shift > 1) ++shift;
+  while (layout.page_tokens >> shift > 1) ++shift;
   layout.mapping = Mapping::kPaged;
   layout.page_tokens = 1 << (shift & 15);
   layout.entry_tokens = layout.shard.ranks = 1;
-  body(layout);
+  return layout;
 }
 
 struct TableView {

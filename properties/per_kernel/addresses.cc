@@ -43,7 +43,7 @@ Violation check_translation(Dice& dice, Device& device, const Run<kernels::TopKT
   const Scene scene(dice, device, config, group, dice.between(0, config.ranks - 1));
   const int32_t page_tokens = scene.shape().page_tokens;
   const int32_t stride = page_tokens + dice.one_of({0, 0, 3});
-  const int32_t width = dice.one_of({1, 31, 64, 65, 200});
+  const int32_t width = dice.one_of({1, 31, 64, 65, 200, 512, 1100});
   const int32_t reach = dice.one_of({config.block_tokens, config.max_model_len + 40});
   const bool compacts = dice.percent(50);
 
@@ -54,8 +54,15 @@ Violation check_translation(Dice& dice, Device& device, const Run<kernels::TopKT
   std::vector<int32_t> counts;
   for (int32_t row = 0; row < std::ssize(table_rows); ++row) {
     table_rows[row] = dice.percent(15) ? kPaddingRow : nearly_within(dice, 0, config.max_requests);
+    const int32_t gap = dice.between(0, 2 * width);
     for (int32_t column = 0; column < width; ++column) {
-      const Position token = tokens.emplace_back(dice.percent(25) ? -1 : dice.between(0, reach));
+      Position& token = tokens.emplace_back(dice.percent(25) ? -1 : dice.between(0, reach));
+      // Long stretches in which every token has a slot take a path of their own.
+      const bool is_dense = width > 200 && column != gap;
+      for (int32_t tries = 0; is_dense && tries < 40; ++tries) {
+        if (scene.slot_of(table_rows[row], token) != kNoSlot) break;
+        token.value = dice.between(0, reach);
+      }
       const int64_t dense = scene.slot_of(table_rows[row], token).value;
       const int64_t slot = dense / page_tokens * stride + dense % page_tokens;
       const bool exists = dense >= 0 && slot <= std::numeric_limits<Int>::max();

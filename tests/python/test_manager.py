@@ -64,7 +64,9 @@ def test_histories_reach_all_that_is_declared():
 
 
 def test_the_report_says_what_never_happened():
-    stalls = with_method("extend", lambda self, r, end: end <= r.prompt_tokens and Adapter.extend(self, r, end))
+    stalls = with_method(
+        "extend", lambda self, r, end: end <= r.prompt_tokens and Adapter.extend(self, r, end)
+    )
     assert "not checked: decoding" in check(stalls, operations=2000).text
 
 
@@ -285,7 +287,18 @@ class ReturnsArrays(Adapter):
         return np.bool_(super().extend(request, end))
 
 
-@pytest.mark.parametrize("odd", [RefusesEveryOtherStep, ReleasesLate, ReturnsArrays, KeepsThePreempted, HasASmallerPool, HasOneTokenBlocks, CachesLate])
+@pytest.mark.parametrize(
+    "odd",
+    [
+        RefusesEveryOtherStep,
+        ReleasesLate,
+        ReturnsArrays,
+        KeepsThePreempted,
+        HasASmallerPool,
+        HasOneTokenBlocks,
+        CachesLate,
+    ],
+)
 def test_what_only_looks_wrong_passes(odd):
     assert "a prefix is hit" in check(odd).reached
 
