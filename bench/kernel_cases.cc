@@ -144,23 +144,23 @@ Work pooled_write(Stage& stage) {
   const MapSlots mapping = slot_mapping(stage, batch, kTokens);
   launch(stage.device(), mapping);
   std::normal_distribution<float> normal;
-  std::vector<Bf16> raw(2 * kTokens * kEntryChannels);
-  std::vector<float> bias(4 * kEntryChannels);
+  std::vector<Bf16> raw(size_t{2} * kTokens * kEntryChannels);
+  std::vector<float> bias(size_t{4} * kEntryChannels);
   for (Bf16& value : raw) value = to_bf16(normal(stage.random()));
   for (float& value : bias) value = normal(stage.random());
   const Bf16* keys = stage.upload(raw).data;
   const int64_t half = std::ssize(raw) / 2;
-  return launching(stage,
-                   WriteEntries{.cache = tensor_of(stage, config, kEntries),
-                                .limit = 448,
-                                .entry_tokens = 4,
-                                .batch = batch,
-                                .slots = {&mapping.slots.data[kEntries * kTokens], kTokens},
-                                .inputs = {{keys, half}, {keys + half, half}},
-                                .bias = stage.upload(bias),
-                                .ring = tensor_of(stage, config, kRing),
-                                .ring_slots = {&mapping.slots.data[kRing * kTokens], kTokens},
-                                .errors = stage.errors()[0]});
+  return launching(
+      stage, WriteEntries{.cache = tensor_of(stage, config, kEntries),
+                          .limit = 448,
+                          .entry_tokens = 4,
+                          .batch = batch,
+                          .slots = {&mapping.slots.data[widen(kEntries) * kTokens], kTokens},
+                          .inputs = {{keys, half}, {keys + half, half}},
+                          .bias = stage.upload(bias),
+                          .ring = tensor_of(stage, config, kRing),
+                          .ring_slots = {&mapping.slots.data[widen(kRing) * kTokens], kTokens},
+                          .errors = stage.errors()[0]});
 }
 
 Work block_copy(Stage& stage, Tier from, Tier to) {

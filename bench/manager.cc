@@ -1,10 +1,10 @@
 #include "kvproof/manager.h"
 
 #include <benchmark/benchmark.h>
-#include <sys/resource.h>
 
 #include <chrono>
 #include <cstdlib>
+#include <fstream>
 #include <random>
 
 #include "bench/benchmarks.h"
@@ -31,10 +31,14 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
+// Unlike getrusage's, this peak is not inherited from the parent.
 double peak_megabytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<double>(usage.ru_maxrss) / 1024;
+  std::ifstream status("/proc/self/status");
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  double kilobytes = 0;
+  status >> kilobytes;
+  return kilobytes / 1024;
 }
 
 void must(const Result& result) {
@@ -128,7 +132,7 @@ void request_among_siblings(benchmark::State& state) {
   };
   for (Token first = 0; first < children; ++first) serve(first);
   std::mt19937 random(1);
-  while (state.KeepRunning()) serve(static_cast<Token>(random() % (2 * children)));
+  while (state.KeepRunning()) serve(static_cast<Token>(random() % (size_t{2} * children)));
 }
 
 }  // namespace

@@ -92,6 +92,7 @@ class BasicCacheManager {
   void settle_batch();
   void release_retired(Request& request);
   void advance(Request& request, int32_t tokens);
+  void leave_stale_blocks(Request& request, int32_t tokens);
 
   // commits_inl.h
   void publish_block(Request& request, int32_t ordinal);

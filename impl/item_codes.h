@@ -50,7 +50,7 @@ class ItemCodes {
     int64_t holds = 0;
   };
 
-  void encode(std::span<Token> tokens, std::span<const Item> items);
+  [[gnu::noinline]] void encode(std::span<Token> tokens, std::span<const Item> items);
   void hold_codes(std::span<const Token> coded);
   void release_codes(std::span<const Token> coded);
 

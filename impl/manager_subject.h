@@ -43,19 +43,32 @@ class ManagerSubject : public Subject, protected BasicCacheManager<Rules> {
   Result run(const Close& op) { return Manager::close(op.request); }
   Result run(const FailAllocation& op) { return Manager::fail_allocation(op.after); }
   Result run(const Step& op) {
-    size_t count = 0;
-    for (const StepRow& given : op.rows) count += given.tokens.size();
-    flat_.resize(count);
     rows_.resize(op.rows.size());
+    flat_.clear();
     auto row = rows_.begin();
-    Token* next = flat_.data();
     for (const auto& [request, tokens, drafts] : op.rows) {
-      *row++ = {request, {{next, next + tokens.size()}, tokens.items()}, drafts};
-      for (const TokenRun run : tokens.runs()) {
-        for (int32_t at = 0; at < run.count; ++at) *next++ = run.first + at;
-      }
+      row->request = request;
+      row->draft_tokens = drafts;
+      row->tokens.items = tokens.items();
+      // A lone token can be read where it is.
+      row++->tokens.tokens =
+          tokens.size() == 1 ? std::span(&tokens.runs()[0].first, 1) : flattened(tokens, op);
     }
     return op.settles ? Manager::step(rows_) : Manager::schedule(rows_);
+  }
+
+  std::span<const Token> flattened(const Tokens& tokens, const Step& step) {
+    if (flat_.empty()) {
+      // For all rows, since those before must not move.
+      size_t count = 0;
+      for (const StepRow& row : step.rows) count += row.tokens.size();
+      flat_.reserve(count);
+    }
+    const size_t known = flat_.size();
+    for (const TokenRun run : tokens.runs()) {
+      for (int32_t at = 0; at < run.count; ++at) flat_.push_back(run.first + at);
+    }
+    return std::span(flat_).subspan(known);
   }
 
   // Kept so that a step allocates nothing.

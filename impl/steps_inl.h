@@ -28,8 +28,8 @@ inline Result BasicCacheManager<Rules>::check_row(const Request* request,
 }
 
 template <class Rules>
-Result BasicCacheManager<Rules>::plan_batch(std::span<const ScheduledRow> rows,
-                                            size_t most_unsettled) {
+[[gnu::flatten]] Result BasicCacheManager<Rules>::plan_batch(std::span<const ScheduledRow> rows,
+                                                             size_t most_unsettled) {
   if (unsettled_count_ >= most_unsettled) {
     return Result::broken_precondition("an earlier step has not settled");
   }
@@ -76,10 +76,14 @@ Result BasicCacheManager<Rules>::plan_batch(std::span<const ScheduledRow> rows,
 
 // Moves tokens from ahead of the history into it, and lets go of what that makes stale.
 template <class Rules>
-void BasicCacheManager<Rules>::advance(Request& request, int32_t tokens) {
+inline void BasicCacheManager<Rules>::advance(Request& request, int32_t tokens) {
   request.ahead_tokens -= tokens;
   request.history_tokens += tokens;
-  if (!store_.has_windows()) return;
+  if (store_.has_windows()) leave_stale_blocks(request, tokens);
+}
+
+template <class Rules>
+void BasicCacheManager<Rules>::leave_stale_blocks(Request& request, int32_t tokens) {
   collect_stale(request, 0, kMaxModelLen, request.history_tokens - tokens);
   for (const Place place : collected_) unlock(request, place, claim(request, place).block);
   if (request.committing()) {

@@ -1,4 +1,4 @@
-// Number formats, in software, so that every backend has both FP8 formats.
+// Number formats, in software where a card lacks them, so that every backend has both FP8 formats.
 #pragma once
 
 #include <cmath>
@@ -61,6 +61,13 @@ KVPROOF_HOST_DEVICE inline float largest_fp8(Fp8Format format) {
 // The nearest code, ties to even. Saturates, and keeps NaN.
 KVPROOF_HOST_DEVICE inline uint8_t to_fp8(float value, Fp8Format format) {
   const bool fn = format == Fp8Format::kE4m3fn;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 890
+  if (fn) {
+    uint16_t codes = 0;
+    asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %1;" : "=h"(codes) : "f"(value));
+    return static_cast<uint8_t>(codes);
+  }
+#endif
   const uint32_t bits = bits_as<uint32_t>(value);
   if ((bits & 0x7FFFFFFFU) > 0x7F800000U) return fn ? 0x7F : 0x80;
   const uint32_t bias = fn ? 7 : 8;

@@ -22,6 +22,7 @@ using RawTokens = Both<Span<const Bf16>>;
 // does all for that row, so that reads come before writes. The others make the other entries.
 struct WriteEntries {
   static constexpr int32_t kRowItems = 4;
+  static constexpr int32_t kTokens = 4;  // Of an entry, that are fetched at once.
 
   TensorView cache;
   PageLayout page_layout = PageLayout::kLinear;
@@ -127,7 +128,7 @@ struct WriteEntries {
       const Spot tail =
           kStraddles ? ring.find(warp, load(warp, ring_slots, token), errors, token) : Spot{};
       if (kStraddles && !tail.exists()) return errors.report(warp, last.row, last.index.value);
-      pool(warp, entry, [&](int32_t half, int32_t back) {
+      const auto raw = [&](int32_t half, int32_t back) {
         if (!kStraddles || back <= last.before) {
           return as<const Pair>(
               inputs[half].slice(widen(token - back) * kEntryChannels, kEntryChannels));
@@ -135,7 +136,10 @@ struct WriteEntries {
         const int32_t rows = ring.layout.page_rows;
         const int32_t row = ring_row(Position{last.index.value - back}, rows);
         return as<const Pair>(ring.slice(tail.page, ring_byte(rows, half, row), kRingRowBytes));
-      });
+      };
+      // The usual size, as a constant, needs no running sums.
+      !kStraddles&& entry_tokens == kTokens ? pool<kTokens>(warp, entry, raw)
+                                            : pool<0>(warp, entry, raw);
       transform(warp, entry);
     }
     quantize(warp, entry, spot);
@@ -143,22 +147,22 @@ struct WriteEntries {
 
   // A running softmax, over a few tokens at a time whose loads are all under way together.
   // `raw(half, back)` is the key (half 0) or gate (half 1) of the token `back` before the last.
-  template <class Warp, class Raw>
+  template <int32_t kCount, class Warp, class Raw>
   KVPROOF_DEVICE void pool(Warp& warp, Channels<Warp>& mean, Raw raw) const {
-    constexpr int32_t kTokens = 4;
-    const auto biases = warp.read(bias.slice(0, widen(entry_tokens) * kEntryChannels));
+    const int32_t count = kCount > 0 ? kCount : entry_tokens;
+    const auto biases = warp.read(bias.slice(0, widen(count) * kEntryChannels));
     Channels<Warp> peak;
     Channels<Warp> weights;
-    for (int32_t first = 0; first < entry_tokens; first += kTokens) {
+    for (int32_t first = 0; first < count; first += kTokens) {
       Channels<Warp> keys[kTokens];
       Channels<Warp> scores[kTokens];
       KVPROOF_UNROLL
       for (int32_t at = 0; at < kTokens; ++at) {
         // Past the entry's end, its last token is read again, and later passed over.
-        const int32_t back = larger(entry_tokens - 1 - first - at, 0);
+        const int32_t back = larger(count - 1 - first - at, 0);
         const auto key = warp.read(raw(0, back));
         const auto gate = warp.read(raw(1, back));
-        const int32_t first_bias = (entry_tokens - 1 - back) * kEntryChannels;
+        const int32_t first_bias = (count - 1 - back) * kEntryChannels;
         warp.each_lane([&](int32_t lane) {
           constexpr int32_t kPerLane = Channels<Warp>::kPerLane;
           KVPROOF_UNROLL
@@ -179,8 +183,7 @@ struct WriteEntries {
         sum = first == 0 ? 0 : fade * sum;
         KVPROOF_UNROLL
         for (int32_t at = 0; at < kTokens; ++at) {
-          const float weight =
-              first + at < entry_tokens ? quick_exp(scores[at][channel] - highest) : 0;
+          const float weight = first + at < count ? quick_exp(scores[at][channel] - highest) : 0;
           sum += weight * keys[at][channel];
           total += weight;
         }

@@ -38,7 +38,6 @@ template <class Int>
 struct TopKToSlots {
   static constexpr int64_t kLargest = std::numeric_limits<Int>::max();
   static constexpr int32_t kDepth = 16;  // The tokens that a lane fetches at once.
-
   static constexpr int32_t kResidentWarps = 32;
 
   TableView table;

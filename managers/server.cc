@@ -77,7 +77,7 @@ void Server::release(Live& live, Ending ending) {
   }
   live.was_freed = true;
   stop_running(live);
-  if (ending != Ending::kPreempted) lives_.erase(int64_t{live.request.id});
+  if (ending != Ending::kPreempted) lives_.erase(lives_.find(live.request.id));
 }
 
 void Server::apply(const Arrive& arrive) {

@@ -245,7 +245,8 @@ class VllmCache:
 
     def free_list(self, pool: int) -> list[int]:
         # A block that is freed twice can tie the queue into a loop.
-        block, ids = self.manager.block_pool.free_block_queue.fake_free_list_head, []
+        block = self.manager.block_pool.free_block_queue.fake_free_list_head
+        ids: list[int] = []
         while (block := block.next_free_block) and len(ids) < self.free_blocks():
             ids.append(block.block_id)
         return ids
