@@ -56,5 +56,5 @@ def test_catches_a_salt_left_out_of_the_key(monkeypatch, tmp_path):
 
 def test_says_where_the_api_has_moved(monkeypatch):
     monkeypatch.setattr(RadixCache, "evictable_size", lambda self, kind: 0)
-    with pytest.raises(TypeError, match=r"(?s)API seems to have moved.*1\.0\.1.*evictable_size"):
+    with pytest.raises(TypeError, match=r"(?s)API seems to have moved.*1\.0\.1.*sglang.py:\d+"):
         kvproof.check_manager(factory(4))

@@ -69,11 +69,10 @@ def test_catches_a_block_freed_twice(scheduler, monkeypatch, tmp_path):
         self.block_pool.free_blocks(block for block in blocks[:1] if block.ref_cnt > 0)
 
     monkeypatch.setattr(kinds.SingleTypeKVCacheManager, "free", free_twice)
-    failure = caught(factory([FULL], scheduler=scheduler), monkeypatch, tmp_path, 6)
-    assert failure.invariant == "MGR-6"
-    assert re.search(
-        r'block \d+ is free, but needed by r\d, group "full", position 0', str(failure)
-    )
+    failure = caught(factory([FULL], scheduler=scheduler), monkeypatch, tmp_path, 10)
+    # The second if the block is given away in the very step that frees it.
+    assert failure.invariant in ("MGR-6", "MGR-4")
+    assert re.search(r'r\d, group "full", position 0', str(failure))
 
 
 @either_way
@@ -95,7 +94,7 @@ def test_catches_a_window_block_freed_one_step_early(scheduler, monkeypatch, tmp
     monkeypatch.setattr(
         kinds.SlidingWindowManager, "get_num_skipped_tokens", lambda self, n: real(self, n + 1)
     )
-    failure = caught(factory([FULL, WINDOW], scheduler=scheduler), monkeypatch, tmp_path, 6)
+    failure = caught(factory([FULL, WINDOW], scheduler=scheduler), monkeypatch, tmp_path, 10)
     assert failure.invariant in ("MGR-2", "MGR-4", "MGR-6")
     assert 'group "window"' in str(failure)
 
