@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import io
+import json
 import os
 import time
 from pathlib import Path
@@ -90,6 +91,13 @@ class HandsOutTheNullBlock(Adapter):
         self.manager.unused[0] = None
 
 
+class ListsTheLeastNumber(Adapter):
+    def tables(self, request):
+        (table,) = super().tables(request)
+        whole = request.computed_tokens // 4
+        return [[-(2**31)] * whole + table[whole:]]
+
+
 class SharesTheOpenBlock(Adapter):
     def fork(self, parent, child):
         return self.manager.clone(parent.id, child.id, -(-parent.computed_tokens // 4) * 4)
@@ -168,6 +176,7 @@ class RaisesOnALongHit(Adapter):
         (HitsItsLastToken, "MGR-1", 4, "expected  a hit of 0 to"),
         (ForgetsRoomForDrafts, "MGR-2", 3, "a table of 1 columns"),
         (HandsOutTheNullBlock, "MGR-2", 2, "block 0, the null block"),
+        (ListsTheLeastNumber, "MGR-2", 4, "block -2147483648"),
         (SharesTheOpenBlock, "MGR-3", 4, "expected  a block of its own"),
         (ForgetsToCopy, "MGR-4", 4, 'r1, group "full", position 0, table column 0'),
         (LeavesTheSaltOut, "MGR-4", 4, "under another salt or adapter"),
@@ -468,6 +477,27 @@ def test_the_kept_history_of_version_1_replays():
         "a scheduled request is aborted",
         "an executing request is aborted",
     } <= set(report.reached)
+
+
+def test_an_id_that_is_used_again_names_a_new_request(tmp_path):
+    file = tmp_path / "history.jsonl"
+    limits = {"num_blocks": 9, "max_requests": 2, "max_model_len": 16, "max_step_tokens": 16}
+    lines = [
+        {"version": 1, "limits": limits},
+        {"op": "arrive", "request": 0, "prompt": [1, 2], "output": [3, 4, 5]},
+        {"op": "arrive", "request": 1, "prompt": [50, 51, 52], "output": [6, 7, 8]},
+        {"op": "step"},
+        {"op": "preempt", "request": 1},
+        {"op": "abort", "request": 1},
+        {"op": "fork", "request": 0, "child": 1, "output": [9, 9]},
+    ]
+    file.write_text("\n".join(map(json.dumps, lines)))
+    children = []
+    check(
+        with_method("fork", lambda _, parent, child: bool(children.append(child.tokens))),
+        replay=file,
+    )
+    assert children == [[1, 2, 9]]
 
 
 def test_a_wrong_history_is_refused_with_its_line(tmp_path):
