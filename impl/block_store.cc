@@ -90,6 +90,7 @@ void BlockStore::prune_if_empty(NodeId node) {
     node = drop_leaf(node);
 }
 
+// This runs for every new block of a full pool, so all but its rare paths are inlined.
 [[gnu::flatten]] void BlockStore::evict_from_device(int32_t pool_index, int64_t needed) {
   const BlockPool& pool = pools_[pool_index];
   while (pool.free_count(Tier::kDevice) < needed && pool.queued_count(Tier::kDevice) > 0) {

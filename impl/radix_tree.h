@@ -133,7 +133,7 @@ class RadixTree {
     return nodes_[id].previous_sibling != kNoNode || nodes_[id].next_sibling != kNoNode;
   }
   NodeId only_sibling(NodeId id) const;
-  // In the sets and the events: all that most nodes do without.
+  // In the sets and the events. Most nodes need neither, so these are kept out of line.
   void list(NodeId id);
   void unlist(NodeId id);
   void free_root(NodeId id);
