@@ -3,7 +3,7 @@ include(GoogleTest)
 
 add_executable(kvproof_tests
   campaign_test.cc check_kernel_test.cc check_manager_test.cc
-  cli_test.cc feature_rules_test.cc files_test.cc
+  cli_test.cc faults_test.cc feature_rules_test.cc files_test.cc
   invariants_test.cc kernels_test.cc layout_test.cc numerics_test.cc obligations_test.cc
   prove_test.cc regressions_test.cc rules_test.cc streams_test.cc support.cc symbolic_test.cc
   vocabulary_test.cc)

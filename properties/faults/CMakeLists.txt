@@ -1,0 +1,1 @@
+target_sources(kvproof_properties PRIVATE faults.cc)
