@@ -136,7 +136,8 @@ Exit check(const Flags& flags, Console& console) {
                                 .backend = backend_of(flags),
                                 .jobs = jobs_of(flags),
                                 .histories = flags.histories,
-                                .operations = flags.operations};
+                                .operations = flags.operations,
+                                .shrink_time = properties::Seconds(flags.shrink_seconds)};
   if (campaign.layout) require_named_features(flags, *campaign.layout);
   if (flags.seconds || (!flags.histories && !flags.operations)) {
     campaign.time = properties::Seconds(flags.seconds.value_or(kDefaultSeconds));

@@ -51,6 +51,7 @@ struct Flags {
   std::optional<int64_t> histories;
   std::optional<int64_t> operations;
   std::optional<double> seconds;
+  double shrink_seconds = 30;
   std::optional<int32_t> jobs;
   std::optional<int64_t> limit;
   std::optional<int32_t> hash_block_size;

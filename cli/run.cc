@@ -37,6 +37,8 @@ class Parser {
     add_number("--histories", flags_.histories, 1, "Stop after this many histories");
     add_number("--operations", flags_.operations, 1, "Stop after at least this many operations");
     add_time("--time", "Stop after this long, as in 30s, 5m or 8h (default: 10s)");
+    add_duration("--shrink-time", "The most for shrinking one failure (default: 30s)", true,
+                 [this](double seconds) { flags_.shrink_seconds = seconds; });
     add_jobs();
     add_out();
     command_->add_flag("-v,--verbose", flags_.verbose, "List the situations reached");
@@ -121,14 +123,19 @@ class Parser {
   }
 
   void add_time(const char* name, const char* help) {
-    add_text(name, "DURATION", help, [this, name](const std::string& text) {
+    add_duration(name, help, false, [this](double seconds) { flags_.seconds = seconds; });
+  }
+
+  void add_duration(const char* name, const char* help, bool may_be_zero,
+                    const std::function<void(double)>& take) {
+    add_text(name, "DURATION", help, [=](const std::string& text) {
       absl::Duration time;
       if ((!absl::ParseDuration(text, &time) && !absl::ParseDuration(text + "s", &time)) ||
-          time <= absl::ZeroDuration()) {
+          time < absl::ZeroDuration() || (time == absl::ZeroDuration() && !may_be_zero)) {
         throw InputError(absl::StrCat(name, ": expected a duration such as 30s, 5m or 8h, found \"",
                                       text, "\""));
       }
-      flags_.seconds = absl::ToDoubleSeconds(time);
+      take(absl::ToDoubleSeconds(time));
     });
   }
 

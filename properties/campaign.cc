@@ -32,7 +32,10 @@ class Run {
       }
     });
     for (std::future<void>& worker : workers) worker.get();
-    if (findings_.counterexample) shrink_counterexample(*findings_.counterexample);
+    if (auto& found = findings_.counterexample) {
+      found->history.operations.resize(found->failure.operations);
+      if (campaign_.shrink_time > Seconds::zero()) shrink_counterexample(*found);
+    }
     return findings_;
   }
 
