@@ -1,18 +1,13 @@
 #include "files/json_input.h"
 
-#include <absl/strings/escaping.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_replace.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
-#include <filesystem>
-#include <fstream>
 #include <nlohmann/json.hpp>
 #include <sstream>
-#include <system_error>
 
 namespace kvproof::files {
 namespace {
@@ -20,7 +15,6 @@ namespace {
 using absl::StrCat;
 using nlohmann::json;
 
-constexpr size_t kMostFileBytes = size_t{1} << 30U;
 constexpr size_t kMostValueBytes = size_t{64} << 20U;
 constexpr size_t kMostDepth = 32;
 
@@ -143,30 +137,7 @@ json parse(const Source& source) {
   return json::parse(source.text, nullptr, true, true);
 }
 
-std::string contents(const std::string& file) {
-  const auto fail = [&](const std::string& cause) { throw InputError(StrCat(file, ": ", cause)); };
-  const std::string too_large = "larger than the limit of 1 GiB";
-  std::error_code no_size;
-  if (std::filesystem::file_size(file, no_size) > kMostFileBytes && !no_size) fail(too_large);
-  std::ifstream stream(file, std::ios::binary);
-  std::string text;
-  std::string chunk(size_t{1} << 16U, '\0');
-  while (stream.read(chunk.data(), std::ssize(chunk)).gcount() > 0) {
-    const std::string_view read(chunk.data(), stream.gcount());
-    if (read.find('\0') != std::string_view::npos)
-      fail("not UTF-8 text; if it is UTF-16, save it as UTF-8");
-    if (text.append(read).size() > kMostFileBytes) fail(too_large);
-  }
-  if (!stream.eof()) fail(std::generic_category().message(errno));
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
-}
-
 }  // namespace
-
-InputError::InputError(const std::string& message)
-    : runtime_error(absl::StrReplaceAll(absl::Utf8SafeCEscape(message),
-                                        {{R"(\\)", R"(\)"}, {R"(\")", "\""}, {R"(\')", "'"}})) {}
 
 void Field::fail(const std::string& cause) const { fail_on(*source_, path_, cause); }
 
@@ -283,7 +254,7 @@ void check_version(const Field& version) {
 
 void read_json(const std::string& file, const std::function<void(const Field&)>& read,
                Dialect dialect) {
-  std::string text = contents(file);
+  std::string text = read_text(file);
   if (dialect == Dialect::kPython) {
     absl::StrReplaceAll({{"-Infinity", "null"}, {"Infinity", "null"}, {"NaN", "null"}}, &text);
   }
@@ -297,20 +268,17 @@ void read_json_text(const std::string& name, std::string_view text,
 }
 
 void read_json_lines(const std::string& file, const std::function<bool(const Field&)>& read) {
-  read_json_lines_text(file, contents(file), read);
+  read_json_lines_text(file, read_text(file), read);
 }
 
 void read_json_lines_text(const std::string& name, std::string_view text,
                           const std::function<bool(const Field&)>& read) {
-  int64_t number = 1;
-  for (size_t begin = 0; begin < text.size(); ++number) {
-    const size_t end = std::min(text.find_first_of("\r\n", begin), text.size());
-    const Source source{name, number, text.substr(begin, end - begin)};
-    begin = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
-    const size_t first = source.text.find_first_not_of(" \t");
-    if (first == std::string_view::npos || source.text.substr(first).starts_with("//")) continue;
-    if (!read(Field(parse(source), "", source))) return;
-  }
+  for_each_line(text, [&](int64_t number, std::string_view line) {
+    const size_t first = line.find_first_not_of(" \t");
+    if (first == std::string_view::npos || line.substr(first).starts_with("//")) return true;
+    const Source source{name, number, line};
+    return read(Field(parse(source), "", source));
+  });
 }
 
 }  // namespace kvproof::files

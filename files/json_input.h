@@ -8,17 +8,13 @@
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <set>
-#include <stdexcept>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace kvproof::files {
+#include "files/text_input.h"
 
-// The user's input is wrong. The message is complete, and its control characters get escaped.
-struct InputError : std::runtime_error {
-  explicit InputError(const std::string& message);
-};
+namespace kvproof::files {
 
 // Where a JSON value came from.
 struct Source {
