@@ -4,9 +4,12 @@
 #include <map>
 
 #include "managers/declaration.h"
+#include "properties/halving.h"
 
 namespace kvproof::managers {
 namespace {
+
+using properties::without;
 
 template <class Visit>
 void for_each_id(Operation& operation, const Visit& visit) {
@@ -31,12 +34,6 @@ History renumbered(History history) {
   int64_t next = 0;
   for (auto& [old, id] : ids) id = next++;
   for (Operation& op : history.operations) for_each_id(op, [&](int64_t& id) { id = ids[id]; });
-  return history;
-}
-
-History without(History history, size_t first, size_t count) {
-  const auto begin = history.operations.begin() + static_cast<std::ptrdiff_t>(first);
-  history.operations.erase(begin, begin + static_cast<std::ptrdiff_t>(count));
   return history;
 }
 
@@ -154,11 +151,10 @@ class Shrinker {
   size_t size() const { return best_.operations.size(); }
 
   void drop_stretches() {
-    for (size_t count = std::max<size_t>(size() / 2, 1); count > 0; count /= 2) {
-      for (size_t first = 0; first + count <= size() && has_time_();) {
-        if (!accept(without(best_, first, count))) first += count;
-      }
-    }
+    properties::drop_by_halving(
+        [&] { return size(); },
+        [&](size_t first, size_t count) { return accept(without(best_, first, count)); },
+        has_time_);
   }
 
   void simplify_limits() {

@@ -1,5 +1,6 @@
 #include "properties/request_rewrites.h"
 
+#include <algorithm>
 #include <map>
 #include <set>
 #include <utility>
@@ -22,20 +23,19 @@ void for_each_id(Operation& operation, Visit visit) {
       operation);
 }
 
-// Appends what is left of the operation without the request.
-void append_without(History& history, Operation operation, RequestId id) {
+// Appends what is left of the operation without the requests.
+void append_without(History& history, Operation operation, std::span<const RequestId> ids) {
+  const auto goes = [&](std::optional<RequestId> id) {
+    return id && std::binary_search(ids.begin(), ids.end(), *id);
+  };
   const Fork* fork = std::get_if<Fork>(&operation);
-  if (request_of(operation) == id || (fork != nullptr && fork->child == id)) return;
+  if (goes(request_of(operation)) || (fork != nullptr && goes(fork->child))) return;
   if (Step* step = std::get_if<Step>(&operation)) {
-    std::erase_if(step->rows, [&](const StepRow& row) { return row.request == id; });
+    std::erase_if(step->rows, [&](const StepRow& row) { return goes(row.request); });
+    // Otherwise a long history would stay as long, with nothing in its steps.
+    if (step->rows.empty() && step->settles && ids.size() > 1) return;
   }
   history.operations.push_back(std::move(operation));
-}
-
-History without(const History& history, RequestId id) {
-  History rest{history.config, {}, history.queue};
-  for (const Operation& operation : history.operations) append_without(rest, operation, id);
-  return rest;
 }
 
 // A request that only hits or forks what `elder` computed is often not needed.
@@ -51,7 +51,7 @@ History with_takeover(const History& history, RequestId elder, RequestId heir) {
       if (std::holds_alternative<Resume>(operation) && !std::exchange(resumed, true)) continue;
     }
     if (created) {
-      append_without(merged, operation, elder);
+      append_without(merged, operation, std::span(&elder, 1));
     } else if (operation != Operation(Close{elder})) {
       merged.operations.push_back(operation);
     }
@@ -79,16 +79,26 @@ History with_requests_renumbered(History history) {
   return history;
 }
 
-std::vector<History> with_one_request_fewer(const History& history) {
-  // Every pair is tried, so only once few are left.
-  constexpr size_t kMostForTakeovers = 8;
+std::vector<RequestId> requests_in(const History& history) {
   std::set<RequestId> ids;
   for (Operation operation : history.operations) {
     for_each_id(operation, [&](RequestId id) { ids.insert(id); });
   }
+  return {ids.begin(), ids.end()};
+}
+
+History without_requests(const History& history, std::span<const RequestId> ids) {
+  History rest = history;
+  rest.operations.clear();
+  for (const Operation& operation : history.operations) append_without(rest, operation, ids);
+  return rest;
+}
+
+std::vector<History> with_takeovers(const History& history) {
+  // Every pair is tried, so only once few are left.
+  constexpr size_t kMostForTakeovers = 8;
+  const std::vector<RequestId> ids = requests_in(history);
   std::vector<History> all;
-  all.reserve(ids.size());
-  for (const RequestId id : ids) all.push_back(without(history, id));
   if (ids.size() > kMostForTakeovers) return all;
   for (const RequestId elder : ids) {
     for (const RequestId heir : ids) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "properties/halving.h"
 #include "properties/request_rewrites.h"
 #include "properties/simplifications.h"
 
@@ -43,27 +44,31 @@ class Shrinker {
     return std::ranges::any_of(candidates, [&](History& one) { return accept(std::move(one)); });
   }
 
-  static History without(History history, size_t first, size_t count) {
-    const auto begin = history.operations.begin() + static_cast<std::ptrdiff_t>(first);
-    history.operations.erase(begin, begin + static_cast<std::ptrdiff_t>(count));
-    return history;
-  }
+  size_t size() const { return best_.operations.size(); }
 
+  // Whole requests go before single operations, which are rarely of use without the others.
   void drop_requests() {
     accept(with_requests_renumbered(best_));
-    for (size_t next = 0; has_time_();) {
-      std::vector<History> fewer = with_one_request_fewer(best_);
-      while (next < fewer.size() && !accept(std::move(fewer[next]))) ++next;
-      if (next >= fewer.size()) return;
+    std::vector<RequestId> ids = requests_in(best_);
+    const auto drop = [&](size_t first, size_t count) {
+      if (!accept(without_requests(best_, std::span(ids).subspan(first, count)))) return false;
+      ids = requests_in(best_);
+      return true;
+    };
+    drop_by_halving([&] { return ids.size(); }, drop, has_time_);
+    while (accept_one_of(with_takeovers(best_))) {
     }
   }
 
   void drop_stretches() {
-    const size_t size = best_.operations.size();
-    for (size_t count = size / 2; count > 0; count = count > 6 ? count / 2 : count - 1) {
+    const auto drop = [&](size_t first, size_t count) {
+      return accept(without(best_, first, count));
+    };
+    // Operations that undo each other go only together, wherever they start.
+    for (size_t count = size() / 2; count > 0; count = count > 6 ? count / 2 : count - 1) {
       const size_t stride = count > 6 ? count : 1;
-      for (size_t first = 0; first + count <= best_.operations.size() && has_time_();) {
-        if (!accept(without(best_, first, count))) first += stride;
+      for (size_t first = 0; first + count <= size() && has_time_();) {
+        if (!drop(first, count)) first += stride;
       }
     }
   }
@@ -80,18 +85,22 @@ class Shrinker {
   }
 
   void drop_with_another_change() {
-    std::vector<History> shorter = with_one_request_fewer(best_);
-    const size_t size = best_.operations.size();
+    const size_t operations = size();
+    for (const RequestId id : requests_in(best_)) {
+      if (!has_time_()) return;
+      if (accept_one_of(with_smaller_pool(without_requests(best_, std::span(&id, 1))))) return;
+    }
+    if (operations > kMostForPairs) return;
+    std::vector<History> shorter = with_takeovers(best_);
     for (size_t count = 6; count > 0; --count) {
-      for (size_t first = 0; first + count < size && has_time_(); ++first) {
-        if (size <= kMostForPairs) shorter.push_back(without(best_, first, count));
-      }
+      for (size_t first = 0; first + count < operations; ++first)
+        shorter.push_back(without(best_, first, count));
     }
     for (const History& history : shorter) {
       if (accept_one_of(with_smaller_pool(history))) return;
     }
-    for (size_t first = 0; first < size && size <= kMostForPairs; ++first) {
-      for (size_t second = first; second + 1 < size; ++second) {
+    for (size_t first = 0; first < operations; ++first) {
+      for (size_t second = first; second + 1 < operations; ++second) {
         if (accept(without(without(best_, first, 1), second, 1))) return;
       }
     }
