@@ -5,14 +5,14 @@
 #include <algorithm>
 #include <limits>
 #include <nlohmann/json.hpp>
-#include <random>
 
+#include "campaigns/signals.h"
+#include "cli/check_flags.h"
 #include "cli/geometry_flags.h"
 #include "cli/history_file.h"
 #include "cli/input.h"
 #include "cli/report.h"
 #include "cli/trace_file.h"
-#include "properties/faults/faults.h"
 #include "properties/words.h"
 
 namespace kvproof::cli {
@@ -23,46 +23,14 @@ using kernels::Backend;
 using properties::Checker;
 using properties::History;
 
-constexpr double kDefaultSeconds = 10;
 constexpr int32_t kDefaultTraceBlockTokens = 16;
-
-properties::Implementation implementation_of(const Flags& flags) {
-  const properties::Fault* fault = properties::find_fault(flags.fault);
-  return fault == nullptr ? properties::shipped_implementation() : fault->implementation;
-}
 
 Backend backend_of(const Flags& flags) {
   return flags.backend ? *flags.backend : kernels::best_backend();
 }
 
-std::optional<properties::Features> features_of(const Flags& flags) {
-  if (flags.features.empty()) return {};
-  properties::Features features;
-  for (size_t at = 0; at < properties::kFeatureCount; ++at) {
-    features[at] = std::ranges::any_of(flags.features, [&](const std::string& name) {
-      return name == "all" || name == properties::kFeatureNames[at];
-    });
-  }
-  return features;
-}
-
-// Otherwise a run would pass that had never used them.
-void require_named_features(const Flags& flags, const Config& layout) {
-  using namespace properties;  // NOLINT(google-build-using-namespace): for the features.
-  for (const auto& [feature, is_on] :
-       {std::pair(kDrafts, layout.draft_tokens > 0), std::pair(kPartialReuse, layout.partial_reuse),
-        std::pair(kHostTier, layout.has_host_tier()), std::pair(kContextParallel, layout.ranks > 1),
-        std::pair(kEvents, layout.kv_events)}) {
-    if (is_on || std::ranges::count(flags.features, kFeatureNames[feature]) == 0) continue;
-    throw InputError(StrCat("--features: this layout has ", kFeatureNames[feature],
-                            " switched off; edit what `kvproof layout --as-config` prints"));
-  }
-}
-
 Report empty_report(const kernels::Device& device, bool both_lane_counts) {
-  const bool is_cpu = device.backend() == Backend::kCpu;
-  return {name_of(device.backend()),
-          is_cpu && both_lane_counts ? "32 and 64 lanes per warp" : device.description()};
+  return {name_of(device.backend()), describe(device, both_lane_counts)};
 }
 
 Exit conclude(const Report& report, const Flags& flags, Console& console) {
@@ -129,19 +97,22 @@ Report verify(const History& history, const Flags& flags, Console& console) {
 }  // namespace
 
 Exit check(const Flags& flags, Console& console) {
-  properties::Campaign campaign{.seed = flags.seed ? *flags.seed : std::random_device()(),
-                                .layout = config_of(flags, {}),
-                                .features = features_of(flags),
+  const bool is_campaign = flags.keep_going || flags.shard || flags.timeout_seconds ||
+                           !(flags.corpus + flags.junit + flags.known + flags.subject).empty();
+  if (is_campaign) return run_campaign(flags, console);
+  const std::optional<Config> layout = config_of(flags, {});
+  properties::Campaign campaign{.seed = seed_of(flags),
+                                .layout = layout,
+                                .features = features_of(flags, layout),
                                 .implementation = implementation_of(flags),
                                 .backend = backend_of(flags),
                                 .jobs = jobs_of(flags),
                                 .histories = flags.histories,
                                 .operations = flags.operations,
+                                .time = time_of(flags),
                                 .shrink_time = properties::Seconds(flags.shrink_seconds)};
-  if (campaign.layout) require_named_features(flags, *campaign.layout);
-  if (flags.seconds || (!flags.histories && !flags.operations)) {
-    campaign.time = properties::Seconds(flags.seconds.value_or(kDefaultSeconds));
-  }
+  const campaigns::StopSignals signals;
+  campaign.is_stopped = [] { return campaigns::StopSignals::received() != nullptr; };
   Report report = empty_report(*kernels::open_device(campaign.backend), true);
   report.seed = campaign.seed;
   // Said first, so that a run which is killed can be repeated.
@@ -153,7 +124,8 @@ Exit check(const Flags& flags, Console& console) {
     progress.show(
         StrCat(with_commas(operations), " operations in ", with_commas(histories), " histories"));
   };
-  report.findings = run_campaign(campaign);
+  report.findings = properties::run_campaign(campaign);
+  report.stopped_by = campaigns::StopSignals::received();
   report.seconds = progress.seconds();
   progress.erase();
   save_counterexample(report, flags, console);
@@ -161,6 +133,7 @@ Exit check(const Flags& flags, Console& console) {
 }
 
 Exit replay(const Flags& flags, Console& console) {
+  if (flags.timeout_seconds || !flags.subject.empty()) return replay_in_worker(flags, console);
   const History history = read_history_file(flags.file);
   const Backend backend = backend_of(flags);
   const auto device = kernels::open_device(backend);

@@ -2,11 +2,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <ostream>
 #include <string>
 #include <vector>
 
+#include "campaigns/manager_target.h"
+#include "campaigns/report.h"
 #include "kernels/device.h"
 
 namespace kvproof::cli {
@@ -18,6 +22,10 @@ struct Console {
   std::ostream& notes;
   bool shows_progress = false;  // Whether `notes` is a terminal.
 };
+
+// Given `--subject`. Only the Python package has one.
+using HostManager =
+    std::function<std::unique_ptr<campaigns::ManagerHost>(const std::string& subject)>;
 
 // Every flag of every command. Each command accepts those that it uses.
 struct Flags {
@@ -56,6 +64,16 @@ struct Flags {
   std::optional<int64_t> limit;
   std::optional<int32_t> hash_block_size;
   std::string smt2;
+
+  bool keep_going = false;
+  std::optional<campaigns::Shard> shard;
+  std::optional<double> timeout_seconds;
+  std::string corpus;
+  std::string junit;
+  std::string known;
+  std::string subject;
+  HostManager host_manager;
+  std::vector<std::string> paths;
 };
 
 // `--jobs`, or one for each core up to 8.
@@ -64,6 +82,9 @@ int32_t jobs_of(const Flags& flags);
 // They throw InputError and DeviceError.
 Exit check(const Flags& flags, Console& console);
 Exit replay(const Flags& flags, Console& console);
+Exit run_campaign(const Flags& flags, Console& console);
+Exit replay_in_worker(const Flags& flags, Console& console);
+Exit merge(const Flags& flags, Console& console);
 Exit trace(const Flags& flags, Console& console);
 Exit layout(const Flags& flags, Console& console);
 Exit prove(const Flags& flags, Console& console);
@@ -72,6 +93,6 @@ Exit list_faults(const Flags& flags, Console& console);
 Exit list_invariants(const Flags& flags, Console& console);
 
 // The whole program. The arguments are without its name.
-Exit run(std::vector<std::string> arguments, Console& console);
+Exit run(std::vector<std::string> arguments, Console& console, HostManager host_manager = nullptr);
 
 }  // namespace kvproof::cli

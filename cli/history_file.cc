@@ -156,11 +156,17 @@ Operation read_operation(Object& fields) {
 }
 
 properties::History read_history_file(const std::string& file) {
+  return read_history_text(files::read_text(file), file);
+}
+
+properties::History read_history_text(std::string_view text, const std::string& name) {
   std::optional<properties::History> history;
-  read_json_lines(file, [&](const Field& line) {
+  files::read_json_lines_text(name, text, [&](const Field& line) {
     Object fields(line);
     if (!history && std::ranges::count(fields.keys(), "limits") > 0) {
-      line.fail("this history is for a manager of yours; give it to check_manager as `replay`");
+      line.fail(
+          "this history is for a manager of yours; give --subject, or give it to check_manager as "
+          "`replay`");
     }
     if (history) {
       history->operations.push_back(read_operation(fields));
@@ -172,7 +178,7 @@ properties::History read_history_file(const std::string& file) {
     fields.finish();
     return true;
   });
-  if (!history) throw InputError(file + ":1: version: is missing; the file has no header line");
+  if (!history) throw InputError(name + ":1: version: is missing; the file has no header line");
   return *history;
 }
 

@@ -11,6 +11,7 @@ namespace kvproof::cli {
 // These throw InputError.
 Operation read_operation(Object& fields);
 properties::History read_history_file(const std::string& file);
+properties::History read_history_text(std::string_view text, const std::string& name = "a history");
 
 std::string to_json_line(const Operation& operation);
 std::string to_json_lines(const properties::History& history);

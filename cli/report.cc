@@ -1,6 +1,5 @@
 #include "cli/report.h"
 
-#include <absl/strings/ascii.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
@@ -8,6 +7,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <sstream>
 #include <system_error>
 
 #include "cli/history_file.h"
@@ -37,14 +37,23 @@ std::string feature_words(const properties::History& history) {
       history.queue.depth == 0 ? "" : StrCat(", work queued in order ", history.queue.order));
 }
 
-void print_counterexample(const Report& report, const properties::Counterexample& found,
-                          const Flags& flags, std::ostream& out) {
+}  // namespace
+
+std::string describe(const kernels::Device& device, bool both_lane_counts) {
+  const bool is_cpu = device.backend() == kernels::Backend::kCpu;
+  return is_cpu && both_lane_counts ? "32 and 64 lanes per warp" : device.description();
+}
+
+std::string describe(const properties::Counterexample& found) {
+  std::ostringstream out;
   const auto& [history, failure, unshrunk] = found;
   const int64_t count = std::ssize(history.operations);
   out << "FAILED  " << failure.invariant->id << "  " << failure.invariant->statement << "\n"
       << "  at operation " << failure.operations << " of " << count
-      << (unshrunk > count ? StrCat(" (shrunk from ", unshrunk, ")") : "") << ": "
-      << properties::words(history.operations[failure.operations - 1]) << "\n"
+      << (unshrunk > count ? StrCat(" (shrunk from ", unshrunk, ")") : "")
+      << (count == 0 ? ""
+                     : StrCat(": ", properties::words(history.operations[failure.operations - 1])))
+      << "\n"
       << "  " << absl::StrReplaceAll(failure.detail, {{"\n", "\n  "}}) << "\n";
   if (failure.operations <= kMostListedOperations) {
     std::vector<std::string> groups(history.config.groups.size());
@@ -56,21 +65,19 @@ void print_counterexample(const Report& report, const properties::Counterexample
       out << absl::StrFormat("  %4d  %s\n", at + 1, properties::words(history.operations[at]));
     }
   }
-  if (report.file.empty()) return;
-  out << "  replay: kvproof replay " << shell_word(report.file) << " --backend " << report.backend
-      << (flags.fault.empty() ? "" : " --fault " + flags.fault) << "\n";
+  return out.str();
 }
 
-void print_situations(const properties::Reached& reached, bool verbose, std::ostream& out) {
-  const int64_t missed = std::ranges::count(reached.counts, 0);
-  out << "  reached " << std::ssize(situations()) - missed << " of " << situations().size()
-      << " situations" << (verbose || missed == 0 ? "" : " (--verbose lists them)") << "\n";
-  for (size_t at = 0; verbose && at < situations().size(); ++at) {
-    out << absl::StrFormat("  %12s  %s\n", with_commas(reached.counts[at]), situations()[at]);
-  }
+void print_situations(const std::vector<std::pair<std::string, int64_t>>& counts, bool verbose,
+                      std::ostream& out) {
+  const auto missed =
+      std::ranges::count_if(counts, [](const auto& one) { return one.second == 0; });
+  out << "  reached " << std::ssize(counts) - missed << " of " << counts.size() << " situations"
+      << (verbose || missed == 0 ? "" : " (--verbose lists them)") << "\n";
+  if (!verbose) return;
+  for (const auto& [name, count] : counts)
+    out << absl::StrFormat("  %12s  %s\n", with_commas(count), name);
 }
-
-}  // namespace
 
 void save_counterexample(Report& report, const Flags& flags, Console& console) {
   if (!report.findings.counterexample) return;
@@ -87,6 +94,7 @@ ordered_json to_json(const Report& report) {
   const properties::Findings& findings = report.findings;
   ordered_json object = {{"backend", report.backend}, {"device", report.device}};
   if (report.seed) object["seed"] = *report.seed;
+  object["complete"] = report.stopped_by == nullptr;
   object["histories"] = findings.histories;
   object["operations"] = findings.operations;
   object["seconds"] = report.seconds;
@@ -106,28 +114,27 @@ ordered_json to_json(const Report& report) {
 void print(const Report& report, const Flags& flags, Console& console) {
   const properties::Findings& findings = report.findings;
   std::ostream& out = console.results;
-  if (findings.counterexample) print_counterexample(report, *findings.counterexample, flags, out);
-  out << (findings.counterexample ? "  after " : "OK  ") << with_commas(findings.operations)
+  if (findings.counterexample) out << describe(*findings.counterexample);
+  if (findings.counterexample && !report.file.empty()) {
+    out << "  replay: kvproof replay " << shell_word(report.file) << " --backend " << report.backend
+        << (flags.fault.empty() ? "" : " --fault " + flags.fault) << "\n";
+  }
+  if (report.stopped_by != nullptr) out << "INCOMPLETE  stopped by " << report.stopped_by << "\n";
+  out << (report.exit() == Exit::kHolds ? "OK  " : "  after ") << with_commas(findings.operations)
       << " operations in " << with_commas(findings.histories)
       << (findings.histories == 1 ? " history, " : " histories, ")
       << absl::StrFormat("%.1f s, on %s (%s)", report.seconds, report.backend, report.device)
       << (report.seed ? StrCat(", seed ", *report.seed) : "") << "\n";
-  if (!findings.counterexample) print_situations(findings.reached, flags.verbose, out);
+  if (findings.counterexample) return;
+  std::vector<std::pair<std::string, int64_t>> counts(situations().size());
+  for (size_t at = 0; at < counts.size(); ++at)
+    counts[at] = {situations()[at], findings.reached.counts[at]};
+  print_situations(counts, flags.verbose, out);
 }
 
 void print_json(const ordered_json& value, Console& console) {
   // A file's name need not be UTF-8.
   console.results << value.dump(2, ' ', false, ordered_json::error_handler_t::replace) << "\n";
-}
-
-std::string shell_word(const std::string& path) {
-  const std::string word = StrCat(path.starts_with('-') ? "./" : "", path);
-  const auto is_plain = [](char c) {
-    return absl::ascii_isalnum(c) || std::string_view("/._-").find(c) != std::string::npos;
-  };
-  return std::ranges::all_of(word, is_plain)
-             ? word
-             : StrCat("'", absl::StrReplaceAll(word, {{"'", "'\\''"}}), "'");
 }
 
 double Progress::seconds() const {

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "cli/commands.h"
+#include "files/shell_word.h"
 #include "properties/campaign.h"
 #include "properties/words.h"
 
@@ -19,10 +20,21 @@ struct Report {
   std::optional<uint64_t> seed;
   double seconds = 0;
   properties::Findings findings;
-  std::string file;  // Of the counterexample. Empty if it could not be saved.
+  std::string file;                  // Of the counterexample. Empty if it could not be saved.
+  const char* stopped_by = nullptr;  // A signal.
 
-  Exit exit() const { return findings.counterexample ? Exit::kViolation : Exit::kHolds; }
+  Exit exit() const {
+    if (findings.counterexample) return Exit::kViolation;
+    return stopped_by == nullptr ? Exit::kHolds : Exit::kUndecided;
+  }
 };
+
+// The card, or the lanes of the cpu backend.
+std::string describe(const kernels::Device& device, bool both_lane_counts);
+// The rule, the place, the details and, if it is short, the history.
+std::string describe(const properties::Counterexample& found);
+void print_situations(const std::vector<std::pair<std::string, int64_t>>& counts, bool verbose,
+                      std::ostream& out);
 
 // Writes the counterexample, if any, under `--out`. Should that fail, it goes to the notes.
 void save_counterexample(Report& report, const Flags& flags, Console& console);
@@ -31,9 +43,7 @@ nlohmann::ordered_json to_json(const Report& report);
 void print(const Report& report, const Flags& flags, Console& console);
 void print_json(const nlohmann::ordered_json& value, Console& console);
 
-// A path as one word of a shell command.
-std::string shell_word(const std::string& path);
-
+using files::shell_word;
 using properties::with_commas;
 
 // A clock, and one line on a terminal that is rewritten as work goes on and erased at the end.

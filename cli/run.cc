@@ -24,7 +24,8 @@ using Command = Exit (*)(const Flags&, Console&);
 
 class Parser {
  public:
-  Parser() {
+  explicit Parser(HostManager host_manager) {
+    flags_.host_manager = std::move(host_manager);
     app_.set_version_flag("--version", "kvproof " KVPROOF_VERSION);
     app_.require_subcommand(0, 1);
     app_.footer("Exit status: 0 holds, 1 a violation, 2 bad input or usage, 3 could not decide.");
@@ -42,11 +43,21 @@ class Parser {
     add_jobs();
     add_out();
     command_->add_flag("-v,--verbose", flags_.verbose, "List the situations reached");
+    add_campaign();
+
+    add_command("merge", "Join the reports and corpora of a campaign's shards", merge);
+    command_->add_option("PATH", flags_.paths, "A shard's report, or a folder with any below it")
+        ->required();
+    add_folder("--corpus", flags_.corpus, "Where the histories below those folders are added");
+    add_reporting();
+    add_out();
+    command_->add_flag("-v,--verbose", flags_.verbose, "List the situations reached");
 
     add_command("replay", "Run one history file with every check on", replay);
     command_->add_option("FILE", flags_.file, "A history")->required();
     add_subject();
     command_->add_flag("-v,--verbose", flags_.verbose, "Print the result of each operation");
+    add_worker();
 
     add_command("trace", "Count the prefix hits of a request trace", trace);
     command_->add_option("FILE", flags_.file, "A trace in the Mooncake format")->required();
@@ -89,6 +100,12 @@ class Parser {
       return Exit::kHolds;
     } catch (const CLI::ParseError& error) {
       throw InputError(absl::StrCat(error.what(), " (--help lists the commands and flags)"));
+    }
+    // Not through CLI11, which would fill the help with it.
+    for (const CLI::Option* option : not_with_subject_) {
+      if (flags_.subject.empty() || option->count() == 0) continue;
+      throw InputError(absl::StrCat(option->get_name(), " is for kvproof's own implementation; a ",
+                                    "--subject declares its own groups and features"));
     }
     if (chosen_ != nullptr) return chosen_(flags_, console);
     console.notes << app_.help();
@@ -169,6 +186,67 @@ class Parser {
     add_folder("--out", flags_.out, "Where a failing history is saved (default: failures)");
   }
 
+  void add_file(const char* name, std::string& flag, const char* help) {
+    add_text(name, "FILE", help, [name, &flag](const std::string& path) {
+      std::error_code ignored;
+      if (path.empty() || std::filesystem::is_directory(path, ignored))
+        throw InputError(absl::StrCat(name, ": expected a file's name, found \"", path, "\""));
+      flag = path;
+    });
+  }
+
+  void add_reporting() {
+    add_file("--junit", flags_.junit, "Where to write the report as JUnit XML");
+    add_file("--known", flags_.known, "Causes that do not fail the run, one a line");
+  }
+
+  // After the flags that describe kvproof's own implementation.
+  void add_worker() {
+    const std::vector<CLI::Option*> earlier = command_->get_options();
+    add_text(
+        "--subject", "MODULE:NAME", "Your own manager, as a factory for check_manager",
+        [this](const std::string& text) {
+          const size_t colon = text.rfind(':');
+          if (colon == std::string::npos || colon == 0 || colon + 1 == text.size()) {
+            throw InputError(absl::StrCat(
+                "--subject: expected module:factory or file.py:factory, found \"", text, "\""));
+          }
+          flags_.subject = text;
+        });
+    for (CLI::Option* option : earlier) {
+      const std::string name = option->get_name();
+      if (option->get_group() == "Geometry" || name == "--fault" || name == "--backend" ||
+          name == "--features") {
+        not_with_subject_.push_back(option);
+      }
+    }
+    add_duration("--timeout", "After this long, one history is a hang (default: 60s)", false,
+                 [this](double seconds) { flags_.timeout_seconds = seconds; });
+  }
+
+  void add_campaign() {
+    const size_t earlier = command_->get_options().size();
+    command_->add_flag("--keep-going", flags_.keep_going,
+                       "Go on after a failure, crash or hang. All flags below imply it");
+    add_text("--shard", "I/N", "Run every Nth history, from the Ith",
+             [this](const std::string& text) {
+               flags_.shard = campaigns::Shard::parse(text);
+               if (flags_.shard) return;
+               throw InputError(absl::StrCat(
+                   "--shard: expected I/N, with I from 0 to N and N from 1 to 100000, found \"",
+                   text, "\""));
+             });
+    add_folder("--corpus", flags_.corpus, "Histories to replay and mutate; new ones are added");
+    add_reporting();
+    add_worker();
+    group_from(earlier, "Campaign");
+  }
+
+  void group_from(size_t first, const char* group) {
+    const std::vector<CLI::Option*> options = command_->get_options();
+    for (size_t at = first; at < options.size(); ++at) options[at]->group(group);
+  }
+
   void add_geometry() {
     const size_t earlier = command_->get_options().size();
     command_->add_option("--preset", flags_.preset, "A built-in layout")
@@ -203,8 +281,7 @@ class Parser {
     command_
         ->add_option("--index-bits", flags_.index_bits, "Of slots and byte offsets (default: 64)")
         ->check(CLI::IsMember({32, 64}));
-    const std::vector<CLI::Option*> options = command_->get_options();
-    for (size_t at = earlier; at < options.size(); ++at) options[at]->group("Geometry");
+    group_from(earlier, "Geometry");
   }
 
   // Returns --fault.
@@ -232,6 +309,7 @@ class Parser {
   CLI::App app_{"Checks a paged KV cache against a reference model.", "kvproof"};
   CLI::App* command_ = nullptr;  // The one being described.
   Command chosen_ = nullptr;
+  std::vector<const CLI::Option*> not_with_subject_;
   Flags flags_;
 };
 
@@ -243,13 +321,13 @@ int32_t jobs_of(const Flags& flags) {
   return flags.jobs.value_or(std::clamp(cores, 1, kMostByDefault));
 }
 
-Exit run(std::vector<std::string> arguments, Console& console) {
+Exit run(std::vector<std::string> arguments, Console& console, HostManager host_manager) {
   const auto fail = [&](Exit exit, const std::string& why) {
     console.notes << "kvproof: " << why << "\n";
     return exit;
   };
   try {
-    const Exit exit = Parser().run(std::move(arguments), console);
+    const Exit exit = Parser(std::move(host_manager)).run(std::move(arguments), console);
     if (console.results.flush()) return exit;
     // A violation stays one, but a report that is lost must not pass for a good one.
     return fail(exit == Exit::kHolds ? Exit::kUndecided : exit, "cannot write the results");

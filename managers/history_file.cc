@@ -83,7 +83,9 @@ bool read_line(const Field& line, std::optional<History>& history) {
     history->operations.push_back(read_operation(fields, history->limits.max_model_len));
   } else {
     if (std::ranges::count(fields.keys(), "config") > 0) {
-      line.fail("this history is for kvproof's own manager; run `kvproof replay` on it");
+      line.fail(
+          "this history is for kvproof's own manager; run `kvproof replay` on it, without "
+          "--subject");
     }
     files::check_version(fields.get("version"));
     history = {read_limits(fields.get("limits"))};
@@ -135,13 +137,10 @@ History with_header(std::optional<History> history, const std::string& name) {
 }  // namespace
 
 History read_history_file(const std::string& file) {
-  std::optional<History> history;
-  files::read_json_lines(file, [&](const Field& line) { return read_line(line, history); });
-  return with_header(std::move(history), file);
+  return read_history_text(files::read_text(file), file);
 }
 
-History read_history_text(std::string_view text) {
-  const std::string name = "history";
+History read_history_text(std::string_view text, const std::string& name) {
   std::optional<History> history;
   files::read_json_lines_text(name, text,
                               [&](const Field& line) { return read_line(line, history); });

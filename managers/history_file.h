@@ -10,7 +10,7 @@ namespace kvproof::managers {
 
 // Both throw files::InputError.
 History read_history_file(const std::string& file);
-History read_history_text(std::string_view text);
+History read_history_text(std::string_view text, const std::string& name = "a history");
 
 std::string to_json_lines(const History& history);
 

@@ -56,13 +56,14 @@ class Run {
           turns == 0 ? best.failure
                      : check_history(history, campaign_.implementation, *device).failure;
       if (failure) {
-        Counterexample shrunk =
-            shrink_failure(history, *failure, campaign_.implementation, *device, time_left());
+        Counterexample shrunk = shrink_failure(history, *failure, campaign_.implementation, *device,
+                                               time_left(), campaign_.is_stopped);
         if (turns++ == 0 || shrunk.failure.operations < best.failure.operations) {
           best = std::move(shrunk);
         }
       }
-      if (best.failure.operations <= kShortEnough || time_left() < campaign_.shrink_time * 0.9) {
+      if (best.failure.operations <= kShortEnough || campaign_.is_stopped() ||
+          time_left() < campaign_.shrink_time * 0.9) {
         return;
       }
     }
@@ -110,7 +111,9 @@ class Run {
     return next_index_++;
   }
 
-  bool has_time() const { return !campaign_.time || Clock::now() - start_ < *campaign_.time; }
+  bool has_time() const {
+    return !campaign_.is_stopped() && (!campaign_.time || Clock::now() - start_ < *campaign_.time);
+  }
 
   const Campaign& campaign_;
   const Clock::time_point start_ = Clock::now();
@@ -126,13 +129,13 @@ Findings run_campaign(const Campaign& campaign) { return Run(campaign).finish();
 
 Counterexample shrink_failure(const History& history, const Failure& failure,
                               const Implementation& implementation, kernels::Device& device,
-                              Seconds time) {
+                              Seconds time, const std::function<bool()>& is_stopped) {
   Counterexample smallest{history, failure, failure.operations};
   if (history.queue.depth > 0) {
     // Unless it is a race, it is seen sooner and more plainly with nothing queued.
     const History plain{history.config, history.operations};
     if (const std::optional<Failure> again = check_history(plain, implementation, device).failure) {
-      return shrink_failure(plain, *again, implementation, device, time);
+      return shrink_failure(plain, *again, implementation, device, time, is_stopped);
     }
   }
   smallest.history.operations.resize(failure.operations);
@@ -144,8 +147,8 @@ Counterexample shrink_failure(const History& history, const Failure& failure,
     return again->operations;
   };
   const Clock::time_point start = Clock::now();
-  smallest.history =
-      shrink(smallest.history, fails_after, [&] { return Clock::now() - start < time; });
+  smallest.history = shrink(smallest.history, fails_after,
+                            [&] { return Clock::now() - start < time && !is_stopped(); });
   return smallest;
 }
 

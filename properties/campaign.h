@@ -26,6 +26,8 @@ struct Campaign {
   Seconds shrink_time{30};
   // Called now and then with the histories and operations so far, by one thread at a time.
   std::function<void(int64_t, int64_t)> progress;
+  // Ends the search or the shrinking as if its time were up. Called by every thread.
+  std::function<bool()> is_stopped = [] { return false; };
 };
 
 struct Counterexample {
@@ -46,8 +48,9 @@ struct Findings {
 Findings run_campaign(const Campaign& campaign);
 
 // The smallest history found in time that breaks the same invariant.
-Counterexample shrink_failure(const History& history, const Failure& failure,
-                              const Implementation& implementation, kernels::Device& device,
-                              Seconds time);
+Counterexample shrink_failure(
+    const History& history, const Failure& failure, const Implementation& implementation,
+    kernels::Device& device, Seconds time,
+    const std::function<bool()>& is_stopped = [] { return false; });
 
 }  // namespace kvproof::properties

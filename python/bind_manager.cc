@@ -57,38 +57,6 @@ void read_choice(const nb::handle& object, const char* name, Enum& value,
   value = choices.at(text);
 }
 
-Declaration to_declaration(const nb::handle& object) {
-  using managers::Reuse;
-  Declaration declaration;
-  for (const nb::handle item : object.attr("groups")) {
-    managers::Group& group = declaration.groups.emplace_back();
-    read(item, "name", group.name);
-    read_choice(
-        item, "kind", group.kind,
-        {{"full", GroupKind::kFull}, {"window", GroupKind::kWindow}, {"ssm", GroupKind::kSsm}});
-    read(item, "block_tokens", group.block_tokens);
-    read(item, "window_tokens", group.window_tokens);
-    read(item, "sink_tokens", group.sink_tokens);
-    read(item, "pool", group.pool);
-  }
-  read(object, "null_block", declaration.null_block);
-  read(object, "chunk_alignment", declaration.chunk_alignment);
-  read(object, "aborts_scheduled", declaration.aborts_scheduled);
-  read(object, "aborts_executing", declaration.aborts_executing);
-  read_choice(object, "reuses", declaration.reuses,
-              {{"nothing", Reuse::kNothing},
-               {"finished_prompts", Reuse::kFinishedPrompts},
-               {"computed_tokens", Reuse::kComputedTokens}});
-  read(object, "hit_alignment", declaration.hit_alignment);
-  read(object, "hold_back_tokens", declaration.hold_back_tokens);
-  read(object, "draft_tokens", declaration.draft_tokens);
-  read(object, "forks", declaration.forks);
-  read(object, "salts", declaration.salts);
-  read(object, "adapters", declaration.adapters);
-  read(object, "events", declaration.events);
-  return declaration;
-}
-
 // Over a Shim of _manager_shim.py, which has every method whether the adapter does or not.
 template <class Base>
 class Bound : public Base {
@@ -229,8 +197,7 @@ nb::tuple check_manager(const nb::callable& run, const std::string& name,
                         std::chrono::milliseconds shrink_time, const nb::bytes& out,
                         const nb::bytes& replay) {
   const auto run_one = [&](const managers::History& history) {
-    auto verdict = std::make_from_tuple<managers::Verdict>(
-        nb::cast<VerdictFields>(run(to_json_lines(history))));
+    managers::Verdict verdict = to_verdict(run(to_json_lines(history)));
     // A worker that died cannot say where.
     if (verdict.stop < 0) verdict.stop = std::ssize(history.operations);
     return verdict;
@@ -244,6 +211,42 @@ nb::tuple check_manager(const nb::callable& run, const std::string& name,
 }
 
 }  // namespace
+
+Declaration to_declaration(const nb::handle& object) {
+  using managers::Reuse;
+  Declaration declaration;
+  for (const nb::handle item : object.attr("groups")) {
+    managers::Group& group = declaration.groups.emplace_back();
+    read(item, "name", group.name);
+    read_choice(
+        item, "kind", group.kind,
+        {{"full", GroupKind::kFull}, {"window", GroupKind::kWindow}, {"ssm", GroupKind::kSsm}});
+    read(item, "block_tokens", group.block_tokens);
+    read(item, "window_tokens", group.window_tokens);
+    read(item, "sink_tokens", group.sink_tokens);
+    read(item, "pool", group.pool);
+  }
+  read(object, "null_block", declaration.null_block);
+  read(object, "chunk_alignment", declaration.chunk_alignment);
+  read(object, "aborts_scheduled", declaration.aborts_scheduled);
+  read(object, "aborts_executing", declaration.aborts_executing);
+  read_choice(object, "reuses", declaration.reuses,
+              {{"nothing", Reuse::kNothing},
+               {"finished_prompts", Reuse::kFinishedPrompts},
+               {"computed_tokens", Reuse::kComputedTokens}});
+  read(object, "hit_alignment", declaration.hit_alignment);
+  read(object, "hold_back_tokens", declaration.hold_back_tokens);
+  read(object, "draft_tokens", declaration.draft_tokens);
+  read(object, "forks", declaration.forks);
+  read(object, "salts", declaration.salts);
+  read(object, "adapters", declaration.adapters);
+  read(object, "events", declaration.events);
+  return declaration;
+}
+
+managers::Verdict to_verdict(const nb::handle& fields) {
+  return std::make_from_tuple<managers::Verdict>(nb::cast<VerdictFields>(fields));
+}
 
 void bind_manager(nb::module_& module) {
   const auto [num_blocks, max_requests, max_model_len, max_step_tokens] = managers::kFirstLimits;

@@ -11,9 +11,18 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "campaigns/manager_target.h"
+
 namespace kvproof::python {
 
 namespace nb = nanobind;
+
+// For `--subject`. It and what it returns take the GIL themselves.
+std::unique_ptr<campaigns::ManagerHost> host_manager(const std::string& subject);
+
+managers::Declaration to_declaration(const nb::handle& object);
+// Of what `run_manager` returns.
+managers::Verdict to_verdict(const nb::handle& fields);
 
 void bind_cache(nb::module_& module);
 void bind_formula(nb::module_& module);

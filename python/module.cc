@@ -16,7 +16,8 @@ int run_command(const std::vector<nb::bytes>& given) {
   arguments.reserve(given.size());
   for (const nb::bytes& argument : given) arguments.emplace_back(argument.c_str(), argument.size());
   cli::Console console{std::cout, std::cerr, isatty(STDERR_FILENO) != 0};
-  return static_cast<int>(cli::run(std::move(arguments), console));
+  const nb::gil_scoped_release for_the_jobs;
+  return static_cast<int>(cli::run(std::move(arguments), console, host_manager));
 }
 
 using ShapeAndValues = std::pair<std::vector<int64_t>, std::vector<int64_t>>;

@@ -28,7 +28,7 @@ install_packages() {
 
 install_build_packages() {
   install_packages g++ cmake ninja-build libabsl-dev libbenchmark-dev libcli11-dev libgmock-dev \
-    libgtest-dev librapidcheck-dev libz3-dev libzip-dev nlohmann-json3-dev
+    libgtest-dev libpugixml-dev librapidcheck-dev libz3-dev libzip-dev nlohmann-json3-dev
 }
 
 # Builds one target of the release preset in build/, silently if it is up to date.

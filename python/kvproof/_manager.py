@@ -18,6 +18,13 @@ def run_history(factory: Factory, history: str | None) -> Any:
     return _core.run_manager(factory, history)
 
 
+def verdict_of(outcome: Any) -> Any:
+    """Of what `run_history` returned in a worker, or of how that worker ended."""
+    if isinstance(outcome, Trouble):
+        return "MGR-10", "process", outcome.text, "", -1, {}, {}
+    return outcome
+
+
 def check_manager(
     factory: Factory,
     *,
@@ -55,19 +62,12 @@ def check_manager(
         os.fsencode(out or ""),
         os.fsencode(replay or ""),
     )
-
-    def verdict_on(history: str) -> Any:
-        outcome = run(history)
-        if isinstance(outcome, Trouble):
-            return "MGR-10", "process", outcome.text, "", -1, {}, {}
-        return outcome
-
     with runner(functools.partial(run_history, factory), factory, timeout) as run:
         declaration = run(None)
         if isinstance(declaration, Trouble):
             raise RuntimeError(f"{name_of(factory)} builds no manager: {declaration.text}")
         rule, text, file, reached = _core.check_manager(
-            verdict_on, name_of(factory), declaration, *options
+            lambda history: verdict_of(run(history)), name_of(factory), declaration, *options
         )
     if rule:
         raise Failure(text.decode(errors="replace"), rule, file=os.fsdecode(file) or None)

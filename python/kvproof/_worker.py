@@ -70,8 +70,9 @@ class Worker:
         raise RuntimeError(f"the worker's server ended with status {self.server.wait()}")
 
     def new_log(self) -> str:
-        data = self.log.read_bytes()
-        text, self.log_start = data[self.log_start :].decode(errors="replace"), len(data)
+        with self.log.open("rb") as log:
+            log.seek(self.log_start)
+            text, self.log_start = log.read().decode(errors="replace"), log.tell()
         lines = [line.lstrip("= ") for line in text.splitlines()]
         return excerpt("\n".join(line for line in lines if line not in ("", "COMPUTE-SANITIZER")))
 
@@ -97,9 +98,12 @@ class Worker:
             self.stop()
         return Trouble(f"{result.text}\n    {self.new_log()}".rstrip())
 
-    def close(self) -> None:
+    def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self.server.pid, signal.SIGKILL)
+
+    def close(self) -> None:
+        self.kill()
         self.server.wait()
         self.control.close()
         if self.connection is not None:
