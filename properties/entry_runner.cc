@@ -51,7 +51,7 @@ class EntryRunner final : public GroupRunner {
       entries.ring = context_.tensor(*shape_.ring);
       entries.ring_slots = tables.slots(*shape_.ring);
     }
-    launch(context_.device, entries);
+    context_.launcher.write_entries(context_, entries);
   }
 
   void read(const Pass& pass) override {
@@ -148,14 +148,14 @@ class EntryRunner final : public GroupRunner {
     launch(context_.device,
            kernels::ExpandTopK{queries_.assign(queries), picks_.assign(picks), kPicks,
                                shape_.entry_tokens, width(), tokens_.resize(size)});
-    launch(context_.device, kernels::TopKToSlots<int64_t>{table,
-                                                          table.layout.page_tokens,
-                                                          table_rows_.assign(table_rows),
-                                                          tokens_.span(),
-                                                          width(),
-                                                          spoiled(slots_, size),
-                                                          {},
-                                                          context_.errors});
+    context_.launcher.top_k_to_slots(context_, {table,
+                                                table.layout.page_tokens,
+                                                table_rows_.assign(table_rows),
+                                                tokens_.span(),
+                                                width(),
+                                                spoiled(slots_, size),
+                                                {},
+                                                context_.errors});
   }
 
   RunnerContext context_;

@@ -12,6 +12,7 @@
 #include "kernels/layouts.h"
 #include "properties/cache_memory.h"
 #include "properties/evidence.h"
+#include "properties/implementation.h"
 #include "properties/provenance.h"
 
 namespace kvproof::properties {
@@ -37,6 +38,7 @@ struct Pass {
 
 struct RunnerContext {
   kernels::Device& device;
+  const Launcher& launcher;
   const Config& config;
   const impl::DeviceTables& tables;
   const CacheMemory& memory;

@@ -40,6 +40,7 @@ std::unique_ptr<GroupRunner> make_runner(const RunnerContext& context) {
 Rank::Rank(impl::Streams streams, const Config& config, int32_t rank,
            const Implementation& implementation, Provenance& provenance, Guard guard)
     : device_(streams.compute),
+      launcher_(implementation.launcher),
       config_(config),
       rank_(rank),
       provenance_(provenance),
@@ -92,9 +93,9 @@ void Rank::run_step(const Step& step, const std::vector<BatchRow>& batch, Result
   results.has_step = true;
   for (auto group = static_cast<int32_t>(results.runners.size()); group < config_.group_count();
        ++group) {
-    results.runners.push_back(
-        make_runner({device_, config_, executor_.tables(), *memories_[0], provenance_, rank_, group,
-                     results.words[kernel_word(group)], results.words[wrong_word(group)]}));
+    results.runners.push_back(make_runner(
+        {device_, *launcher_, config_, executor_.tables(), *memories_[0], provenance_, rank_, group,
+         results.words[kernel_word(group)], results.words[wrong_word(group)]}));
   }
   for (const auto phase : {&GroupRunner::write, &GroupRunner::read}) {
     for (const auto& runner : results.runners) {

@@ -40,6 +40,7 @@ class Rank {
   DeviceEvidence collect(Results& results);
 
   kernels::Device& device_;
+  std::shared_ptr<const Launcher> launcher_;
   const Config& config_;
   int32_t rank_;
   Provenance& provenance_;

@@ -45,11 +45,11 @@ class StampRunner : public GroupRunner {
       inputs_[part].resize(digests.size * token_bytes(layout_[part]));
       launch(context_.device, WriteStamps{rows(digests, part, inputs_[part])});
     }
-    launch(context_.device, kernels::WriteKv{context_.tensor(context_.group),
-                                             layout_,
-                                             slots,
-                                             {inputs_[0].span(), inputs_[1].span()},
-                                             context_.errors});
+    context_.launcher.write_kv(context_, {context_.tensor(context_.group),
+                                          layout_,
+                                          slots,
+                                          {inputs_[0].span(), inputs_[1].span()},
+                                          context_.errors});
   }
 
   // Position -1 stands for the state before any token.
@@ -68,13 +68,13 @@ class StampRunner : public GroupRunner {
     const auto output = [&](int32_t part) {
       return spoiled(gathered_[part], digests.size * token_bytes(layout_[part]));
     };
-    launch(context_.device, kernels::GatherKv{context_.tensor(context_.group),
-                                              layout_,
-                                              context_.tables.table(context_.group),
-                                              rows_.assign(batch),
-                                              kernels::narrow(digests.size),
-                                              {output(0), output(1)},
-                                              context_.errors});
+    context_.launcher.gather_kv(context_, {context_.tensor(context_.group),
+                                           layout_,
+                                           context_.tables.table(context_.group),
+                                           rows_.assign(batch),
+                                           kernels::narrow(digests.size),
+                                           {output(0), output(1)},
+                                           context_.errors});
     for (int32_t part = 0; part < 2; ++part) {
       launch(context_.device, CheckStamps{rows(digests, part, gathered_[part]), context_.wrong});
     }

@@ -1,1 +1,3 @@
-target_sources(kvproof_properties PRIVATE faults.cc)
+target_sources(kvproof_properties PRIVATE
+  examples/example_faults.cc examples/radix_manager.cc examples/slot_manager.cc faults.cc
+  launches.cc rules.cc)
