@@ -104,6 +104,10 @@ class Chooser {
     }
     while (dice_.percent(habits_.padding_chance))
       insert({{}, Tokens(TokenRun{0, dice_.between(0, 3)})});
+    // A rank with no work keeps pace with the others by running nothing but padding.
+    const auto is_real = [](const StepRow& one) { return one.request.has_value(); };
+    if (!std::ranges::all_of(step.rows, is_real) && dice_.percent(10))
+      std::erase_if(step.rows, is_real);
     return step;
   }
 
