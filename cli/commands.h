@@ -34,6 +34,7 @@ struct Flags {
   bool verbose = false;
   bool verify = false;
   bool as_config = false;
+  bool measure = false;
 
   std::string preset;
   std::string config;

@@ -1,4 +1,4 @@
-// The commands that print a table: faults and invariants.
+// `kvproof invariants`: every rule, with the faults that it catches.
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
@@ -14,32 +14,18 @@ namespace {
 
 using contracts::Rule;
 using nlohmann::ordered_json;
-using properties::Fault;
 
 std::vector<std::string> faults_caught_by(const Rule& invariant) {
   std::vector<std::string> names;
-  for (const Fault& fault : properties::faults()) {
-    if (std::ranges::count(fault.caught_by, invariant.id) > 0) names.emplace_back(fault.name);
-  }
+  const auto consider = [&](const properties::Bug& bug) {
+    if (std::ranges::count(bug.caught_by, invariant.id) > 0) names.emplace_back(bug.name);
+  };
+  std::ranges::for_each(properties::faults(), consider);
+  std::ranges::for_each(properties::example_faults(), consider);
   return names;
 }
 
 }  // namespace
-
-Exit list_faults(const Flags& flags, Console& console) {
-  ordered_json list;
-  for (const Fault& fault : properties::faults()) {
-    list.push_back({{"name", fault.name},
-                    {"source", fault.source},
-                    {"runtime", true},
-                    {"mistake", fault.mistake}});
-    if (!flags.json)
-      console.results << absl::StrFormat("%s  (%s)\n    %s\n", fault.name, fault.source,
-                                         fault.mistake);
-  }
-  if (flags.json) print_json({{"faults", list}}, console);
-  return Exit::kHolds;
-}
 
 Exit list_invariants(const Flags& flags, Console& console) {
   std::vector<Rule> sorted;

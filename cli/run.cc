@@ -88,6 +88,11 @@ class Parser {
     command_->add_option("FILE", flags_.file, "A dump made with numpy.savez")->required();
 
     add_command("faults", "List the known bugs that --fault puts back in", list_faults);
+    command_->add_option("NAME", flags_.fault, "Only this one");
+    command_->add_flag("--measure", flags_.measure, "Hunt each with five seeds, on the cpu");
+    add_time("--time", "With --measure, the most for one seed (default: 60s)");
+    add_jobs();
+
     add_command("invariants", "List the rules that are checked", list_invariants);
   }
 

@@ -10,6 +10,17 @@ namespace {
 // About half a millisecond: time for the host to enqueue several operations.
 constexpr int64_t kStallCycles = 1'000'000;
 
+// What the tables must hold, by table row.
+std::vector<std::pair<int32_t, BlockUse>> locks_of(const CacheView& view) {
+  std::vector<std::pair<int32_t, BlockUse>> locks;
+  for (const auto& [id, request] : view.requests) {
+    for (const BlockUse& use : request.blocks) {
+      if (use.locked) locks.emplace_back(request.table_row, use);
+    }
+  }
+  return locks;
+}
+
 }  // namespace
 
 Engine::Engine(kernels::Device& device, const Config& config, const Implementation& implementation,
@@ -32,7 +43,11 @@ bool Engine::enqueue(const Evidence& evidence, int64_t operation_number) {
   if (evidence.result.ok()) {
     provenance_.record(evidence.operation, evidence.result.hit_tokens, operation_number);
   }
-  if (!evidence.commands.has_device_work()) return false;
+  // The tables are also compared if an operation should have changed them, and asks for nothing.
+  if (!evidence.commands.has_device_work() &&
+      locks_of(evidence.before) == locks_of(evidence.after)) {
+    return false;
+  }
   // A GPU takes no orders, but one of its streams can be made the slowest.
   if (queued_++ == 0 && queue_.depth > 0 && compute_.backend() != kernels::Backend::kCpu) {
     const std::array streams = {&compute_, upload_.get(), transfer_.get()};

@@ -21,7 +21,8 @@ class Engine {
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
 
-  // Takes every operation that has passed the checks of the manager. Returns whether it had work.
+  // Takes every operation that has passed the checks of the manager. Returns whether the device has
+  // anything to show for it.
   bool enqueue(const Evidence& evidence, int64_t operation_number);
   // Waits for all work, of which there must be some. Returns what came of it, by operation and
   // rank.

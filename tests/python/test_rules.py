@@ -1,0 +1,88 @@
+"""Each rule for an engine's own code is the one that fails for some mistake.
+
+tests/invariants_test.cc does the same for the invariants of kvproof's cache.
+"""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import test_manager as managers
+import test_wiring as wiring
+from test_contracts import masks_after_loading
+from test_step import GROUP, STEP
+from test_subjects import first_page_only, slots_of, throws
+
+import kvproof
+
+LEVELS_OF_THE_CACHE = ("internal", "contract", "refinement")
+
+
+def changes_its_input(block_table, token_rows, positions, page_tokens):
+    slots = slots_of(block_table, token_rows, positions, page_tokens)
+    positions += 1
+    return slots
+
+
+def kernel(subject, contract="slot_mapping"):
+    return lambda: kvproof.check_kernel(contract, subject, shrink_seconds=0)
+
+
+def pipeline(factory):
+    return lambda: wiring.check(factory, shrink_seconds=0)
+
+
+def manager(factory):
+    return lambda: managers.check(factory, shrink_seconds=0)
+
+
+def step(**change):
+    return lambda: kvproof.check_step(**STEP | GROUP | change)
+
+
+MISTAKES = {
+    "KERNEL-1": kernel(first_page_only),
+    "KERNEL-2": kernel(changes_its_input),
+    "KERNEL-3": kernel(throws),
+    "KERNEL-4": kernel(lambda positions: positions[:, None]),
+    "KERNEL-5": kernel(masks_after_loading, "paged_attention"),
+    "WIRE-1": pipeline(wiring.BlocksForPages),
+    "WIRE-2": pipeline(wiring.ReadsByBatchRow),
+    "WIRE-3": pipeline(wiring.NarrowTable),
+    "MGR-1": manager(managers.HitsItsLastToken),
+    "MGR-2": manager(managers.HandsOutTheNullBlock),
+    "MGR-3": manager(managers.SharesTheOpenBlock),
+    "MGR-4": manager(managers.LeavesTheSaltOut),
+    "MGR-5": manager(type("Stale", (managers.KeepsAState,), {"moves": 0})),
+    "MGR-6": manager(managers.ReleasesTwice),
+    "MGR-7": manager(managers.LeaksWhenPreempted),
+    "MGR-8": manager(managers.PublishesOnlyAtTheEnd),
+    "MGR-9": manager(managers.AnnouncesNothing),
+    "MGR-10": manager(managers.RaisesOnALongHit),
+    "DUMP-1": step(block_table=[[1], [3]]),
+    "DUMP-2": step(block_table=[[0, 2], [3, 0]]),
+    "DUMP-3": step(slots=[8, 10, 14]),
+    # With the cells of the table, one of the two slots would be wrong first.
+    "DUMP-4": lambda: kvproof.check_step(
+        **STEP, slots=[8, 9, 9], page_tokens=4, block_table_shape=(2, 2)
+    ),
+    "DUMP-5": step(block_table=[[1, 2], [2, 0]], slots=[8, 9, 10]),
+    "DUMP-6": step(seq_lens=[1, 3]),
+    "FORMULA-1": lambda: kvproof.prove_formula(
+        lambda page: page * 65_536, {"page": kvproof.Int(0, 32_768)}, below=2**40
+    ),
+}
+
+
+def test_every_listed_rule_has_a_mistake_here():
+    listing = subprocess.check_output([sys.executable, "-m", "kvproof", "invariants", "--json"])
+    rules = json.loads(listing)["invariants"]
+    assert {one["id"] for one in rules if one["level"] not in LEVELS_OF_THE_CACHE} == set(MISTAKES)
+
+
+@pytest.mark.parametrize("rule", MISTAKES)
+def test_a_rule_is_the_one_that_fails(rule):
+    with pytest.raises(kvproof.Failure) as failure:
+        MISTAKES[rule]()
+    assert failure.value.invariant == rule
