@@ -174,6 +174,7 @@ properties::History read_history_text(std::string_view text, const std::string& 
       check_version(fields.get("version"));
       history = {read_config(fields.get("config"))};
       if (const auto queue = fields.find("queue")) history->queue = read_queue(*queue);
+      if (const auto seed = fields.find("kernel_seed")) history->kernel_seed = seed->bits();
     }
     fields.finish();
     return true;
@@ -189,6 +190,7 @@ std::string to_json_lines(const properties::History& history) {
   const auto [depth, order] = history.queue;
   if (history.queue != properties::Queueing{})
     header["queue"] = {{"depth", depth}, {"order", order}};
+  if (history.kernel_seed) header["kernel_seed"] = *history.kernel_seed;
   std::string text = header.dump() + "\n";
   for (const Operation& operation : history.operations) text += to_json_line(operation);
   return text;

@@ -48,14 +48,14 @@ std::string describe(const properties::Counterexample& found) {
   std::ostringstream out;
   const auto& [history, failure, unshrunk] = found;
   const int64_t count = std::ssize(history.operations);
-  out << "FAILED  " << failure.invariant->id << "  " << failure.invariant->statement << "\n"
-      << "  at operation " << failure.operations << " of " << count
-      << (unshrunk > count ? StrCat(" (shrunk from ", unshrunk, ")") : "")
-      << (count == 0 ? ""
-                     : StrCat(": ", properties::words(history.operations[failure.operations - 1])))
-      << "\n"
-      << "  " << absl::StrReplaceAll(failure.detail, {{"\n", "\n  "}}) << "\n";
-  if (failure.operations <= kMostListedOperations) {
+  out << "FAILED  " << failure.invariant->id << "  " << failure.invariant->statement << "\n";
+  if (failure.operations > 0) {
+    out << "  at operation " << failure.operations << " of " << count
+        << (unshrunk > count ? StrCat(" (shrunk from ", unshrunk, ")") : "") << ": "
+        << properties::words(history.operations[failure.operations - 1]) << "\n";
+  }
+  out << "  " << absl::StrReplaceAll(failure.detail, {{"\n", "\n  "}}) << "\n";
+  if (failure.operations > 0 && failure.operations <= kMostListedOperations) {
     std::vector<std::string> groups(history.config.groups.size());
     for (int32_t at = 0; at < std::ssize(groups); ++at)
       groups[at] = properties::group_words(history.config, at);

@@ -18,6 +18,9 @@ RadixTree::RadixTree(const Config& config, std::vector<KvEvent>& events)
   for (const PoolConfig& pool : config.pools) {
     for (const Tier tier : kTiers) blocks += pool.blocks_in(tier);
   }
+  // A good hash would hide a wrong comparison of keys. A small tree can afford that they collide.
+  constexpr int64_t kMostCollidingBlocks = 256;
+  if (config.deep_checks && blocks <= kMostCollidingBlocks) hash_mask_ = 1;
   constexpr int64_t kMostReservedTokens = int64_t{1} << 28U;
   const auto count = std::min<size_t>({static_cast<size_t>(blocks), kMostReservedBlocks,
                                        kMostReservedTokens / (block_tokens_ + groups_)});
@@ -33,7 +36,8 @@ bool RadixTree::Equal::operator()(NodeId id, const ChildKey& key) const {
 }
 
 size_t RadixTree::Hash::operator()(const ChildKey& key) const {
-  return absl::HashOf(key.parent, absl::MakeConstSpan(key.tokens.data(), key.tokens.size()));
+  return absl::HashOf(key.parent, absl::MakeConstSpan(key.tokens.data(), key.tokens.size())) &
+         tree->hash_mask_;
 }
 
 NodeId RadixTree::find_root(const Scope& scope) const {

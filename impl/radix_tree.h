@@ -148,6 +148,7 @@ class RadixTree {
   size_t block_tokens_;
   size_t groups_;
   bool keeps_order_;
+  size_t hash_mask_ = ~size_t{0};
   std::vector<KvEvent>* events_;  // Null if nobody listens.
   ItemCodes codes_;
   std::vector<Node> nodes_;

@@ -17,6 +17,16 @@ Config with_deep_checks(Config config) {
   return config;
 }
 
+std::optional<Failure> check_kernels_alone(uint64_t seed, kernels::Device& device) {
+  for (const Invariant& invariant : invariants()) {
+    if (invariant.stage != Stage::kKernelsAlone) continue;
+    if (Violation violation = invariant.check_alone(seed, device)) {
+      return Failure{&invariant, 0, std::move(*violation)};
+    }
+  }
+  return {};
+}
+
 struct Attempt {
   Verdict verdict;
   bool swept_clean = true;
@@ -113,6 +123,11 @@ std::optional<Failure> Checker::drain() {
 
 Verdict check_history(const History& history, const Implementation& implementation,
                       kernels::Device& device, const Observer& observer, Guard guard) {
+  if (history.kernel_seed) {
+    if (auto failure = check_kernels_alone(*history.kernel_seed, device)) {
+      return {.failure = std::move(failure)};
+    }
+  }
   Attempt first = attempt(history, implementation, device, observer, guard);
   if (first.swept_clean || device.backend() == kernels::Backend::kCpu) return first.verdict;
   Verdict traced = attempt(history, implementation, device, nullptr, Guard::kAlwaysSweep).verdict;

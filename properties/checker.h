@@ -18,7 +18,7 @@ namespace kvproof::properties {
 
 struct Failure {
   const Invariant* invariant = nullptr;
-  int64_t operations = 0;  // Those run, the failing one included.
+  int64_t operations = 0;  // Those run, the failing one included; none for a kernel alone.
   std::string detail;
 };
 

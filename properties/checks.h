@@ -11,6 +11,7 @@ Violation only_live_blocks_have_bad_ordinal(const Evidence& evidence);
 Violation needed_blocks_are_pinned(const Evidence& evidence);
 Violation stale_blocks_are_released(const Evidence& evidence);
 Violation refusal_changes_nothing(const Evidence& evidence);
+Violation refusal_says_why(const Evidence& evidence);
 Violation batch_is_the_step(const Evidence& evidence);
 Violation unsettled_step_keeps_its_blocks(const Evidence& evidence);
 Violation cell_is_updated_once(const Evidence& evidence);

@@ -12,6 +12,10 @@
 namespace kvproof::properties {
 namespace {
 
+// This keeps the kernels' own cases to a twentieth of a run. It is odd, since runs take turns at
+// two lane counts.
+constexpr uint64_t kHistoriesPerKernelSeed = 31;
+
 // The subject is not run here: the checker takes the finished history, and so does the shrinker,
 // since RapidCheck's own costs up to n^3 steps and cannot shrink a config.
 struct Command final : rc::state::Command<model::Cache, History> {
@@ -33,8 +37,10 @@ History generate_history(uint64_t seed, uint64_t index, const std::optional<Conf
   rc::Random random(rc::Random::Key{seed, index, 0, 0});
   Dice dice(random.split());
   const Features used = features ? *features : random_features(dice);
-  return generate_history(
+  History history = generate_history(
       random, dice, layout ? narrowed_geometry(dice, *layout, used) : random_geometry(dice, used));
+  if (index % kHistoriesPerKernelSeed == 1) history.kernel_seed = dice.bits();
+  return history;
 }
 
 History generate_history(const rc::Random& random, Dice& dice, const Geometry& geometry) {

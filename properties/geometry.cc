@@ -194,7 +194,7 @@ Config random_tiny_config(Dice& dice, Features features) {
   for (int32_t pool = 0; pool < config.pool_count(); ++pool) {
     const int32_t blocks = few_blocks(dice, config, pool);
     if (features[kHostTier] && dice.percent(90))
-      config.pools[pool].host_blocks = dice.between(1, blocks);
+      config.pools[pool].host_blocks = dice.between(1, dice.percent(85) ? blocks : 2 * blocks);
     place_pool(dice, config, pool, blocks);
   }
   return config;

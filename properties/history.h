@@ -27,6 +27,8 @@ struct History {
   Config config;
   std::vector<Operation> operations;
   Queueing queue;
+  // Draws cases on which each kernel is compared with the model alone, before the operations.
+  std::optional<uint64_t> kernel_seed;
 
   friend bool operator==(const History&, const History&) = default;
 };

@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include "properties/checks.h"
+#include "properties/per_kernel/cases.h"
 
 namespace kvproof::properties {
 namespace {
@@ -30,6 +31,10 @@ constexpr Stage kManager = Stage::kManager;
 constexpr Stage kDevice = Stage::kDevice;
 
 constexpr Invariant kInvariants[] = {
+    {"MODEL-7", kRefinement, Stage::kKernelsAlone,
+     "each kernel alone, on bad input too, writes and reports exactly what the model says", nullptr,
+     kernels_agree},
+
     {"INDEX-2", kInternal, kManager, "locking a block finds kBadPageIndex in its cell",
      [](const Evidence& evidence) { return manager_did_not_report(evidence, "INDEX-2"); }},
     {"INDEX-3", kInternal, kManager,
@@ -70,6 +75,7 @@ constexpr Invariant kInvariants[] = {
      no_block_leaks},
     {"REFUSE-1", kContract, kManager, "a refusal or a probe changes nothing and asks for no work",
      refusal_changes_nothing},
+    {"REFUSE-2", kContract, kManager, "a refusal says why", refusal_says_why},
     {"STEP-1", kContract, kManager,
      "a step's batch continues each request where its last step ends", batch_is_the_step},
     {"STEP-2", kContract, kManager,

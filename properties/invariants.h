@@ -17,7 +17,7 @@ enum class Level : uint8_t {
 const char* name_of(Level level);
 
 // What has been observed by the time of the check.
-enum class Stage : uint8_t { kManager, kDevice };
+enum class Stage : uint8_t { kKernelsAlone, kManager, kDevice };
 
 struct Invariant {
   const char* id;
@@ -25,6 +25,8 @@ struct Invariant {
   Stage stage;
   const char* statement;
   Violation (*check)(const Evidence& evidence);
+  // In its place at kKernelsAlone, where there is no operation yet.
+  Violation (*check_alone)(uint64_t kernel_seed, kernels::Device& device) = nullptr;
 };
 
 // In the order of checking: each check may assume those before it.

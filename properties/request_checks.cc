@@ -156,6 +156,11 @@ Violation refusal_changes_nothing(const Evidence& evidence) {
   return StrCat("the result is \"", words(evidence.result), "\", yet ", changed);
 }
 
+Violation refusal_says_why(const Evidence& evidence) {
+  if (evidence.result.ok() || !evidence.result.detail.empty()) return {};
+  return StrCat("it gives no reason; the model's result is \"", words(evidence.model_result), "\"");
+}
+
 Violation batch_is_the_step(const Evidence& evidence) {
   std::vector<BatchRow> expected;
   if (const Step* step = evidence.step()) {

@@ -148,6 +148,7 @@ void without_drafts(History& history) {
 }
 
 void leave_out_features(Variants& variants, const History& history) {
+  variants.add([](History& one) { one.kernel_seed.reset(); });
   variants.add([](History& one) { one.queue = {}; });
   // With all work queued, dropping an operation moves no wait.
   if (history.queue.depth > 0)

@@ -63,6 +63,18 @@ TEST_F(Files, no_field_of_a_version_1_history_is_lost) {
             stored.substr(stored.find('\n') + 1));
 }
 
+TEST_F(Files, history_may_have_a_kernel_seed_and_no_operations) {
+  const auto with_seed = [](const std::string& seed) {
+    return R"({"version":1,"kernel_seed":)" + seed + R"(,"config":)" +
+           StrReplaceAll(kConfig, {{"\n", ""}}) + "}";
+  };
+  const std::string file = folder.write("history", with_seed("18446744073709551615"));
+  EXPECT_EQ(cli::read_history_file(file).kernel_seed, ~uint64_t{0});
+  EXPECT_EQ(json_of({"replay", file}).at("operations"), 0);
+  EXPECT_THAT(complaint(cli::read_history_file, with_seed("-1")),
+              testing::StartsWith("file:1: kernel_seed: "));
+}
+
 TEST_F(Files, history_may_be_saved_by_any_editor) {
   const std::string clean = contents(kStoredHistory);
   for (const std::string& text :

@@ -140,6 +140,7 @@ std::map<std::string, Implementation> mistakes() {
       {"REFUSE-1", lying([](Answer& a) {
          if (!a.result.ok()) a.commands.table_updates.emplace_back();
        })},
+      {"REFUSE-2", lying([](Answer& a) { a.result.detail = {}; })},
       {"STEP-1", lying([](Answer& a) {
          for (BatchRow& row : a.commands.batch) row.first_position = {};
        })},
@@ -202,7 +203,7 @@ class EachInvariant : public testing::TestWithParam<properties::Invariant> {};
 
 TEST_P(EachInvariant, can_fail) {
   const std::string id = GetParam().id;
-  if (id == "DATA-1" || id == "DATA-2" || id == "TOPK-1") {
+  if (id == "DATA-1" || id == "DATA-2" || id == "TOPK-1" || id == "MODEL-7") {
     FlakyDevice device(32);
     EXPECT_TRUE(is_first_to_fail(id, properties::shipped_implementation(), device));
   } else if (id == "MEM-1") {

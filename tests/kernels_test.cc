@@ -1,5 +1,7 @@
 // Every kernel agrees with the model; and a kernel with one mistake would not.
 #include "kernels/cpu_device.h"
+#include "properties/campaign.h"
+#include "properties/generator.h"
 #include "properties/per_kernel/differential.h"
 #include "tests/support.h"
 
@@ -138,6 +140,47 @@ TEST_P(Kernel, graph_runs_its_work_when_launched_and_takes_no_wait) {
 }
 
 KVPROOF_TEST_ON_EVERY_BACKEND(Kernel);
+
+// Loses every report of a kernel, which no history of a correct manager would notice.
+class SilentDevice final : public CpuDevice {
+ public:
+  using CpuDevice::CpuDevice;
+
+  void download(void* to, const void* from, int64_t bytes) override {
+    CpuDevice::download(to, from, bytes);
+    // The high half of an error word is the complement of a small row.
+    auto* word = static_cast<uint8_t*>(to);
+    if (bytes == sizeof(uint64_t) && word[7] == 0xFF && word[0] != 0xFF)
+      std::fill_n(word, bytes, 0);
+  }
+};
+
+TEST(KernelSeed, is_given_to_histories_of_both_lane_counts) {
+  std::array<int32_t, 2> seeds{};
+  for (uint64_t index = 0; index < 100; ++index) {
+    if (properties::generate_history(1, index, {}).kernel_seed) ++seeds[index % 2];
+  }
+  EXPECT_THAT(seeds, testing::Each(testing::Gt(0)));
+}
+
+TEST(KernelSeed, shows_a_missing_guard_and_shrinks_to_no_operations) {
+  const properties::Implementation shipped = properties::shipped_implementation();
+  properties::History history{preset("tiny-full"), {Create{kA}, Resume{kA}, Resize{kA, 4}}};
+  SilentDevice silent(32);
+  EXPECT_EQ(verdict_of(check_history(history, shipped, silent).failure), "ok");
+
+  history.kernel_seed = 1;
+  const std::optional<properties::Failure> failure =
+      check_history(history, shipped, silent).failure;
+  ASSERT_THAT(verdict_of(failure),
+              testing::AllOf(testing::StartsWith("MODEL-7: "), HasSubstr("the error word")));
+  const properties::History shrunk =
+      shrink_failure(history, *failure, shipped, silent, properties::Seconds(3600)).history;
+  EXPECT_TRUE(shrunk.operations.empty());
+  EXPECT_EQ(verdict_of(check_history(shrunk, shipped, silent).failure), verdict_of(failure));
+  CpuDevice sound(32);
+  EXPECT_EQ(verdict_of(check_history(shrunk, shipped, sound).failure), "ok");
+}
 
 // Copies between 16-byte blocks on the cpu backend.
 std::string access_error(int64_t bytes, const std::vector<BlockPair>& copies, int32_t stride = 16) {

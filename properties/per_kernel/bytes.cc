@@ -27,18 +27,21 @@ struct Part {
   }
 };
 
+std::array<Part, 2> parts_of(const GroupConfig& shape) {
+  if (shape.kind == GroupKind::kSsm) return {Part{1, shape.state_bytes}, Part{}};
+  if (shape.latent_bytes > 0) return {Part{1, shape.latent_bytes}, Part{1, shape.rope_bytes}};
+  return {Part{shape.kv_heads, shape.head_bytes}, Part{shape.kv_heads, shape.head_bytes}};
+}
+
 struct AttentionCase {
-  AttentionCase(Dice& dice, Device& device)
-      : chosen(random_group(dice, dice.one_of({GroupKind::kFull, GroupKind::kWindow}))),
+  AttentionCase(Dice& dice, Device& device,
+                std::initializer_list<GroupKind> kinds = {GroupKind::kFull, GroupKind::kWindow})
+      : chosen(random_group(dice, dice.one_of(kinds))),
         scene(dice, device, chosen.config, chosen.group),
         batch(random_batch(dice, chosen.config)),
         tokens(tokens_of(batch)),
+        parts(parts_of(scene.shape())),
         report(device) {
-    const GroupConfig& shape = scene.shape();
-    parts = shape.latent_bytes > 0
-                ? std::array{Part{1, shape.latent_bytes}, Part{1, shape.rope_bytes}}
-                : std::array{Part{shape.kv_heads, shape.head_bytes},
-                             Part{shape.kv_heads, shape.head_bytes}};
     // The arrays may be longer than the batch, as under a CUDA graph.
     const int64_t rows = std::ssize(tokens) + dice.between(0, 2);
     for (Part& part : parts) part.dense = random_bytes(dice, rows * part.token_bytes());
@@ -124,7 +127,8 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::WriteKvFp8
 }
 
 Violation check_kernel(Dice& dice, Device& device, const Run<kernels::GatherKv>& run) {
-  AttentionCase one(dice, device);
+  // A whole row can read one state, though not write it.
+  AttentionCase one(dice, device, {GroupKind::kFull, GroupKind::kWindow, GroupKind::kSsm});
   auto& [first, second] = one.parts;
   const Buffer<uint8_t> first_out(device, first.dense);
   const Buffer<uint8_t> second_out(device, second.dense);
