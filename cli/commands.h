@@ -75,6 +75,10 @@ struct Flags {
   std::string subject;
   HostManager host_manager;
   std::vector<std::string> paths;
+
+  std::optional<int32_t> requests;
+  std::optional<int32_t> token_values;
+  std::optional<int64_t> max_states;
 };
 
 // `--jobs`, or one for each core up to 8.
@@ -89,6 +93,7 @@ Exit merge(const Flags& flags, Console& console);
 Exit trace(const Flags& flags, Console& console);
 Exit layout(const Flags& flags, Console& console);
 Exit prove(const Flags& flags, Console& console);
+Exit explore(const Flags& flags, Console& console);
 Exit inspect(const Flags& flags, Console& console);
 Exit list_faults(const Flags& flags, Console& console);
 Exit list_invariants(const Flags& flags, Console& console);

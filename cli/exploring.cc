@@ -188,9 +188,7 @@ Exit explore(const Flags& flags, Console& console) {
   if (flags.json) {
     print_json(to_json(exploration.spaces, explored, report), console);
   } else {
-    if (const auto& found = explored.counterexample) {
-      print_counterexample(report, *found, flags, console.results);
-    }
+    print_counterexample(report, flags, console.results);
     console.results << summary(exploration.spaces, explored, report.seconds) << "\n";
     print_bounds(exploration.spaces, explored, console.results);
   }

@@ -111,14 +111,18 @@ ordered_json to_json(const Report& report) {
   return object;
 }
 
+void print_counterexample(const Report& report, const Flags& flags, std::ostream& out) {
+  if (!report.findings.counterexample) return;
+  out << describe(*report.findings.counterexample);
+  if (report.file.empty()) return;
+  out << "  replay: kvproof replay " << shell_word(report.file) << " --backend " << report.backend
+      << (flags.fault.empty() ? "" : " --fault " + flags.fault) << "\n";
+}
+
 void print(const Report& report, const Flags& flags, Console& console) {
   const properties::Findings& findings = report.findings;
   std::ostream& out = console.results;
-  if (findings.counterexample) out << describe(*findings.counterexample);
-  if (findings.counterexample && !report.file.empty()) {
-    out << "  replay: kvproof replay " << shell_word(report.file) << " --backend " << report.backend
-        << (flags.fault.empty() ? "" : " --fault " + flags.fault) << "\n";
-  }
+  print_counterexample(report, flags, out);
   if (report.stopped_by != nullptr) out << "INCOMPLETE  stopped by " << report.stopped_by << "\n";
   out << (report.exit() == Exit::kHolds ? "OK  " : "  after ") << with_commas(findings.operations)
       << " operations in " << with_commas(findings.histories)

@@ -41,6 +41,8 @@ void save_counterexample(Report& report, const Flags& flags, Console& console);
 
 nlohmann::ordered_json to_json(const Report& report);
 void print(const Report& report, const Flags& flags, Console& console);
+// With the command that replays it. Nothing, if there is none.
+void print_counterexample(const Report& report, const Flags& flags, std::ostream& out);
 void print_json(const nlohmann::ordered_json& value, Console& console);
 
 using files::shell_word;

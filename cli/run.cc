@@ -13,6 +13,7 @@
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "cli/model_file.h"
+#include "explorer/space.h"
 #include "properties/faults/faults.h"
 #include "properties/features.h"
 #include "properties/presets.h"
@@ -84,6 +85,8 @@ class Parser {
     add_folder("--smt2", flags_.smt2, "Where to write the queries");
     add_out();
 
+    add_explore();
+
     add_command("inspect", "Check the tables and slots of one step of a live server", inspect);
     command_->add_option("FILE", flags_.file, "A dump made with numpy.savez")->required();
 
@@ -122,6 +125,31 @@ class Parser {
     command_ = app_.add_subcommand(name, help)->footer("");
     command_->callback([this, command] { chosen_ = command; });
     command_->add_flag("--json", flags_.json, "Print the result as JSON");
+  }
+
+  void add_explore() {
+    add_command("explore", "Visit every state within small bounds", explore);
+    command_->add_option("--preset", flags_.preset, "A built-in layout, which is scaled down")
+        ->check(CLI::IsMember(properties::preset_names()));
+    command_->add_option("--config", flags_.config, "A small layout in a JSON file, as it is")
+        ->check(CLI::ExistingFile)
+        ->excludes("--preset");
+    add_number("--requests", flags_.requests, 1, "The most that are open at once",
+               explorer::kMostRequests);
+    add_number("--num-blocks", flags_.num_blocks, 1, "The blocks of each pool");
+    add_number("--max-model-len", flags_.max_model_len, 1, "The most tokens of a request");
+    add_number("--token-values", flags_.token_values, 1, "The size of the vocabulary",
+               explorer::kMostTokenValues);
+    std::vector<std::string> names = {"none"};
+    for (const explorer::ExtraName& extra : explorer::kExtraNames) names.emplace_back(extra.name);
+    command_->add_option("--features", flags_.features, "Those to use, beside the layout's own")
+        ->delimiter(',')
+        ->check(CLI::IsMember(names));
+    add_fault();
+    add_number("--max-states", flags_.max_states, 1, "Give up at this many (default: 5000000)");
+    add_time("--time", "Give up after this long, as in 30s or 5m (default: no limit)");
+    add_jobs();
+    add_out();
   }
 
   CLI::Option* add_text(const char* name, const char* type, const char* help,

@@ -5,32 +5,30 @@
 #include <utility>
 
 #include "explorer/state_key.h"
+#include "model/operations.h"
 
 namespace kvproof::explorer {
 namespace {
 
 using properties::Counterexample;
-using properties::Failure;
+using properties::History;
 
-std::string device_work_of(const Operation& operation, const Commands& commands) {
-  std::string work;
-  if (!commands.has_device_work()) return work;
-  const auto put = [&](auto... numbers) {
-    (work.append(std::to_string(numbers)).append(","), ...);
-  };
-  put(operation.index());
-  for (const BatchRow& row : commands.batch) {
-    put(row.table_row, row.first_position.value, row.token_count, row.draft_tokens);
+// A state's key says nothing of what is in memory, so a request that gets data other than by
+// computing it reads it at once: these make it compute one more token, if it can.
+std::vector<Operation> read_back_of(const Operation& operation, const model::Cache& after) {
+  const auto* fork = std::get_if<Fork>(&operation);
+  if (fork == nullptr && !std::holds_alternative<Resume>(operation) &&
+      !std::holds_alternative<Accept>(operation) && !std::holds_alternative<Commit>(operation)) {
+    return {};
   }
-  for (const auto* list : {&commands.offloads, &commands.onboards, &commands.copies}) {
-    work += ';';
-    for (const BlockCopy& copy : *list) put(copy.group, copy.source.value, copy.destination.value);
-  }
-  work += ';';
-  for (const TableUpdate& update : commands.table_updates) {
-    put(update.group, update.table_row, update.ordinal.value, update.block.value);
-  }
-  return work;
+  const RequestId id = fork != nullptr ? fork->child : *properties::request_of(operation);
+  const model::Request& request = after.requests.at(id);
+  const int32_t length = request.history.size() + model::tokens_ahead(after, id).size() + 1;
+  if (length > after.config.max_model_len) return {};
+  std::vector<Operation> operations;
+  if (length > request.capacity_tokens) operations.emplace_back(Resize{id, length});
+  operations.emplace_back(Step{{{id, {0}}}, after.unsettled_steps.empty()});
+  return operations;
 }
 
 // Hears the events, and lists the nodes that they store. False if one makes no sense.
@@ -103,20 +101,31 @@ class Expander {
   // If none fails alone, one of them has left a trace that only a later one shows.
   void blame_one_tried_in_place() {
     for (const int32_t letter : tried_in_place_) {
-      if (fails_after({letter})) return;
+      found_.counterexample = check({operation_of(letter)});
+      if (found_.counterexample) return;
     }
-    fails_after(tried_in_place_);
+    found_.counterexample = check(history_of(setting_, tried_in_place_).operations);
   }
 
-  // The checker has the last word, so that what is reported is what a replay says.
-  bool fails_after(const Path& letters) {
-    Path path = path_;
-    path.insert(path.end(), letters.begin(), letters.end());
-    const std::optional<Failure> failure = run_on_device(setting_, path).failure;
-    if (!failure) return false;
-    path.resize(failure->operations);
-    found_.counterexample = Counterexample{history_of(setting_, path), *failure};
-    return true;
+  // Runs the path and then these as `replay` would, on the device too.
+  std::optional<Counterexample> check(const std::vector<Operation>& operations) {
+    ++found_.device_runs;
+    History history = history_of(setting_, path_);
+    history.operations.insert(history.operations.end(), operations.begin(), operations.end());
+    const auto device = kernels::open_device(kernels::Backend::kCpu);
+    const auto failure = check_history(history, setting_.implementation, *device).failure;
+    if (!failure) return {};
+    history.operations.resize(failure->operations);
+    return Counterexample{std::move(history), *failure};
+  }
+
+  void check_with_read_back(const Operation& operation, const model::Transition& next) {
+    std::vector<Operation> operations;
+    if (next.result.ok()) operations = read_back_of(operation, next.cache);
+    operations.insert(operations.begin(), operation);
+    std::optional<Counterexample> failed = check(operations);
+    const bool is_later = failed && failed->failure.operations > std::ssize(path_) + 1;
+    keep_shorter(is_later ? found_.failed_read_back : found_.counterexample, std::move(failed));
   }
 
   // Whether an earlier letter is the same operation up to a renaming.
@@ -149,7 +158,12 @@ class Expander {
                                         view_,           view,      next.result, next.cache,
                                         model_view,      listener};
     const bool holds = makes_sense && !check_stage(properties::Stage::kManager, evidence);
-    if (!holds && fails_after({letter})) return;
+    // An accept may change which state is live without any command.
+    if (!holds || commands.has_device_work() || std::holds_alternative<Accept>(operation)) {
+      check_with_read_back(operation, next);
+    }
+    if (found_.counterexample) return;
+    found_.reached.count(evidence, {}, 0);
 
     if (result.ok()) {
       const Orphans orphans =
@@ -157,7 +171,7 @@ class Expander {
                                    stored, listener.contents()});
       if (orphans != orphans_) key = state_key(next.cache, orphans);
     }
-    found_.successors.push_back({letter, std::move(key), device_work_of(operation, commands)});
+    found_.successors.push_back({letter, std::move(key)});
   }
 
   const Setting& setting_;
@@ -178,8 +192,8 @@ class Expander {
 
 }  // namespace
 
-properties::History history_of(const Setting& setting, const Path& path) {
-  properties::History history{setting.config};
+History history_of(const Setting& setting, const Path& path) {
+  History history{setting.config};
   history.operations.reserve(path.size());
   for (const int32_t letter : path)
     history.operations.push_back(setting.alphabet[letter].operation);
@@ -190,9 +204,10 @@ Expansion expand(const Setting& setting, const Path& path) {
   return Expander(setting, path).expand();
 }
 
-properties::Verdict run_on_device(const Setting& setting, const Path& path) {
-  return check_history(history_of(setting, path), setting.implementation,
-                       *kernels::open_device(kernels::Backend::kCpu));
+bool keep_shorter(std::optional<Counterexample>& best, std::optional<Counterexample> other) {
+  if (!other || (best && best->failure.operations <= other->failure.operations)) return false;
+  best = std::move(other);
+  return true;
 }
 
 }  // namespace kvproof::explorer

@@ -44,17 +44,11 @@ class Graph {
     keys_.insert(key);
     arrivals_.push_back(arrival);
   }
-  bool is_first_with(const std::string& device_work) { return work_.insert(device_work).second; }
 
   Path path_to(int64_t state) const {
     Path path;
     for (; state != 0; state = arrivals_[state].from) path.push_back(arrivals_[state].letter);
     std::ranges::reverse(path);
-    return path;
-  }
-  Path path_through(Edge edge) const {
-    Path path = path_to(edge.from);
-    path.push_back(edge.letter);
     return path;
   }
 
@@ -65,7 +59,6 @@ class Graph {
  private:
   std::vector<Edge> arrivals_ = {Edge{}};
   absl::flat_hash_set<std::string> keys_;
-  absl::flat_hash_set<std::string> work_;
 };
 
 class Search {
@@ -79,12 +72,12 @@ class Search {
   Explored finish() && {
     // All spaces keep to one depth, so that a failure is the shortest in any of them.
     const auto is_complete = [](const Graph& graph) { return graph.coverage.complete; };
-    while (goes_on() && !std::ranges::all_of(graphs_, is_complete)) {
-      for (size_t at = 0; at < graphs_.size() && goes_on(); ++at) {
-        if (!is_complete(graphs_[at])) deepen(graphs_[at]);
-        if (found_.counterexample) found_.failed_space = at;
+    for (; goes_on() && !std::ranges::all_of(graphs_, is_complete); ++depth_) {
+      for (size_t space = 0; space < graphs_.size(); ++space) {
+        if (!is_complete(graphs_[space])) deepen(space);
       }
     }
+    if (found_.counterexample) found_.ending = Ending::kFailure;
     for (Graph& graph : graphs_) {
       graph.coverage.states = graph.states();
       found_.spaces.push_back(graph.coverage);
@@ -93,101 +86,78 @@ class Search {
   }
 
  private:
-  bool goes_on() const { return found_.ending == Ending::kComplete; }
+  // A failed read-back ends the search only once no shorter failure is left to find.
+  bool goes_on() const {
+    return found_.ending == Ending::kComplete &&
+           (!found_.counterexample || found_.counterexample->failure.operations > depth_ + 1);
+  }
   bool has_time() const { return !exploration_.time || Clock::now() - start_ < *exploration_.time; }
-  void give_up(Ending why) {
-    if (goes_on()) found_.ending = why;
-  }
-  void fail(properties::Counterexample counterexample) {
-    if (!found_.counterexample) found_.counterexample = std::move(counterexample);
-    found_.ending = Ending::kFailure;
-  }
 
-  // `task(0)` to `task(count - 1)`, or as many of the first ones as there is time for.
-  template <class Value>
-  std::vector<Value> in_parallel(int64_t count, const std::function<Value(int64_t)>& task) {
-    std::vector<Value> values(count);
-    std::atomic<int64_t> next = 0;
-    const auto work = [&] {
-      for (int64_t at = 0; has_time() && (at = next++) < count;) values[at] = task(at);
-    };
-    std::vector<std::future<void>> helpers;
-    while (std::ssize(helpers) + 1 < std::min<int64_t>(exploration_.jobs, count)) {
-      helpers.push_back(std::async(std::launch::async, work));
-    }
-    work();
-    for (std::future<void>& helper : helpers) helper.get();
-    if (next < count) {
-      values.resize(next);
-      give_up(Ending::kOutOfTime);
-    }
-    return values;
-  }
-
-  void deepen(Graph& graph) {
+  void deepen(size_t space) {
+    Graph& graph = graphs_[space];
     const int64_t end = graph.states();
     while (graph.expanded < end && goes_on()) {
-      run_on_device(graph, expand_batch(graph, std::min(kBatchStates, end - graph.expanded)));
-      if (exploration_.progress) exploration_.progress(states_, graph.coverage.depth);
+      const int64_t count = std::min(kBatchStates, end - graph.expanded);
+      std::vector<Expansion> expansions = expand_next(graph, count);
+      for (Expansion& expansion : expansions) {
+        if (goes_on()) take(space, std::move(expansion));
+      }
+      if (goes_on() && std::ssize(expansions) < count) found_.ending = Ending::kOutOfTime;
+      if (exploration_.progress) exploration_.progress(states_, depth_);
     }
     if (!goes_on()) return;
     ++graph.coverage.depth;
     graph.coverage.complete = graph.states() == end;
   }
 
-  // Returns the edges that the device must check.
-  std::vector<Graph::Edge> expand_batch(Graph& graph, int64_t count) {
-    std::vector<Expansion> expansions = in_parallel<Expansion>(count, [&](int64_t at) {
-      return expand(graph.setting, graph.path_to(graph.expanded + at));
-    });
-    std::vector<Graph::Edge> for_device;
-    for (Expansion& expansion : expansions) {
-      graph.coverage.transitions += expansion.transitions;
-      if (expansion.counterexample) {
-        fail(std::move(*expansion.counterexample));
-        return {};
+  // Or as many of the first ones as there is time for.
+  std::vector<Expansion> expand_next(const Graph& graph, int64_t count) const {
+    std::vector<Expansion> expansions(count);
+    std::atomic<int64_t> next = 0;
+    const auto work = [&] {
+      while (has_time()) {
+        const int64_t at = next++;
+        if (at >= count) return;
+        expansions[at] = expand(graph.setting, graph.path_to(graph.expanded + at));
       }
-      for (const auto& [letter, key, device_work] : expansion.successors) {
-        const Graph::Edge edge{graph.expanded, letter};
-        const bool is_new = add_if_new(graph, key, edge);
-        if (!device_work.empty() && (graph.is_first_with(device_work) || is_new)) {
-          for_device.push_back(edge);
-        }
-      }
-      ++graph.expanded;
-    }
-    return for_device;
+    };
+    std::vector<std::future<void>> helpers(std::min<int64_t>(exploration_.jobs, count) - 1);
+    for (std::future<void>& helper : helpers) helper = std::async(std::launch::async, work);
+    work();
+    for (std::future<void>& helper : helpers) helper.get();
+    expansions.resize(std::min(next.load(), count));
+    return expansions;
   }
 
-  bool add_if_new(Graph& graph, const std::string& key, Graph::Edge edge) {
-    if (graph.contains(key)) return false;
-    if (states_ >= exploration_.max_states) {
-      give_up(Ending::kOutOfStates);
-      return false;
+  void take(size_t space, Expansion expansion) {
+    Graph& graph = graphs_[space];
+    graph.coverage.transitions += expansion.transitions;
+    graph.coverage.device_runs += expansion.device_runs;
+    found_.reached += expansion.reached;
+    if (expansion.counterexample) found_.ending = Ending::kFailure;
+    for (auto* failed : {&expansion.counterexample, &expansion.failed_read_back}) {
+      if (keep_shorter(found_.counterexample, std::move(*failed))) found_.failed_space = space;
     }
-    ++states_;
-    graph.add(key, edge);
-    if (exploration_.visit) exploration_.visit(history_of(graph.setting, graph.path_through(edge)));
-    return true;
-  }
-
-  void run_on_device(Graph& graph, const std::vector<Graph::Edge>& edges) {
-    const auto verdicts = in_parallel<properties::Verdict>(std::ssize(edges), [&](int64_t at) {
-      return explorer::run_on_device(graph.setting, graph.path_through(edges[at]));
-    });
-    for (size_t at = 0; at < verdicts.size() && !found_.counterexample; ++at) {
-      ++graph.coverage.device_runs;
-      found_.reached += verdicts[at].reached;
-      if (const auto& failure = verdicts[at].failure) {
-        fail({history_of(graph.setting, graph.path_through(edges[at])), *failure});
+    for (const auto& [letter, key] : expansion.successors) {
+      if (!goes_on() || graph.contains(key)) continue;
+      if (states_ >= exploration_.max_states) {
+        found_.ending = Ending::kOutOfStates;
+        return;
+      }
+      ++states_;
+      graph.add(key, {graph.expanded, letter});
+      if (exploration_.visit) {
+        exploration_.visit(history_of(graph.setting, graph.path_to(graph.states() - 1)));
       }
     }
+    ++graph.expanded;
   }
 
   const Exploration& exploration_;
   const Clock::time_point start_ = Clock::now();
   std::vector<Graph> graphs_;
   int64_t states_ = std::ssize(exploration_.spaces);
+  int32_t depth_ = 0;  // Of the states that are being expanded.
   Explored found_;
 };
 

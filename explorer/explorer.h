@@ -39,7 +39,7 @@ enum class Ending : uint8_t { kComplete, kFailure, kOutOfStates, kOutOfTime };
 struct Explored {
   Ending ending = Ending::kComplete;
   std::vector<Coverage> spaces;
-  properties::Reached reached;  // In the device runs.
+  properties::Reached reached;  // By operations that were not refused. No feature is counted.
   std::optional<properties::Counterexample> counterexample;
   size_t failed_space = 0;
 };
