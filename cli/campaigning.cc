@@ -39,7 +39,7 @@ std::string subject_of(const Flags& flags) {
 
 KnownFailures known_of(const Flags& flags) {
   if (flags.known.empty()) return {};
-  std::set<std::string> ids = {kRunsToTheEnd.id};
+  std::set<std::string> ids;
   for (const properties::Invariant& invariant : properties::invariants()) ids.insert(invariant.id);
   for (const contracts::Rule& rule : contracts::rules()) ids.insert(rule.id);
   return {flags.known, ids};

@@ -15,11 +15,6 @@
 #include "properties/shrinker.h"
 
 namespace kvproof::cli {
-
-const properties::Invariant kRunsToTheEnd{
-    "RUN-1", properties::Level::kContract, properties::Stage::kManager,
-    "the manager and kernels take every history without an exception, crash or hang"};
-
 namespace {
 
 using absl::StrCat;
@@ -146,7 +141,8 @@ campaigns::Failure failure_of(History history, const Reply& reply, Seconds timeo
     return {"hang", absl::StrFormat("it did not return within %g s", timeout.count())};
   }();
   const int64_t operations = std::ssize(history.operations);
-  return failure_of(std::move(history), {&kRunsToTheEnd, operations, detail}, trouble);
+  return failure_of(std::move(history), {properties::find_invariant("RUN-1"), operations, detail},
+                    trouble);
 }
 
 class ImplementationTarget final : public campaigns::Target {

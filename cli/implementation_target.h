@@ -10,9 +10,6 @@
 
 namespace kvproof::cli {
 
-// Only a process that watches from outside can see it broken.
-extern const properties::Invariant kRunsToTheEnd;
-
 struct OwnSubject {
   uint64_t seed = 0;
   std::optional<Config> layout;

@@ -3,7 +3,8 @@
 import contextlib
 import hashlib
 import io
-import os
+import itertools
+import operator
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -67,10 +68,14 @@ def _breaks_template(rule: re.Pattern[str], old: str, new: str) -> bool:
     return rule.pattern[-1] in "<>" and comparison.findall(old) == comparison.findall(new)
 
 
+def _common_length(one: str, other: str) -> int:
+    return sum(itertools.takewhile(bool, map(operator.eq, one, other)))
+
+
 def _changed_span(old: str, new: str) -> tuple[int, int, str]:
     """The part of `old` that has changed, and what it has become."""
-    head = len(os.path.commonprefix([old, new]))
-    tail = len(os.path.commonprefix([old[head:][::-1], new[head:][::-1]]))
+    head = _common_length(old, new)
+    tail = _common_length(old[head:][::-1], new[head:][::-1])
     return head, len(old) - tail, new[head : len(new) - tail]
 
 
@@ -82,7 +87,9 @@ def mutants_of(file: str, text: str) -> Iterator[Mutant]:
     blocks = statement_blocks(text)
     for_gpus = _lines_for_gpus(lines)
     plain = [_one_line(line) for line in lines]
-    seen = {(number, re.sub(r"\s", "", without_comments(old))) for number, old in enumerate(lines, 1)}
+    seen = {
+        (number, re.sub(r"\s", "", without_comments(old))) for number, old in enumerate(lines, 1)
+    }
     for number, new, _, (pattern, _) in changes:
         code = (number, re.sub(r"\s", "", without_comments(new)))
         if number in for_gpus or code in seen or plain[number - 1].startswith("//"):

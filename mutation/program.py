@@ -1,4 +1,4 @@
-"""Builds one `kvproof` that holds a whole sample of mutants, from the commands of a finished build."""
+"""Builds one `kvproof` with a whole sample of mutants, from the commands of a finished build."""
 
 import hashlib
 import json
@@ -34,7 +34,7 @@ class _Unit:
 
 
 class Workshop:
-    """A folder with mutated copies of impl/ and kernels/, which hide the originals from the compiler."""
+    """A folder with mutated copies of impl/ and kernels/, which hide the originals."""
 
     def __init__(self, root: Path, build: Path, folder: Path, jobs: int) -> None:
         self._root, self._build, self._folder, self._jobs = root, build, folder, jobs
@@ -116,7 +116,8 @@ class Workshop:
         units = self._subject + self._callers
         cache = ["ccache"] if shutil.which("ccache") else []
         commands = [
-            [*cache, *unit.command, "-c", str(unit.source), "-o", str(unit.output)] for unit in units
+            [*cache, *unit.command, "-c", str(unit.source), "-o", str(unit.output)]
+            for unit in units
         ]
         with ThreadPoolExecutor(self._jobs) as pool:
             errors = "".join(pool.map(self._run, commands))

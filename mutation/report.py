@@ -50,5 +50,7 @@ def report(outcomes: list[Outcome], verbose: bool) -> bool:
     _print_counts("survived", kinds)
     judged = len(outcomes) - sum(one.is_equivalent for one in survivors)
     score = caught.total() / judged if judged > 0 else 1.0
-    print(f"{caught.total()} of the {judged} mutants that are not equivalent are caught: {score:.1%}")
+    print(
+        f"{caught.total()} of the {judged} mutants that are not equivalent are caught: {score:.1%}"
+    )
     return score >= LEAST_SCORE and not misread and kinds["unexplained"] == 0

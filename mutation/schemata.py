@@ -1,4 +1,4 @@
-"""Puts many mutants into one source, of which the environment chooses one when the program starts."""
+"""Puts many mutants into one source, of which the environment chooses one at run time."""
 
 import re
 from collections import defaultdict

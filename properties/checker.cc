@@ -8,9 +8,7 @@
 namespace kvproof::properties {
 namespace {
 
-const Invariant& stray_write_invariant() {
-  return *std::ranges::find(invariants(), std::string_view("MEM-3"), &Invariant::id);
-}
+const Invariant& stray_write_invariant() { return *find_invariant("MEM-3"); }
 
 Config with_deep_checks(Config config) {
   config.deep_checks = true;

@@ -137,8 +137,9 @@ class Chooser {
       prefix.tokens =
           dice_.percent(75) ? known.tokens : known.tokens.slice(0, length(0, known.tokens.size()));
       if (dice_.percent(85)) prefix.scope = known.scope;
-      if (!prefix.tokens.items().empty() && dice_.percent(30))
-        prefix.tokens = with_other_item(prefix.tokens);
+      // A mutant may have items from its parent, and no habit of making any.
+      const bool has_items = !prefix.tokens.items().empty() && !habits_.item_digests.empty();
+      if (has_items && dice_.percent(30)) prefix.tokens = with_other_item(prefix.tokens);
     }
     const int32_t longer = prefix.tokens.size() + dice_.between(0, 2 * cache_.config.block_tokens);
     Probe probe{extended(prefix, std::min(longer, cache_.config.max_model_len)), prefix.scope};

@@ -2,6 +2,8 @@
 
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
+
 #include "properties/checks.h"
 #include "properties/per_kernel/cases.h"
 
@@ -125,6 +127,9 @@ constexpr Invariant kInvariants[] = {
     {"MEM-3", kContract, kDevice,
      "an operation writes no cache memory but its own tokens, and blocks that it gives a new use",
      on_every_rank<nothing_else_is_written>},
+
+    {"RUN-1", kContract, Stage::kWholeRun,
+     "the manager and kernels take every history without an exception, crash or hang"},
 };
 
 }  // namespace
@@ -135,5 +140,10 @@ const char* name_of(Level level) {
 }
 
 std::span<const Invariant> invariants() { return kInvariants; }
+
+const Invariant* find_invariant(std::string_view id) {
+  const auto* found = std::ranges::find(kInvariants, id, &Invariant::id);
+  return found == std::end(kInvariants) ? nullptr : found;
+}
 
 }  // namespace kvproof::properties

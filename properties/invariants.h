@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include "properties/evidence.h"
 
@@ -17,7 +18,12 @@ enum class Level : uint8_t {
 const char* name_of(Level level);
 
 // What has been observed by the time of the check.
-enum class Stage : uint8_t { kKernelsAlone, kManager, kDevice };
+enum class Stage : uint8_t {
+  kKernelsAlone,
+  kManager,
+  kDevice,
+  kWholeRun,  // It has no check here: only a process that watches from outside can see it broken.
+};
 
 struct Invariant {
   const char* id;
@@ -31,5 +37,7 @@ struct Invariant {
 
 // In the order of checking: each check may assume those before it.
 std::span<const Invariant> invariants();
+// Null if there is none.
+const Invariant* find_invariant(std::string_view id);
 
 }  // namespace kvproof::properties

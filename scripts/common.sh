@@ -60,7 +60,8 @@ pinned() { grep -o "$1==[0-9.]*" "$root/pyproject.toml"; }
 
 # Builds the Python package in build/python, and puts it on the PYTHONPATH.
 build_python_package() {
-  install_python_packages 'nanobind>=3.1,<4' cloudpickle ml_dtypes numpy pytest pytest-xdist
+  install_python_packages 'nanobind>=3.1,<4' cloudpickle ml_dtypes numpy pytest pytest-xdist \
+    pyyaml
   build kvproof
   if ! grep -q '^KVPROOF_PYTHON:BOOL=ON' "$root/build/CMakeCache.txt"; then
     cmake "$root/build" -DKVPROOF_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" >&2

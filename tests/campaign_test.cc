@@ -1,5 +1,7 @@
 #include "properties/campaign.h"
 
+#include <set>
+
 #include "properties/faults/faults.h"
 #include "properties/generator.h"
 #include "properties/presets.h"
@@ -12,8 +14,6 @@ namespace {
 using properties::Campaign;
 using properties::Findings;
 using properties::History;
-
-constexpr int64_t kFoundingFaults = 6;  // They come first.
 
 std::string verdict_of(const Findings& findings) {
   return findings.counterexample ? tests::verdict_of(findings.counterexample->failure) : "ok";
@@ -48,30 +48,6 @@ TEST_P(RandomHistories, hold_for_every_preset) {
     const Findings findings = run_campaign(campaign);
     EXPECT_EQ(verdict_of(findings), "ok") << name;
     EXPECT_GT(findings.operations, 50) << name;
-  }
-}
-
-TEST_P(RandomHistories, find_each_fault_and_shrink_it) {
-  campaign.histories = 5000;
-  campaign.shrink_time = properties::Seconds(3600);
-  for (const properties::Fault& fault : properties::faults()) {
-    if (fault.is_race && GetParam().backend != kernels::Backend::kCpu) continue;
-    campaign.implementation = fault.implementation;
-    const bool is_founding = &fault - properties::faults().data() < kFoundingFaults;
-    for (uint64_t seed = 0; seed < (is_founding ? 5U : 2U); ++seed) {
-      campaign.seed = seed + GetParam().lanes;
-      SCOPED_TRACE(testing::Message() << fault.name << ", seed " << campaign.seed);
-      const auto found = run_campaign(campaign).counterexample;
-      ASSERT_TRUE(found);
-      EXPECT_THAT(fault.caught_by, testing::Contains(found->failure.invariant->id));
-      // A round trip through the host takes three requests, and so 14 operations.
-      EXPECT_LE(found->history.operations.size(), is_founding ? 12 : 16);
-      const auto replayed = [&](const properties::Implementation& implementation) {
-        return tests::verdict_of(check_history(found->history, implementation, device()).failure);
-      };
-      EXPECT_EQ(replayed(fault.implementation), tests::verdict_of(found->failure));
-      EXPECT_EQ(replayed(properties::shipped_implementation()), "ok");
-    }
   }
 }
 
@@ -111,6 +87,32 @@ TEST(Shrinker, reduces_operations_numbers_and_geometry) {
   EXPECT_TRUE((shrunk.operations == std::vector<Operation>{Resize{kA, 7}}));
   EXPECT_EQ(shrunk.config.group_count(), 1);
   EXPECT_EQ(shrunk.config.pools[0].num_blocks, 1);
+}
+
+// With a cubic shrinker, twice the length would take eight times the runs.
+TEST(Shrinker, needs_few_more_runs_for_a_much_longer_history) {
+  const auto runs_for = [](int32_t requests) {
+    History start{preset("tiny-full")};
+    for (RequestId id{0}; id.value < requests; ++id.value) {
+      const int32_t capacity = id.value == requests / 3 ? 23 : id.value == requests - 1 ? 19 : 4;
+      start.operations.insert(start.operations.end(),
+                              {Create{id}, Resume{id}, Resize{id, capacity}, Close{id}});
+    }
+    int64_t runs = 0;
+    const auto has_both = [&](const History& history) -> std::optional<int64_t> {
+      ++runs;
+      std::set<int32_t> capacities;
+      for (const Operation& operation : history.operations) {
+        if (const auto* resize = std::get_if<Resize>(&operation))
+          capacities.insert(resize->capacity_tokens);
+      }
+      if (!capacities.contains(23) || !capacities.contains(19)) return {};
+      return std::ssize(history.operations);
+    };
+    EXPECT_EQ(properties::shrink(start, has_both, [] { return true; }).operations.size(), 2);
+    return runs;
+  };
+  EXPECT_LT(runs_for(4096), 2 * runs_for(256));
 }
 
 }  // namespace

@@ -377,7 +377,7 @@ TEST(Explore, reports_its_bounds) {
   EXPECT_EQ(report.at("gave_up_at"), nullptr);
   EXPECT_EQ(report.at("failures"), json::array());
   EXPECT_THAT(report.at("situations").get<std::vector<std::string>>(),
-              testing::IsSupersetOf({"eviction", "snapshot_restored"}));
+              testing::IsSupersetOf({"snapshot_taken", "snapshot_restored"}));
   ASSERT_EQ(report.at("bounds").size(), 1);
   const json& bounds = report.at("bounds")[0];
   const json expected = {

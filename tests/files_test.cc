@@ -71,7 +71,7 @@ TEST_F(Files, history_may_have_a_kernel_seed_and_no_operations) {
   const std::string file = folder.write("history", with_seed("18446744073709551615"));
   EXPECT_EQ(cli::read_history_file(file).kernel_seed, ~uint64_t{0});
   EXPECT_EQ(json_of({"replay", file}).at("operations"), 0);
-  EXPECT_THAT(complaint(cli::read_history_file, with_seed("-1")),
+  EXPECT_THAT(complaint(cli::read_history_file, with_seed("1.5")),
               testing::StartsWith("file:1: kernel_seed: "));
 }
 

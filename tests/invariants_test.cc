@@ -1,6 +1,7 @@
 // Every invariant is the first to fail for some mistake.
 #include <set>
 
+#include "cli/implementation_target.h"
 #include "impl/cache_manager_inl.h"
 #include "impl/manager_subject.h"
 #include "kernels/cpu_device.h"
@@ -206,6 +207,11 @@ TEST_P(EachInvariant, can_fail) {
   if (id == "DATA-1" || id == "DATA-2" || id == "TOPK-1" || id == "MODEL-7") {
     FlakyDevice device(32);
     EXPECT_TRUE(is_first_to_fail(id, properties::shipped_implementation(), device));
+  } else if (id == "RUN-1") {
+    const auto target = cli::implementation_target(
+        {.implementation = lying([](Answer&) { throw std::runtime_error("no"); }),
+         .backend = kernels::Backend::kCpu});
+    EXPECT_EQ(target->run({0}, properties::Seconds(60)).failure.value().invariant, id);
   } else if (id == "MEM-1") {
     // Pages far too long, for a request whose first block is the pool's last.
     const properties::History history{

@@ -1,0 +1,26 @@
+# kvproof's own tests that take too long for .ci/run.
+name: long tests
+
+on:
+  schedule:
+    - cron: "47 1 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    strategy:
+      fail-fast: false
+      matrix:
+        command:
+          - scripts/run faults --measure
+          - scripts/run explore
+          - scripts/mutate
+          - scripts/test-cluster
+          - scripts/test-engines
+    steps:
+      - uses: actions/checkout@v6
+      - run: ${{ matrix.command }}

@@ -1,0 +1,238 @@
+// Campaigns on kvproof's own implementation. tests/python/test_campaigns.py has those that need a
+// process of their own, or a user's manager.
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <nlohmann/json.hpp>
+#include <pugixml.hpp>
+
+#include "campaigns/campaign.h"
+#include "campaigns/corpus.h"
+#include "campaigns/junit.h"
+#include "campaigns/mutants.h"
+#include "cli/history_file.h"
+#include "cli/implementation_target.h"
+#include "impl/manager_subject.h"
+#include "properties/generator.h"
+#include "tests/support.h"
+
+namespace kvproof::tests {
+namespace {
+
+using campaigns::Seconds;
+using nlohmann::json;
+using Arguments = std::vector<std::string>;
+using Targets = std::vector<std::unique_ptr<campaigns::Target>>;
+
+class Nightly : public testing::Test {
+ protected:
+  json check(Arguments arguments, int status = 0, const std::string& out = "out") const {
+    arguments.insert(arguments.begin(),
+                     {"check", "--backend", "cpu", "--keep-going", "--out", folder.path(out)});
+    if (std::ranges::count(arguments, "--seed") == 0)
+      arguments.insert(arguments.end(), {"--seed", "5"});
+    return json_of(arguments, status);
+  }
+
+  json merge(Arguments arguments, int status = 0) const {
+    arguments.insert(arguments.begin(), {"merge", "--out", folder.path("merged")});
+    return json_of(arguments, status);
+  }
+
+  std::vector<std::string> histories_in(const std::string& name) const {
+    return campaigns::files_below(folder.path(name), campaigns::is_history_file_name);
+  }
+
+  const Folder folder;
+};
+
+json totals(const json& report) {
+  return {report.at("histories"), report.at("operations"), report.at("reached")};
+}
+
+TEST_F(Nightly, runs_the_same_histories_with_any_jobs_and_shards) {
+  const json plain = json_of({"check", "--backend", "cpu", "--seed", "5", "--histories", "40"});
+  EXPECT_EQ(totals(check({"--histories", "40", "--jobs", "1"})), totals(plain));
+  EXPECT_EQ(totals(check({"--histories", "40", "--jobs", "3"})), totals(plain));
+  for (const auto& [out, shards] : {std::pair("from-0", Arguments{"0/2", "1/2"}),
+                                    std::pair("from-1", Arguments{"1/3", "2/3", "3/3"})}) {
+    for (const std::string& shard : shards) check({"--histories", "40", "--shard", shard}, 0, out);
+    EXPECT_EQ(totals(merge({folder.path(out)})), totals(plain)) << out;
+  }
+  EXPECT_NE(totals(check({"--histories", "40", "--seed", "6"})), totals(plain));
+}
+
+TEST_F(Nightly, keeps_what_is_new_and_replays_and_mutates_it) {
+  const Arguments night = {"--histories", "30", "--jobs", "1", "--corpus", folder.path("corpus")};
+  const json first = check(night).at("corpus");
+  EXPECT_EQ(first.at("replayed"), 0);
+  EXPECT_EQ(first.at("mutated"), 10);
+  EXPECT_GT(first.at("added"), 10);
+  EXPECT_EQ(first.at("added"), histories_in("corpus").size());
+  const json second = check(night).at("corpus");
+  EXPECT_EQ(second.at("replayed"), first.at("added"));
+  // Its other histories are those of the first night.
+  EXPECT_LE(second.at("added"), second.at("mutated"));
+}
+
+TEST_F(Nightly, finds_an_old_failure_again_from_the_corpus_alone) {
+  const Arguments fault = {"--fault", "stop-without-cleanup", "--corpus", folder.path("corpus")};
+  Arguments night = fault;
+  night.insert(night.end(), {"--histories", "150"});
+  check(night, 1);
+  night.back() = "1";
+  EXPECT_THAT(check(night, 1).at("failures")[0].at("origin").get<std::string>(),
+              HasSubstr("corpus/REQ-3-"));
+}
+
+TEST_F(Nightly, groups_failures_by_cause_and_goes_on) {
+  const json report = check({"--fault", "ssm-release-check", "--histories", "30"}, 1);
+  EXPECT_EQ(report.at("histories"), 30);
+  ASSERT_EQ(report.at("failures").size(), 1);
+  const json& failure = report.at("failures")[0];
+  EXPECT_EQ(failure.at("cause"), "INDEX-3");
+  EXPECT_GT(failure.at("count"), 5);
+  EXPECT_EQ(failure.at("operations"), 3);
+  EXPECT_EQ(json::parse(contents(folder.path("out/report.json"))), report);
+  EXPECT_EQ(kvproof({"replay", failure.at("file"), "--fault", "ssm-release-check"}).status, 1);
+}
+
+TEST_F(Nightly, passes_with_a_known_failure_and_no_other) {
+  const auto with_known = [&](const std::string& text) {
+    return Arguments{
+        "--fault", "ssm-release-check",      "--histories", "10",
+        "--junit", folder.path("junit.xml"), "--known",     folder.write("known", text)};
+  };
+  EXPECT_EQ(
+      check(with_known("\xEF\xBB\xBF# ours\r\n\r\n INDEX-3 # filed")).at("failures")[0]["known"],
+      true);
+  EXPECT_THAT(contents(folder.path("junit.xml")), HasSubstr("<skipped"));
+  check(with_known("INDEX-2\n"), 1);
+  EXPECT_THAT(contents(folder.path("junit.xml")), HasSubstr("<failure"));
+  const Output misspelt = kvproof({"check", "--known", folder.write("known", "REQ-3\nINDX-3\n")});
+  EXPECT_EQ(misspelt.status, 2);
+  EXPECT_THAT(misspelt.notes, HasSubstr("known:2: expected a cause"));
+}
+
+TEST_F(Nightly, refuses_a_corpus_with_a_broken_history) {
+  std::filesystem::create_directory(folder.path("corpus"));
+  folder.write("corpus/mine.jsonl", contents("tests/histories/ssm-close.jsonl") + "{\"op\":");
+  const Output output = kvproof({"check", "--backend", "cpu", "--corpus", folder.path("corpus"),
+                                 "--out", folder.path("out")});
+  EXPECT_EQ(output.status, 2);
+  EXPECT_THAT(output.notes, HasSubstr("mine.jsonl:6"));
+}
+
+TEST_F(Nightly, merge_joins_failures_and_corpora) {
+  int64_t count = 0;
+  for (const std::string shard : {"0", "1"}) {
+    count += check({"--fault", "ssm-release-check", "--histories", "24", "--shard", shard + "/2",
+                    "--corpus", folder.path("night/corpus" + shard)},
+                   1, "night/out" + shard)["failures"][0]["count"]
+                 .get<int64_t>();
+  }
+  const json merged = merge({folder.path("night"), "--corpus", folder.path("all")}, 1);
+  ASSERT_EQ(merged.at("failures").size(), 1);
+  EXPECT_EQ(merged["failures"][0].at("count"), count);
+  EXPECT_EQ(contents(merged["failures"][0].at("file")), merged["failures"][0].at("history"));
+  for (const std::string& file : histories_in("night")) {
+    EXPECT_EQ(contents(folder.path("all/") + std::filesystem::path(file).filename().string()),
+              contents(file));
+  }
+}
+
+TEST_F(Nightly, merge_does_not_pass_with_a_shard_missing_or_run_twice) {
+  check({"--histories", "6", "--shard", "0/3"}, 0, "a");
+  check({"--histories", "6", "--shard", "2/3"}, 0, "a");
+  EXPECT_EQ(merge({folder.path("a"), folder.path("a")}, 3).at("problems"),
+            json::array({"no report from 1 of the 3 shards: 1"}));
+  check({"--histories", "9", "--shard", "0/3"}, 0, "b");
+  const Output twice = kvproof({"merge", folder.path("a"), folder.path("b")});
+  EXPECT_EQ(twice.status, 2);
+  EXPECT_THAT(twice.notes, HasSubstr("would count its histories twice"));
+  std::filesystem::create_directory(folder.path("empty"));
+  EXPECT_EQ(kvproof({"merge", folder.path("empty")}).status, 2);
+}
+
+TEST_F(Nightly, merge_reads_a_report_of_version_1) {
+  const std::string file = "tests/reports/report-of-version-1.json";
+  json stored = json::parse(contents(file));
+  json merged = merge({file}, 1);
+  stored.erase("shard");
+  stored["failures"][0].erase("file");
+  merged["failures"][0].erase("file");
+  EXPECT_EQ(merged.flatten(), stored.flatten());
+}
+
+// Goes wrong on a resize to 7 tokens that is not refused.
+template <void (*kTrouble)()>
+struct Troubled final : impl::ManagerSubject<impl::SoundRules> {
+  using ManagerSubject::ManagerSubject;
+
+  Result apply(const Operation& operation) override {
+    const Result result = ManagerSubject::apply(operation);
+    const auto* resize = std::get_if<Resize>(&operation);
+    if (resize != nullptr && resize->capacity_tokens == 7 && result.ok()) kTrouble();
+    return result;
+  }
+};
+
+template <void (*kTrouble)()>
+void expect_shrunk_failure(const std::string& cause, Seconds timeout, const Folder& folder) {
+  cli::OwnSubject subject{.seed = 1, .layout = preset("tiny-full"), .features = {{}}};
+  subject.backend = kernels::Backend::kCpu;
+  subject.implementation.make_manager = [](const Config& config) {
+    return std::make_unique<Troubled<kTrouble>>(config);
+  };
+  Targets targets;
+  targets.push_back(cli::implementation_target(subject));
+  const campaigns::Report report =
+      run({.histories = 12, .timeout = timeout, .shrink_time = Seconds(600), .out = folder.path()},
+          targets)
+          .report;
+  EXPECT_EQ(report.histories, 12);
+  EXPECT_THAT(report.problems, testing::IsEmpty());
+  ASSERT_EQ(report.groups.size(), 1);
+  EXPECT_EQ(report.groups[0].shortest.cause, cause);
+  EXPECT_TRUE((cli::read_history_file(report.groups[0].file).operations ==
+               std::vector<Operation>{Create{kA}, Resume{kA}, Resize{kA, 7}}));
+}
+
+void crash() { std::raise(SIGKILL); }
+void hang() { pause(); }
+void throw_error() { throw std::runtime_error("no"); }
+
+TEST_F(Nightly, shrinks_a_crash) {
+  expect_shrunk_failure<crash>("RUN-1: Killed", Seconds(60), folder);
+}
+TEST_F(Nightly, shrinks_a_hang) { expect_shrunk_failure<hang>("RUN-1: hang", Seconds(2), folder); }
+TEST_F(Nightly, shrinks_an_exception) {
+  expect_shrunk_failure<throw_error>("RUN-1: exception", Seconds(60), folder);
+}
+
+TEST(Mutants, repeat_and_differ_from_their_parent) {
+  for (uint64_t index = 0; index < 50; ++index) {
+    const properties::History parent = properties::generate_history(1, index, {});
+    const properties::History mutant = campaigns::mutant_of(parent, 2, index, {});
+    EXPECT_EQ(validate(mutant.config).message(), "");
+    EXPECT_FALSE(mutant == parent);
+    EXPECT_TRUE(mutant == campaigns::mutant_of(parent, 2, index, {}));
+  }
+}
+
+TEST(Junit, keeps_any_text_as_text) {
+  const std::string markup = "</failure>]]><a b='c' d=\"e\">&amp;";
+  const campaigns::Report report{.subject = markup,
+                                 .groups = {{{.cause = markup, .text = markup + "\x1b\xff\n"}}}};
+  pugi::xml_document document;
+  ASSERT_TRUE(document.load_string(to_junit(report).c_str()));
+  const pugi::xml_node failure = document.select_node("//failure").node();
+  EXPECT_EQ(failure.parent().attribute("name").value(), markup);
+  EXPECT_EQ(failure.parent().attribute("classname").value(), markup);
+  EXPECT_THAT(failure.text().get(), testing::StartsWith(markup + "\\x1b\uFFFD\n"));
+  EXPECT_TRUE(document.select_nodes("//a").empty());
+}
+
+}  // namespace
+}  // namespace kvproof::tests
