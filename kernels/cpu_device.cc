@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <string>
@@ -70,6 +71,18 @@ void* CpuDevice::allocate(int64_t bytes) {
   void* memory = std::calloc(bytes, 1);
   if (memory == nullptr) throw DeviceError("cpu: cannot allocate " + to_string(bytes) + " bytes");
   return memory;
+}
+
+void* CpuDevice::allocate_pinned(int64_t bytes) {
+  return card_->pinned.emplace_back(allocate(bytes));
+}
+
+void CpuDevice::release_as(bool is_pinned, void* memory) noexcept {
+  if (memory != nullptr && (std::erase(card_->pinned, memory) > 0) != is_pinned) {
+    std::fputs("kvproof: pinned memory was released as the device's, or the reverse\n", stderr);
+    std::abort();
+  }
+  card_->streams.release(memory);
 }
 
 void CpuDevice::fill(void* memory, uint8_t byte, int64_t bytes) {

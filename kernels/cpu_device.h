@@ -39,9 +39,10 @@ class CpuDevice : public Device {
   Backend backend() const override { return Backend::kCpu; }
   std::string description() const override;
   void* allocate(int64_t bytes) override;
-  void release(void* memory) noexcept override { card_->streams.release(memory); }
-  void* allocate_pinned(int64_t bytes) override { return allocate(bytes); }
-  void release_pinned(void* memory) noexcept override { release(memory); }
+  // Memory that is released as the other kind aborts the process, as a wrong free() would.
+  void release(void* memory) noexcept override { release_as(false, memory); }
+  void* allocate_pinned(int64_t bytes) override;
+  void release_pinned(void* memory) noexcept override { release_as(true, memory); }
   void fill(void* memory, uint8_t byte, int64_t bytes) override;
   void upload(void* to, const void* from, int64_t bytes) override;
   void download(void* to, const void* from, int64_t bytes) override;
@@ -73,9 +74,12 @@ class CpuDevice : public Device {
   struct Card {
     CpuStreams streams;
     std::vector<std::vector<Access>*> logs;
+    std::vector<void*> pinned;
   };
 
   CpuDevice(int32_t lanes, std::shared_ptr<Card> card);
+
+  void release_as(bool is_pinned, void* memory) noexcept;
 
   static void append(std::vector<Access>& log, const Access& access) {
     // Lanes take turns between a few arrays, so the access to extend is among the last few.

@@ -68,6 +68,7 @@ class CpuWarp {
   // `use(index, fetch(index))`, shared likewise. A GPU's lane has `kDepth` fetches under way.
   template <int32_t kDepth, class Fetch, class Use>
   void stream(int32_t count, Fetch fetch, Use use) {
+    static_assert(kDepth > 0);
     for (int32_t index = 0; index < count; ++index) use(index, fetch(index));
   }
 

@@ -77,6 +77,7 @@ double fp8_value(Fp8Format format, uint8_t code) {
 }
 
 uint8_t nearest_fp8(Fp8Format format, double value) {
+  if (std::isnan(value)) return format == Fp8Format::kE4m3fn ? 127 : 128;
   const auto error = [&](int code) { return std::abs(fp8_value(format, code) - std::abs(value)); };
   int best = 0;
   for (int code = 1; code < 128; ++code) {

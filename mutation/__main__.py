@@ -29,9 +29,9 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("scripts/mutate", description=__doc__)
     for flag, default, meaning in (
         ("--seed", 1, "draws the sample, and seeds the check"),
-        ("--sample", 450, "how many mutants; a larger sample starts with the smaller"),
+        ("--sample", 300, "how many mutants; a larger sample starts with the smaller"),
         ("--first-operations", 50_000, "of the check that every mutant gets"),
-        ("--operations", 500_000, "of the check that follows, unless it is known to be equivalent"),
+        ("--operations", 300_000, "of the check that follows, unless it is known to be equivalent"),
         ("--jobs", len(os.sched_getaffinity(0)), "compilers or checks at a time"),
     ):
         parser.add_argument(

@@ -93,7 +93,8 @@ class Workshop:
 
     def first_that_compile(self, mutants: list[Mutant], count: int) -> list[Mutant]:
         """The compiler's verdicts are kept for as long as the sources stay the same."""
-        digest = hashlib.sha256(json.dumps(self._sources).encode()).hexdigest()[:16]
+        files = sorted(file for name in FOLDERS for file in (self._root / name).iterdir())
+        digest = hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
         kept = self._folder / f"errors-{digest}.json"
         errors: dict[str, str | None] = json.loads(kept.read_text()) if kept.exists() else {}
         sample: list[Mutant] = []

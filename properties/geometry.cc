@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <string>
 
 #include "properties/presets.h"
@@ -41,7 +42,7 @@ void add_attention(Dice& dice, Config& config, GroupKind kind) {
     group.heads_first = dice.percent(40);
   }
   if (kind != GroupKind::kWindow) return;
-  group.window_tokens = dice.between(2, 2 * config.block_tokens + 1);
+  group.window_tokens = dice.between(2, dice.one_of({1, 2, 2, 3}) * config.block_tokens + 1);
   group.sink_tokens = dice.percent(60) ? 0 : dice.between(1, config.block_tokens + 1);
 }
 
@@ -179,9 +180,14 @@ Config random_tiny_config(Dice& dice, Features features) {
   }
   config.max_model_len = dice.between(3 * config.block_tokens, 10 * config.block_tokens);
   config.max_requests = dice.between(1, 6);
-  for (int32_t count = dice.one_of({1, 1, 2, 2, 2, 3, 3, 4}); count > 0; --count) {
-    const GroupKind kind =
-        dice.one_of({GroupKind::kFull, GroupKind::kWindow, GroupKind::kPooled, GroupKind::kSsm});
+  const auto any_kind = [&] {
+    return dice.one_of({GroupKind::kFull, GroupKind::kWindow, GroupKind::kPooled, GroupKind::kSsm});
+  };
+  // Code that stops at the first group of a kind shows only where there are several.
+  const std::optional<GroupKind> only = dice.percent(25) ? std::optional(any_kind()) : std::nullopt;
+  const int32_t groups = only ? dice.between(2, 3) : dice.one_of({1, 1, 2, 2, 2, 3, 3, 4});
+  for (int32_t count = 0; count < groups; ++count) {
+    const GroupKind kind = only ? *only : any_kind();
     if (kind == GroupKind::kPooled) {
       add_pooled(dice, config);
     } else if (kind == GroupKind::kSsm) {

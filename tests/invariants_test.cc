@@ -250,6 +250,16 @@ TEST(Invariants, failed_internal_check_poisons_the_manager) {
   }
 }
 
+TEST(Invariants, checks_of_a_lock_and_a_release_are_strict) {
+  const BlockId own{3};
+  EXPECT_TRUE(impl::SoundRules::lock_finds(kNoBlock));
+  EXPECT_FALSE(impl::SoundRules::lock_finds(own));
+  EXPECT_TRUE(impl::SoundRules::release_finds(Ordinal{0}, own, own));
+  EXPECT_FALSE(impl::SoundRules::release_finds(Ordinal{0}, own, kNoBlock));
+  EXPECT_TRUE(impl::SoundRules::release_finds(kBadBlockOrdinal, own, kNoBlock));
+  EXPECT_FALSE(impl::SoundRules::release_finds(kBadBlockOrdinal, own, own));
+}
+
 TEST(Invariants, have_distinct_ids) {
   std::set<std::string> ids;
   for (const auto& invariant : properties::invariants()) {

@@ -155,6 +155,12 @@ class SilentDevice final : public CpuDevice {
   }
 };
 
+TEST(CpuDeviceDeathTest, tells_pinned_memory_from_its_own) {
+  CpuDevice device(32);
+  EXPECT_DEATH(device.release(device.allocate_pinned(8)), "pinned memory");
+  EXPECT_DEATH(device.release_pinned(device.allocate(8)), "pinned memory");
+}
+
 TEST(KernelSeed, is_given_to_histories_of_both_lane_counts) {
   std::array<int32_t, 2> seeds{};
   for (uint64_t index = 0; index < 100; ++index) {

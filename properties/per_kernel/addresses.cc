@@ -43,7 +43,7 @@ Violation check_translation(Dice& dice, Device& device, const Run<kernels::TopKT
   const Scene scene(dice, device, config, group, dice.between(0, config.ranks - 1));
   const int32_t page_tokens = scene.shape().page_tokens;
   const int32_t stride = page_tokens + dice.one_of({0, 0, 3});
-  const int32_t width = dice.one_of({1, 31, 64, 65, 200, 512, 1100});
+  const int32_t width = dice.one_of({1, 31, 64, 65, 200, 512, 512, 600, 1100});
   const int32_t reach = dice.one_of({config.block_tokens, config.max_model_len + 40});
   const bool compacts = dice.percent(50);
 

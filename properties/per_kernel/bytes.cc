@@ -1,6 +1,7 @@
 // The kernels that move whole tokens and states.
 #include <array>
 #include <bit>
+#include <cmath>
 #include <map>
 
 #include "kernels/layouts.h"
@@ -77,6 +78,11 @@ std::vector<Bf16> quantize(Part& part, std::span<const float> scales, Fp8Format 
   static thread_local std::map<std::pair<Fp8Format, float>, uint8_t> known_codes;
   std::vector<Bf16> inputs;
   for (uint8_t& byte : part.dense) {
+    if (byte == 127) {
+      inputs.push_back({0x7FC0});
+      byte = model::nearest_fp8(format, NAN);
+      continue;
+    }
     // From 2^-13, which rounds to zero, to past the largest code, with ties between codes.
     const Bf16 input{static_cast<uint16_t>(byte / 128 << 15U | (0x3900 + byte % 128 * 24))};
     const float scale = scales[inputs.size() / part.head_bytes % part.heads % scales.size()];

@@ -158,7 +158,8 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::GatherEntr
     rows.push_back({table_row, Entry{first.value /= entry_tokens}, count /= entry_tokens});
   }
   std::vector<BatchToken> entries = tokens_of(batch);
-  entries.resize(entries.size() + dice.between(0, 2));
+  // The outputs may be longer or shorter than the rows.
+  entries.resize(std::max<int64_t>(std::ssize(entries) + dice.between(-2, 2), 0));
 
   // Scales are compared as bytes, since random ones may be NaN.
   Bytes values = random_bytes(dice, std::ssize(entries) * kEntryChannels);

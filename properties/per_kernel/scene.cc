@@ -1,5 +1,6 @@
 #include "properties/per_kernel/scene.h"
 
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -30,8 +31,11 @@ Bytes random_bytes(Dice& dice, int64_t count) {
 }
 
 ChosenGroup random_group(Dice& dice, GroupKind kind, Features features) {
+  // Most sizes are powers of two, for which a kernel may shift where it should divide.
+  const bool is_odd_size = dice.percent(40);
   while (true) {
     Config config = random_tiny_config(dice, features);
+    if (is_odd_size && std::has_single_bit<uint32_t>(config.rank_tokens())) continue;
     const std::vector<int32_t> groups = model::groups_of_kind(config, kind);
     if (!groups.empty()) return {std::move(config), dice.one_of(groups)};
   }
