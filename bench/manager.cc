@@ -62,8 +62,9 @@ void trace(benchmark::State& state, const std::string& file) {
   for (const auto& request : requests) tokens += request.prompt.size();
   std::vector<double> seconds;
   while (state.KeepRunning()) {
-    const properties::Served served =
-        serve_one_by_one(full_attention(static_cast<int32_t>(state.range())), requests);
+    properties::SerialServer server(full_attention(static_cast<int32_t>(state.range())));
+    for (const auto& request : requests) server.serve(request);
+    const properties::Served& served = server.served();
     state.SetIterationTime(seconds.emplace_back(served.manager_seconds));
     state.counters["hit_tokens"] = static_cast<double>(served.hit_tokens);
     if (seconds.size() == 1) state.counters["megabytes"] = peak_megabytes() - before;

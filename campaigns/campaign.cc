@@ -215,6 +215,7 @@ class Campaign {
 
     const Clock::time_point start = Clock::now();
     failure = shrunk(target, trial, std::move(failure), time, origin);
+    const std::string page = picture_of(target, failure);
 
     lock.lock();
     state.is_under_way = false;
@@ -223,9 +224,19 @@ class Campaign {
     if (!is_first && failure.operations >= group.shortest.operations) return;
     group.shortest = failure;
     group.origin = std::move(origin);
-    save_history(group, plan_.out, report_);
+    save_failure(group, page, plan_.out, report_);
     lock.unlock();
     if (corpus_) keep(failure.invariant, failure.history);
+  }
+
+  // Empty if the campaign is stopping, which must not cost it the history.
+  std::string picture_of(Target& target, const Failure& failure) {
+    try {
+      if (!is_stopping()) return target.picture(failure.history, failure, plan_.timeout);
+    } catch (...) {
+      stop_for(std::current_exception());
+    }
+    return "";
   }
 
   // Adds to `origin` how it went.

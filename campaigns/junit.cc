@@ -68,8 +68,12 @@ std::string to_junit(const Report& report) {
              report.shard ? StrCat(", shard ", report.shard->text()) : "")
           .c_str();
   for (const Group& group : report.groups) {
-    add_outcome(add_test(suite, report, group.shortest.cause),
-                group.is_known ? "skipped" : "failure", words(group));
+    pugi::xml_node test = add_test(suite, report, group.shortest.cause);
+    add_outcome(test, group.is_known ? "skipped" : "failure", words(group));
+    // Jenkins and GitLab make a link of this.
+    if (!group.picture.empty())
+      test.append_child("system-out").text() =
+          legible(StrCat("[[ATTACHMENT|", group.picture, "]]")).c_str();
   }
   std::ostringstream text;
   document.save(text, "  ");

@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "campaigns/mutants.h"
@@ -13,6 +14,7 @@
 #include "managers/generator.h"
 #include "managers/history_file.h"
 #include "managers/shrinker.h"
+#include "picture/film.h"
 
 namespace kvproof::campaigns {
 namespace {
@@ -47,6 +49,24 @@ Failure failure_of(History history, const ManagerHost::Answer& answer) {
           .text = std::move(text),
           .history = to_json_lines(history),
           .operations = operations};
+}
+
+// A story's lines have a label of six columns, which is blank but where an operation starts.
+// Without one, the frames are the history's own lines.
+void add_frames(const std::string& story, const std::string& history, picture::Film& film) {
+  constexpr size_t kLabelColumns = 6;
+  std::vector<picture::Frame> frames;
+  files::for_each_line(story.empty() ? history : story, [&](int64_t number, std::string_view line) {
+    if (number == 1 || line.size() < kLabelColumns + 2) return true;
+    const std::string text(story.empty() ? line : line.substr(kLabelColumns + 2));
+    if (frames.empty() || line.find_first_not_of(' ') < kLabelColumns) {
+      frames.push_back({std::ssize(frames) + 1, text});
+    } else {
+      absl::StrAppend(&frames.back().result, text, "\n");
+    }
+    return true;
+  });
+  for (picture::Frame& frame : frames) film.add(std::move(frame));
 }
 
 class ManagerTarget final : public Target {
@@ -85,6 +105,22 @@ class ManagerTarget final : public Target {
   std::string mutate(const std::string& history, int64_t index) override {
     return to_json_lines(
         mutant_of(managers::read_history_text(history), seed_, index, declaration_));
+  }
+
+  // Such a manager shows only what each step was given, which is what its story tells.
+  std::string picture(const std::string& history, const std::optional<Failure>& failure,
+                      Seconds timeout) override {
+    picture::Film film;
+    film.subject = subject_;
+    if (failure) {
+      film.invariant = failure->invariant;
+      film.statement =
+          std::ranges::find(contracts::rules(), film.invariant, &contracts::Rule::id)->statement;
+      film.detail = failure->detail;
+    }
+    const bool runs = !failure || !failure->is_hang();
+    add_frames(runs ? host_->run(history, timeout).verdict.story : "", history, film);
+    return to_html(film);
   }
 
   void shrink(const std::string& history, const FailsAfter& fails_after,

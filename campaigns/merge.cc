@@ -86,7 +86,7 @@ Report merge_reports(const std::vector<std::string>& report_files) {
   std::set<std::string> backends;
   std::set<std::string> devices;
   for (const std::string& file : report_files) {
-    const Report one = read_report_file(file);
+    Report one = read_report_file(file);
     if (one.subject != first.subject || one.shard->count != first.shard->count) {
       throw InputError(StrCat(file, ": is shard ", one.shard->text(), " of ", one.subject, ", but ",
                               report_files[0], " is shard ", first.shard->text(), " of ",
@@ -98,6 +98,12 @@ Report merge_reports(const std::vector<std::string>& report_files) {
       if (to_json_text(read_report_file(earlier->second)) == to_json_text(one)) continue;
       throw InputError(StrCat(file, ": is another run of the same seed and shard as ",
                               earlier->second, ", and would count its histories twice"));
+    }
+    // Wherever the shard wrote it, a picture is now beside its report.
+    for (Group& group : one.groups) {
+      if (!group.picture.empty())
+        group.picture = std::filesystem::path(file).replace_filename(
+            std::filesystem::path(group.picture).filename());
     }
     add(sum, one);
     numbers.insert(one.shard->number);

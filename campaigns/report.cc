@@ -40,11 +40,17 @@ void Report::note_problem(const std::string& problem) {
   if (std::ranges::count(problems, problem) == 0) problems.push_back(problem);
 }
 
-void save_history(Group& group, const std::string& folder, Report& report) {
+void save_failure(Group& group, const std::string& page, const std::string& folder,
+                  Report& report) {
+  group.file.clear();
+  group.picture.clear();
   try {
     group.file = files::save_history(folder, group.shortest.invariant, group.shortest.history);
+    if (page.empty()) return;
+    const std::string picture = std::filesystem::path(group.file).replace_extension(".html");
+    files::save(picture, page);
+    group.picture = picture;
   } catch (const std::system_error& error) {
-    group.file.clear();
     report.note_problem(error.what());
   }
 }
@@ -65,6 +71,7 @@ std::string words(const Group& group) {
     StrAppend(&text, "\n  replay: kvproof replay ", files::shell_word(group.file), " ",
               group.replay_flags, "\n");
   }
+  if (!group.picture.empty()) StrAppend(&text, "  picture: ", group.picture, "\n");
   return text;
 }
 

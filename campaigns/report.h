@@ -30,6 +30,7 @@ struct Group {
   std::string file;  // Empty if it is not saved.
   int64_t count = 0;
   bool is_known = false;
+  std::string picture;  // Its file, likewise.
 };
 
 struct CorpusCounts {
@@ -59,8 +60,9 @@ struct Report {
   void note_problem(const std::string& problem);
 };
 
-// Saves the group's history in the folder. Should that fail, it is a problem of the report's.
-void save_history(Group& group, const std::string& folder, Report& report);
+// Saves the group's history in the folder, and beside it the page, if there is one. Should that
+// fail, it is a problem of the report's.
+void save_failure(Group& group, const std::string& page, const std::string& folder, Report& report);
 
 // An exception, a crash or a hang is replayed in a worker, as it was found.
 std::string replay_flags(const Identity& identity, const Failure& failure, Seconds timeout);

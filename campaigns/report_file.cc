@@ -26,6 +26,7 @@ ordered_json to_json(const Group& group) {
   return {{"invariant", failure.invariant},
           {"operations", failure.operations},
           {"file", group.file.empty() ? ordered_json() : ordered_json(group.file)},
+          {"picture", group.picture.empty() ? ordered_json() : ordered_json(group.picture)},
           {"detail", failure.detail},
           {"cause", failure.cause},
           {"count", group.count},
@@ -46,6 +47,8 @@ std::string read_invariant(const Field& field) {
 
 Group read_group(const Field& field) {
   Object fields(field);
+  const std::optional<Field> picture = fields.find("picture");
+  if (picture && !picture->text().ends_with(".html")) picture->fail("is not the name of a page");
   return {.shortest = {.invariant = read_invariant(fields.get("invariant")),
                        .cause = fields.get("cause").text(),
                        .detail = fields.get("detail").text(),
@@ -55,7 +58,8 @@ Group read_group(const Field& field) {
           .origin = fields.get("origin").text(),
           .replay_flags = fields.get("replay_flags").text(),
           .count = read_count(fields.get("count")),
-          .is_known = fields.get("known").boolean()};
+          .is_known = fields.get("known").boolean(),
+          .picture = picture ? picture->text() : ""};
 }
 
 Report read_report(const Field& root) {

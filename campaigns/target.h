@@ -64,6 +64,9 @@ class Target {
   virtual Verdict run(const Trial& trial, Seconds timeout) = 0;
   virtual std::string generate(int64_t index) = 0;
   virtual std::string mutate(const std::string& history, int64_t index) = 0;
+  // A page that shows the history up to its failure, if it has one.
+  virtual std::string picture(const std::string& history, const std::optional<Failure>& failure,
+                              Seconds timeout) = 0;
   // The last history that fails is the result.
   virtual void shrink(const std::string& history, const FailsAfter& fails_after,
                       const std::function<bool()>& has_time) = 0;

@@ -6,8 +6,9 @@ kvproof_layer(cli
   SOURCES campaigning.cc check_flags.cc checking.cc config_file.cc engine_layout.cc exploring.cc
           fault_trials.cc faults.cc geometry_flags.cc history_file.cc implementation_target.cc
           inspecting.cc layout.cc listing.cc model_file.cc model_layers.cc npz_file.cc proving.cc
-          report.cc run.cc trace_file.cc
-  USES kvproof::campaigns kvproof::explorer kvproof::proofs absl::str_format absl::time CLI11::CLI11
+          report.cc run.cc trace_file.cc tracing.cc
+  USES kvproof::campaigns kvproof::explorer kvproof::proofs kvproof::spec
+       absl::str_format absl::time CLI11::CLI11
        nlohmann_json::nlohmann_json ${ZIP_LIBRARY})
 target_include_directories(kvproof_cli SYSTEM PRIVATE ${ZIP_INCLUDE_DIR})
 set_source_files_properties(run.cc PROPERTIES COMPILE_DEFINITIONS

@@ -33,8 +33,7 @@ using CampaignReport = campaigns::Report;
 constexpr double kSecondsBetweenReports = 60;
 
 std::string subject_of(const Flags& flags) {
-  if (!flags.subject.empty()) return flags.subject;
-  return flags.fault.empty() ? "kvproof" : StrCat("kvproof with ", flags.fault);
+  return flags.subject.empty() ? subject_name(flags.fault) : flags.subject;
 }
 
 KnownFailures known_of(const Flags& flags) {
@@ -218,7 +217,11 @@ Exit replay_in_worker(const Flags& flags, Console& console) {
                              replay_flags(identity, *verdict.failure, timeout_of(flags)),
                              flags.file, 1});
   }
-  return conclude(report, {}, flags, console);
+  const Exit exit = conclude(report, {}, flags, console);
+  if (flags.html.empty()) return exit;
+  const std::string& history = verdict.failure ? verdict.failure->history : *trial.text;
+  return save_picture(target->picture(history, verdict.failure, timeout_of(flags)), exit, flags,
+                      console);
 }
 
 Exit merge(const Flags& flags, Console& console) {
@@ -227,7 +230,9 @@ Exit merge(const Flags& flags, Console& console) {
   CampaignReport report = campaigns::merge_reports(found.reports);
   for (Group& group : report.groups) {
     if (!flags.known.empty()) group.is_known = known.contains(group.shortest);
-    save_history(group, flags.out, report);
+    std::error_code left_behind;
+    const bool has_picture = std::filesystem::is_regular_file(group.picture, left_behind);
+    save_failure(group, has_picture ? files::read_text(group.picture) : "", flags.out, report);
   }
   if (!flags.corpus.empty()) campaigns::join_corpus(found.histories, flags.corpus, report);
   try_to_save_files(report, flags);

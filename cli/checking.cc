@@ -1,9 +1,9 @@
-// The commands that run histories: check, replay and trace.
+// The commands that run histories: check and replay.
+#include "cli/checking.h"
+
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
-#include <algorithm>
-#include <limits>
 #include <nlohmann/json.hpp>
 
 #include "campaigns/signals.h"
@@ -11,8 +11,7 @@
 #include "cli/geometry_flags.h"
 #include "cli/history_file.h"
 #include "cli/input.h"
-#include "cli/report.h"
-#include "cli/trace_file.h"
+#include "picture/recorder.h"
 #include "properties/words.h"
 
 namespace kvproof::cli {
@@ -22,8 +21,6 @@ using absl::StrCat;
 using kernels::Backend;
 using properties::Checker;
 using properties::History;
-
-constexpr int32_t kDefaultTraceBlockTokens = 16;
 
 Backend backend_of(const Flags& flags) {
   return flags.backend ? *flags.backend : kernels::best_backend();
@@ -59,28 +56,9 @@ properties::Findings check_one(const History& history, const Flags& flags, kerne
   return findings;
 }
 
-// One full-attention group, with room for every block of the trace unless the flags say otherwise.
-Config plain_config(const Flags& flags, std::span<const properties::TracedRequest> requests) {
-  constexpr int32_t kTokenBytes = 16;
-  constexpr int32_t kSpareTokens = 64;  // For the decode steps of --verify.
-  const int32_t block_tokens = flags.block_size.value_or(kDefaultTraceBlockTokens);
-  int32_t longest = 0;
-  int64_t blocks = 0;
-  for (const properties::TracedRequest& request : requests) {
-    longest = std::max(longest, request.prompt.size());
-    blocks += (request.prompt.size() + kSpareTokens) / block_tokens + 1;
-  }
-  blocks = std::min<int64_t>(blocks, std::numeric_limits<int32_t>::max());
-  return {
-      .block_tokens = block_tokens,
-      .max_model_len = flags.max_model_len.value_or(std::min(longest + kSpareTokens, kMaxModelLen)),
-      .max_requests = 16,
-      .pools = {{.num_blocks = flags.num_blocks.value_or(static_cast<int32_t>(blocks)),
-                 .stride_bytes = {int64_t{kTokenBytes} * block_tokens}}},
-      .groups = {{.name = "attention", .page_tokens = block_tokens, .latent_bytes = kTokenBytes}}};
-}
+}  // namespace
 
-Report verify(const History& history, const Flags& flags, Console& console) {
+Report check_and_shrink(const History& history, const Flags& flags, Console& console) {
   const auto device = kernels::open_device(backend_of(flags));
   Report report = empty_report(*device, false);
   Progress progress(console);
@@ -93,8 +71,6 @@ Report verify(const History& history, const Flags& flags, Console& console) {
   save_counterexample(report, flags, console);
   return report;
 }
-
-}  // namespace
 
 Exit check(const Flags& flags, Console& console) {
   const bool is_campaign = flags.keep_going || flags.shard || flags.timeout_seconds ||
@@ -136,7 +112,7 @@ Exit replay(const Flags& flags, Console& console) {
   if (flags.timeout_seconds || !flags.subject.empty()) return replay_in_worker(flags, console);
   const History history = read_history_file(flags.file);
   const Backend backend = backend_of(flags);
-  const auto device = kernels::open_device(backend);
+  auto device = kernels::open_device(backend);
   Report report = empty_report(*device, true);
   report.file = flags.file;
   Progress progress(console);
@@ -144,50 +120,18 @@ Exit replay(const Flags& flags, Console& console) {
   report.findings =
       check_one(history, flags, *device, progress, flags.verbose ? &results : nullptr);
   if (backend == Backend::kCpu && !report.findings.counterexample) {
-    report.findings =
-        check_one(history, flags, *kernels::open_device(backend, 64), progress, nullptr);
+    device = kernels::open_device(backend, 64);
+    report.findings = check_one(history, flags, *device, progress, nullptr);
   }
   report.seconds = progress.seconds();
-  return conclude(report, flags, console);
-}
-
-Exit trace(const Flags& flags, Console& console) {
-  const std::optional<Config> layout =
-      config_of(flags, {"--block-size", "--num-blocks", "--max-model-len"});
-  const auto requests = read_trace_file(flags.file, flags.limit, flags.hash_block_size);
-  const Config config = layout ? *layout : plain_config(flags, requests);
-  const auto [served, history] = flags.verify
-                                     ? serve_concurrently(config, requests)
-                                     : properties::Schedule{serve_one_by_one(config, requests)};
-  int64_t input_tokens = 0;
-  for (const properties::TracedRequest& request : requests) input_tokens += request.prompt.size();
-  if (served.refused_requests > 0) {
-    console.notes << "kvproof: " << with_commas(served.refused_requests)
-                  << " of the requests are longer than max_model_len or do not fit a pool; they "
-                     "hit nothing\n";
-  }
-  const std::optional<Report> report =
-      flags.verify ? std::optional(verify(history, flags, console)) : std::nullopt;
-
-  if (flags.json) {
-    nlohmann::ordered_json object = {{"requests", requests.size()},
-                                     {"input_tokens", input_tokens},
-                                     {"hit_tokens", served.hit_tokens},
-                                     {"refused_requests", served.refused_requests},
-                                     {"manager_seconds", served.manager_seconds}};
-    if (report) object.update(to_json(*report));
-    print_json(object, console);
-  } else {
-    console.results << absl::StrFormat(
-        "%s requests, %s input tokens, %s hit tokens (%.1f%%), %.3f s in the manager\n",
-        with_commas(std::ssize(requests)), with_commas(input_tokens),
-        with_commas(served.hit_tokens),
-        100.0 * static_cast<double>(served.hit_tokens) /
-            static_cast<double>(std::max<int64_t>(input_tokens, 1)),
-        served.manager_seconds);
-    if (report) print(*report, flags, console);
-  }
-  return report ? report->exit() : Exit::kHolds;
+  const Exit exit = conclude(report, flags, console);
+  if (flags.html.empty()) return exit;
+  const auto& found = report.findings.counterexample;
+  picture::Film film =
+      picture::record(history, found ? std::optional(found->failure) : std::nullopt,
+                      implementation_of(flags), *device);
+  film.subject = StrCat(flags.file, ", on ", subject_name(flags.fault));
+  return save_picture(to_html(film), exit, flags, console);
 }
 
 }  // namespace kvproof::cli

@@ -35,6 +35,9 @@ struct Flags {
   bool verify = false;
   bool as_config = false;
   bool measure = false;
+  bool markdown = false;
+  std::string invariant;
+  std::string html;
 
   std::string preset;
   std::string config;

@@ -11,6 +11,7 @@
 #include "campaigns/sandbox.h"
 #include "cli/history_file.h"
 #include "cli/report.h"
+#include "picture/recorder.h"
 #include "properties/generator.h"
 #include "properties/shrinker.h"
 
@@ -31,6 +32,11 @@ std::string packed(const json& message) {
   std::string bytes;
   json::to_cbor(message, bytes);
   return bytes;
+}
+
+properties::Failure failure_from(const json& message) {
+  return {properties::find_invariant(message.at(0).get<std::string>()), message.at(1),
+          message.at(2)};
 }
 
 History history_of(const OwnSubject& subject, const Trial& trial) {
@@ -78,6 +84,7 @@ class Worker {
     Trial trial;
     if (request.contains("index")) trial.index = request.at("index");
     if (request.contains("text")) trial.text = request.at("text");
+    if (request.contains("picture")) return draw(trial, request.at("picture"));
     if (trial.index || trial.text) return run(trial);
     return {{"backend", devices_[0]->backend()}, {"device", describe(*devices_[0], true)}};
   }
@@ -88,6 +95,18 @@ class Worker {
     const Backend backend = given.is_null() ? kernels::best_backend() : given.get<Backend>();
     devices_.push_back(kernels::open_device(backend, 32));
     if (backend == Backend::kCpu) devices_.push_back(kernels::open_device(backend, 64));
+  }
+
+  json draw(const Trial& trial, const json& given) {
+    const History history = history_of(subject_, trial);
+    const auto failure = given.is_null() ? std::nullopt : std::optional(failure_from(given));
+    picture::Film film;
+    for (const auto& device : devices_) {
+      film = picture::record(history, failure, subject_.implementation, *device);
+      if (!failure || !film.differences.empty()) break;
+    }
+    film.subject = subject_name(subject_.fault);
+    return {{"page", to_html(film)}};
   }
 
   // The seed's histories take turns at the lane counts, and a stored one gets both.
@@ -109,8 +128,7 @@ class Worker {
                   {"reached", verdict.reached.counts},
                   {"marks", marks.all}};
     if (const auto& failure = verdict.failure) {
-      reply["failure"] = {failure->invariant - properties::invariants().data(), failure->operations,
-                          failure->detail};
+      reply["failure"] = {failure->invariant->id, failure->operations, failure->detail};
     }
     return reply;
   }
@@ -183,9 +201,7 @@ class ImplementationTarget final : public campaigns::Target {
         verdict.reached[situations()[at]] = count;
     }
     if (const auto found = answer.find("failure"); found != answer.end()) {
-      const properties::Failure failure{&properties::invariants()[found->at(0)], found->at(1),
-                                        found->at(2)};
-      verdict.failure = failure_of(history_of(subject_, trial), failure);
+      verdict.failure = failure_of(history_of(subject_, trial), failure_from(*found));
     }
     return verdict;
   }
@@ -197,6 +213,20 @@ class ImplementationTarget final : public campaigns::Target {
   std::string mutate(const std::string& history, int64_t index) override {
     return to_json_lines(
         campaigns::mutant_of(read_history_text(history), subject_.seed, index, subject_.features));
+  }
+
+  std::string picture(const std::string& history, const std::optional<campaigns::Failure>& failure,
+                      Seconds timeout) override {
+    const json given =
+        failure ? json{failure->invariant, failure->operations, failure->detail} : json();
+    const Reply reply = sandbox_.call(
+        packed({{"backend", backend_}, {"text", history}, {"picture", given}}), timeout);
+    if (reply.kind == Reply::Kind::kAnswer) return unpacked(reply).at("page");
+    // A crash or hang that is not shrunk may lie in any operation.
+    picture::Film film = picture::list_operations(
+        read_history_text(history), failure ? std::optional(failure_from(given)) : std::nullopt);
+    film.subject = subject_name(subject_.fault);
+    return to_html(film);
   }
 
   void shrink(const std::string& history, const campaigns::FailsAfter& fails_after,

@@ -90,6 +90,21 @@ void save_counterexample(Report& report, const Flags& flags, Console& console) {
   }
 }
 
+Exit save_picture(const std::string& page, Exit exit, const Flags& flags, Console& console) {
+  try {
+    files::save(flags.html, page);
+    console.notes << "kvproof: the picture is in " << flags.html << "\n";
+    return exit;
+  } catch (const std::system_error& error) {
+    console.notes << "kvproof: " << error.what() << "\n";
+    return exit == Exit::kHolds ? Exit::kUndecided : exit;
+  }
+}
+
+std::string subject_name(const std::string& fault) {
+  return fault.empty() ? "kvproof" : StrCat("kvproof with ", fault);
+}
+
 ordered_json to_json(const Report& report) {
   const properties::Findings& findings = report.findings;
   ordered_json object = {{"backend", report.backend}, {"device", report.device}};

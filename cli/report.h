@@ -39,6 +39,11 @@ void print_situations(const std::vector<std::pair<std::string, int64_t>>& counts
 // Writes the counterexample, if any, under `--out`. Should that fail, it goes to the notes.
 void save_counterexample(Report& report, const Flags& flags, Console& console);
 
+// As `--html`. Should that fail, a run that held becomes undecided.
+Exit save_picture(const std::string& page, Exit exit, const Flags& flags, Console& console);
+// Of kvproof's own implementation.
+std::string subject_name(const std::string& fault);
+
 nlohmann::ordered_json to_json(const Report& report);
 void print(const Report& report, const Flags& flags, Console& console);
 // With the command that replays it. Nothing, if there is none.

@@ -1,6 +1,7 @@
 // Parses the command line, runs the command, and turns errors into exit statuses.
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 #include <absl/time/time.h>
 
 #include <CLI/CLI.hpp>
@@ -23,80 +24,24 @@ namespace {
 
 using Command = Exit (*)(const Flags&, Console&);
 
+std::string examples_text(const std::vector<std::string>& examples) {
+  return absl::StrCat(examples.size() == 1 ? "Example:" : "Examples:", "\n  kvproof ",
+                      absl::StrJoin(examples, "\n  kvproof "));
+}
+
 class Parser {
  public:
   explicit Parser(HostManager host_manager) {
     flags_.host_manager = std::move(host_manager);
     app_.set_version_flag("--version", "kvproof " KVPROOF_VERSION);
     app_.require_subcommand(0, 1);
-    app_.footer("Exit status: 0 holds, 1 a violation, 2 bad input or usage, 3 could not decide.");
-
-    add_command("check", "Check the implementation against the model on random histories", check);
-    add_geometry();
-    add_subject();
-    add_number("--seed", flags_.seed, 0, "Makes the same histories again (default: random)");
-    add_features();
-    add_number("--histories", flags_.histories, 1, "Stop after this many histories");
-    add_number("--operations", flags_.operations, 1, "Stop after at least this many operations");
-    add_time("--time", "Stop after this long, as in 30s, 5m or 8h (default: 10s)");
-    add_duration("--shrink-time", "The most for shrinking one failure (default: 30s)", true,
-                 [this](double seconds) { flags_.shrink_seconds = seconds; });
-    add_jobs();
-    add_out();
-    command_->add_flag("-v,--verbose", flags_.verbose, "List the situations reached");
-    add_campaign();
-
-    add_command("merge", "Join the reports and corpora of a campaign's shards", merge);
-    command_->add_option("PATH", flags_.paths, "A shard's report, or a folder with any below it")
-        ->required();
-    add_folder("--corpus", flags_.corpus, "Where the histories below those folders are added");
-    add_reporting();
-    add_out();
-    command_->add_flag("-v,--verbose", flags_.verbose, "List the situations reached");
-
-    add_command("replay", "Run one history file with every check on", replay);
-    command_->add_option("FILE", flags_.file, "A history")->required();
-    add_subject();
-    command_->add_flag("-v,--verbose", flags_.verbose, "Print the result of each operation");
-    add_worker();
-
-    add_command("trace", "Count the prefix hits of a request trace", trace);
-    command_->add_option("FILE", flags_.file, "A trace in the Mooncake format")->required();
-    add_geometry();
-    add_number("--hash-block-size", flags_.hash_block_size, 1,
-               "Tokens per hash id (default: 512 or 16, whichever fits)", kMaxBlockTokens);
-    add_number("--limit", flags_.limit, 1, "Read only this many requests");
-    command_->add_flag("--verify", flags_.verify,
-                       "Serve the requests concurrently, with every check on");
-    add_subject()->needs("--verify");
-    add_out();
-    command_->add_flag("-v,--verbose", flags_.verbose, "List the situations reached");
-
-    add_command("layout", "Show the groups, pages, tables and strides of a deployment", layout);
-    add_geometry();
-    command_->add_flag("--as-config", flags_.as_config, "Print a file for --config instead")
-        ->excludes("--json");
-
-    add_command("prove", "Prove the address code, for one deployment or for every geometry", prove);
-    add_geometry();
-    add_fault();
-    add_time("--timeout", "The most for one query of the solver (default: 10s)");
-    add_jobs();
-    add_folder("--smt2", flags_.smt2, "Where to write the queries");
-    add_out();
-
+    app_.footer(
+        examples_text({"check", "check --fault eager-prune", "check --help"}) +
+        "\n\nExit status: 0 holds, 1 a violation, 2 bad input or usage, 3 could not decide.");
+    add_runs();
     add_explore();
-
-    add_command("inspect", "Check the tables and slots of one step of a live server", inspect);
-    command_->add_option("FILE", flags_.file, "A dump made with numpy.savez")->required();
-
-    add_command("faults", "List the known bugs that --fault puts back in", list_faults);
-    command_->add_option("NAME", flags_.fault, "Only this one");
-    command_->add_flag("--measure", flags_.measure, "Hunt each with five seeds, on the cpu");
-    add_time("--time", "With --measure, the most for one seed (default: 60s)");
-    add_jobs();
-
-    add_command("invariants", "List the rules that are checked", list_invariants);
+    add_analyses();
+    add_listings();
   }
 
   Exit run(std::vector<std::string> arguments, Console& console) {
@@ -121,14 +66,106 @@ class Parser {
   }
 
  private:
-  void add_command(const char* name, const char* help, Command command) {
-    command_ = app_.add_subcommand(name, help)->footer("");
+  void add_runs() {
+    add_command("check", "Check the implementation against the model on random histories", check,
+                {"check --preset glm-5.3-flash --time 30s",
+                 "check --time 6h --shard 0/4 --corpus corpus --junit junit.xml"});
+    add_geometry();
+    add_subject();
+    add_number("--seed", flags_.seed, 0, "Makes the same histories again (default: random)");
+    add_features();
+    add_number("--histories", flags_.histories, 1, "Stop after this many histories");
+    add_number("--operations", flags_.operations, 1, "Stop after at least this many operations");
+    add_time("--time", "Stop after this long, as in 30s, 5m or 8h (default: 10s)");
+    add_duration("--shrink-time", "The most for shrinking one failure (default: 30s)", true,
+                 [this](double seconds) { flags_.shrink_seconds = seconds; });
+    add_jobs();
+    add_out();
+    command_->add_flag("-v,--verbose", flags_.verbose, "List the situations reached");
+    add_campaign();
+
+    add_command("merge", "Join the reports and corpora of a campaign's shards", merge,
+                {"merge shards --corpus corpus --junit junit.xml"});
+    command_->add_option("PATH", flags_.paths, "A shard's report, or a folder with any below it")
+        ->required();
+    add_folder("--corpus", flags_.corpus, "Where the histories below those folders are added");
+    add_reporting();
+    add_out();
+    command_->add_flag("-v,--verbose", flags_.verbose, "List the situations reached");
+
+    add_command(
+        "replay", "Run one history file with every check on", replay,
+        {"replay tests/histories/ssm-close.jsonl --fault ssm-release-check --html failure.html"});
+    command_->add_option("FILE", flags_.file, "A history")->required();
+    add_subject();
+    command_->add_flag("-v,--verbose", flags_.verbose, "Print the result of each operation");
+    add_file("--html", flags_.html, "Where to write a page that steps through the history");
+    add_worker();
+
+    add_command("trace", "Count the prefix hits of a request trace", trace,
+                {"trace conversation_trace.jsonl --num-blocks 32000",
+                 "trace - --block-size 64 < conversation_trace.jsonl"});
+    command_
+        ->add_option("FILE", flags_.file,
+                     "A trace of Mooncake or Qwen-Bailian; - for standard input")
+        ->required();
+    add_geometry();
+    add_number("--hash-block-size", flags_.hash_block_size, 1,
+               "Tokens per hash id (default: 512 or 16, whichever fits)", kMaxBlockTokens);
+    add_number("--limit", flags_.limit, 1, "Read only this many requests");
+    command_->add_flag("--verify", flags_.verify,
+                       "Serve the requests concurrently, with every check on");
+    add_subject()->needs("--verify");
+    add_out();
+    command_->add_flag("-v,--verbose", flags_.verbose, "List the situations reached");
+  }
+
+  void add_analyses() {
+    add_command("layout", "Show the groups, pages, tables and strides of a deployment", layout,
+                {"layout --model config.json --tensor-parallel-size 8"});
+    add_geometry();
+    command_->add_flag("--as-config", flags_.as_config, "Print a file for --config instead")
+        ->excludes("--json");
+
+    add_command("prove", "Prove the address code, for one deployment or for every geometry", prove,
+                {"prove --preset glm-5.3-flash --kernel-block-size 640"});
+    add_geometry();
+    add_fault();
+    add_time("--timeout", "The most for one query of the solver (default: 10s)");
+    add_jobs();
+    add_folder("--smt2", flags_.smt2, "Where to write the queries");
+    add_out();
+
+    add_command("inspect", "Check the tables and slots of one step of a live server", inspect,
+                {"inspect dump.npz"});
+    command_->add_option("FILE", flags_.file, "A dump made with numpy.savez")->required();
+  }
+
+  void add_listings() {
+    add_command("faults", "List the known bugs that --fault puts back in", list_faults,
+                {"faults eager-prune --measure"});
+    command_->add_option("NAME", flags_.fault, "Only this one");
+    command_->add_flag("--measure", flags_.measure, "Hunt each with five seeds, on the cpu");
+    add_time("--time", "With --measure, the most for one seed (default: 60s)");
+    add_jobs();
+
+    add_command("invariants", "List the rules that are checked", list_invariants,
+                {"invariants INDEX-1"});
+    command_->add_option("ID", flags_.invariant, "Only this one, with a history that violates it");
+    command_->add_flag("--markdown", flags_.markdown, "Print the manual's page of them")
+        ->excludes("--json", "ID");
+  }
+
+  void add_command(const char* name, const char* help, Command command,
+                   const std::vector<std::string>& examples) {
+    command_ = app_.add_subcommand(name, help)->footer(examples_text(examples));
     command_->callback([this, command] { chosen_ = command; });
     command_->add_flag("--json", flags_.json, "Print the result as JSON");
   }
 
   void add_explore() {
-    add_command("explore", "Visit every state within small bounds", explore);
+    add_command("explore", "Visit every state within small bounds", explore,
+                {"explore --preset tiny-ssm --requests 2 --num-blocks 3 --max-model-len 2"});
     command_->add_option("--preset", flags_.preset, "A built-in layout, which is scaled down")
         ->check(CLI::IsMember(properties::preset_names()));
     command_->add_option("--config", flags_.config, "A small layout in a JSON file, as it is")
@@ -201,7 +238,8 @@ class Parser {
   }
 
   void add_jobs() {
-    add_number("--jobs", flags_.jobs, 1, "Threads (default: one per core, up to 8)", 1024);
+    add_number("--jobs", flags_.jobs, 1, "Threads or workers (default: one per core, up to 8)",
+               1024);
   }
 
   void add_folder(const char* name, std::string& flag, const char* help) {

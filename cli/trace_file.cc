@@ -1,6 +1,5 @@
 #include "cli/trace_file.h"
 
-#include <absl/container/flat_hash_map.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -9,14 +8,28 @@
 #include "cli/input.h"
 
 namespace kvproof::cli {
+namespace {
 
-std::vector<properties::TracedRequest> read_trace_file(const std::string& file,
-                                                       std::optional<int64_t> limit,
-                                                       std::optional<int32_t> id_tokens) {
+// They depend on the id alone, so no table grows with the trace. Real traces number their ids from
+// 0, and those differ from their first token on. A larger id is spread over its first three.
+void append_tokens_of(uint64_t id, int32_t count, Tokens& prompt) {
+  constexpr uint64_t kMostPlainId = (1U << 29U) - 1;
+  if (id <= kMostPlainId) return prompt.append(TokenRun{static_cast<Token>(id), count});
+  uint64_t bits = id * 0x9E3779B97F4A7C15;  // Odd, so no two ids give one product.
+  for (int32_t part = 0; part < 3 && count > 0; ++part, bits <<= 29U) {
+    const int32_t length = part < 2 ? 1 : count;
+    prompt.append(TokenRun{static_cast<Token>((bits >> 35U) + kMostPlainId + 1), length});
+    count -= length;
+  }
+}
+
+}  // namespace
+
+void read_trace(const std::string& file, std::optional<int64_t> limit,
+                std::optional<int32_t> id_tokens,
+                const std::function<void(const properties::TracedRequest&)>& take) {
   std::vector<int32_t> sizes = id_tokens ? std::vector{*id_tokens} : std::vector{512, 16};
-  std::vector<properties::TracedRequest> requests;
-  // An id's tokens count up from its number, so different ids differ from their first token on.
-  absl::flat_hash_map<uint64_t, Token> numbers;
+  int64_t requests = 0;
   read_json_lines(file, [&](const Field& line) {
     Object fields(line);
     const int32_t length = fields.get("input_length").int32(0, kMaxModelLen);
@@ -33,16 +46,22 @@ std::vector<properties::TracedRequest> read_trace_file(const std::string& file,
                              " tokens each do not make an input_length of ", length,
                              id_tokens ? "" : "; for another size give --hash-block-size"));
     }
-    properties::TracedRequest& request = requests.emplace_back();
-    request.output_tokens = output ? output->int32(0) : 0;
+    properties::TracedRequest request{.output_tokens = output ? output->int32(0) : 0};
     for (const Field& id : ids) {
-      const Token first = numbers.try_emplace(id.bits(), numbers.size()).first->second;
-      request.prompt.append(
-          TokenRun{first, std::min(sizes.front(), length - request.prompt.size())});
+      append_tokens_of(id.bits(), std::min(sizes.front(), length - request.prompt.size()),
+                       request.prompt);
     }
-    return !limit || std::ssize(requests) < *limit;
+    take(request);
+    return ++requests != limit;
   });
-  if (requests.empty()) throw InputError(file + ": the trace has no requests");
+  if (requests == 0) throw InputError(files::name_of_input(file) + ": the trace has no requests");
+}
+
+std::vector<properties::TracedRequest> read_trace_file(const std::string& file,
+                                                       std::optional<int64_t> limit,
+                                                       std::optional<int32_t> id_tokens) {
+  std::vector<properties::TracedRequest> requests;
+  read_trace(file, limit, id_tokens, [&](const auto& request) { requests.push_back(request); });
   return requests;
 }
 

@@ -6,12 +6,16 @@
 #include <string>
 #include <string_view>
 
+#include "properties/explanation.h"
+
 namespace kvproof::contracts {
 
 struct Rule {
   const char* id;
   const char* level;
   const char* statement;
+  properties::Explanation explanation;
+  properties::SourcePlace source;
 };
 
 std::span<const Rule> rules();

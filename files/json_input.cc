@@ -9,13 +9,14 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "files/spelling.h"
+
 namespace kvproof::files {
 namespace {
 
 using absl::StrCat;
 using nlohmann::json;
 
-constexpr size_t kMostValueBytes = size_t{64} << 20U;
 constexpr size_t kMostDepth = 32;
 
 [[noreturn]] void fail_at(const Source& source, size_t offset, const std::string& what) {
@@ -131,10 +132,19 @@ class Scanner final : public json::json_sax_t {
 }
 
 json parse(const Source& source) {
-  if (source.text.size() > kMostValueBytes)
+  if (source.text.size() > kMostLineBytes)
     fail_at(source, 0, "the value is longer than the limit of 64 MiB");
   const Scanner checks_the_text(source, "");
   return json::parse(source.text, nullptr, true, true);
+}
+
+ReadLine line_reader(const std::string& name, const std::function<bool(const Field&)>& read) {
+  return [name, read](int64_t number, std::string_view line) {
+    const size_t first = line.find_first_not_of(" \t");
+    if (first == std::string_view::npos || line.substr(first).starts_with("//")) return true;
+    const Source source{name, number, line};
+    return read(Field(parse(source), "", source));
+  };
 }
 
 }  // namespace
@@ -147,11 +157,11 @@ void Field::fail_below(const std::string& message) const {
           message.substr(colon + 2));
 }
 
-void Field::fail_expecting(const std::string& expected) const {
+void Field::fail_expecting(const std::string& expected, const std::string& hint) const {
   const std::string found = is_list()     ? "a list"
                             : is_object() ? "an object"
                                           : value_->dump(-1, ' ', true);
-  fail(StrCat("expected ", expected, ", found ", found.substr(0, 80)));
+  fail(StrCat("expected ", expected, ", found ", found.substr(0, 80), hint));
 }
 
 bool Field::is_list() const { return value_->is_array(); }
@@ -199,7 +209,11 @@ std::string Field::text() const {
 
 int32_t Field::choice(const std::vector<std::string>& names) const {
   const auto found = is_text() ? std::ranges::find(names, text()) : names.end();
-  if (found == names.end()) fail_expecting(StrCat("one of ", absl::StrJoin(names, ", ")));
+  if (found == names.end()) {
+    const std::optional<std::string> meant = is_text() ? nearest(text(), names) : std::nullopt;
+    fail_expecting(StrCat("one of ", absl::StrJoin(names, ", ")),
+                   meant ? StrCat("; did you mean \"", *meant, "\"?") : "");
+  }
   return static_cast<int32_t>(found - names.begin());
 }
 
@@ -227,8 +241,17 @@ std::optional<Field> Object::find(const std::string& key) {
 
 Field Object::get(const std::string& key) {
   std::optional<Field> found = find(key);
-  if (!found) fail_on(*field_.source_, child_path(field_.path_, key), "is missing");
-  return *found;
+  if (found) return *found;
+  std::vector<std::string> others = keys();
+  std::erase_if(others, [&](const std::string& other) {
+    return known_.contains(other) || !nearest(other, {key});
+  });
+  if (others.empty()) fail_on(*field_.source_, child_path(field_.path_, key), "is missing");
+  // It may be a field in its own right, so the message claims no more than that this one is absent.
+  fail_at(*field_.source_,
+          Scanner(*field_.source_, child_path(field_.path_, others[0])).target_offset(),
+          StrCat(child_path(field_.path_, key), ": is missing; did you mean it by \"", others[0],
+                 "\"?"));
 }
 
 std::vector<std::string> Object::keys() const {
@@ -240,8 +263,10 @@ std::vector<std::string> Object::keys() const {
 void Object::finish() const {
   for (const auto& item : field_.value_->items()) {
     if (known_.contains(item.key())) continue;
+    const std::string meant = suggestion(item.key(), {known_.begin(), known_.end()});
     fail_on(*field_.source_, child_path(field_.path_, item.key()),
-            StrCat("is not a field here; those are ", absl::StrJoin(known_, ", ")));
+            StrCat("is not a field here; ", meant, meant.empty() ? "those" : "The fields", " are ",
+                   absl::StrJoin(known_, ", ")));
   }
 }
 
@@ -268,17 +293,12 @@ void read_json_text(const std::string& name, std::string_view text,
 }
 
 void read_json_lines(const std::string& file, const std::function<bool(const Field&)>& read) {
-  read_json_lines_text(file, read_text(file), read);
+  for_each_line_of_file(file, line_reader(name_of_input(file), read));
 }
 
 void read_json_lines_text(const std::string& name, std::string_view text,
                           const std::function<bool(const Field&)>& read) {
-  for_each_line(text, [&](int64_t number, std::string_view line) {
-    const size_t first = line.find_first_not_of(" \t");
-    if (first == std::string_view::npos || line.substr(first).starts_with("//")) return true;
-    const Source source{name, number, line};
-    return read(Field(parse(source), "", source));
-  });
+  for_each_line(text, line_reader(name, read));
 }
 
 }  // namespace kvproof::files

@@ -54,7 +54,7 @@ class Field {
 
  private:
   friend class Object;
-  [[noreturn]] void fail_expecting(const std::string& expected) const;
+  [[noreturn]] void fail_expecting(const std::string& expected, const std::string& hint = "") const;
 
   const nlohmann::json* value_;
   std::string path_;
@@ -96,7 +96,7 @@ void read_json(const std::string& file, const std::function<void(const Field&)>&
 // `name` stands for the file in messages.
 void read_json_text(const std::string& name, std::string_view text,
                     const std::function<void(const Field&)>& read);
-// One value a line, until `read` returns false. Blank lines are skipped.
+// One value a line, until `read` returns false. Blank lines are skipped. "-" is standard input.
 void read_json_lines(const std::string& file, const std::function<bool(const Field&)>& read);
 void read_json_lines_text(const std::string& name, std::string_view text,
                           const std::function<bool(const Field&)>& read);

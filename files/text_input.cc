@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
+#include <iostream>
 #include <system_error>
 
 namespace kvproof::files {
@@ -18,28 +19,42 @@ InputError::InputError(const std::string& message)
     : runtime_error(absl::StrReplaceAll(absl::Utf8SafeCEscape(message),
                                         {{R"(\\)", R"(\)"}, {R"(\")", "\""}, {R"(\')", "'"}})) {}
 
-std::string read_text(const std::string& file) {
-  constexpr size_t kMostFileBytes = size_t{1} << 30U;
-  const auto fail = [&](const std::string& cause) { throw InputError(StrCat(file, ": ", cause)); };
-  const std::string too_large = "larger than the limit of 1 GiB";
-  std::error_code no_size;
-  if (std::filesystem::file_size(file, no_size) > kMostFileBytes && !no_size) fail(too_large);
-  std::ifstream stream(file, std::ios::binary);
-  std::string text;
-  std::string chunk(size_t{1} << 16U, '\0');
-  while (stream.read(chunk.data(), std::ssize(chunk)).gcount() > 0) {
-    const std::string_view read(chunk.data(), stream.gcount());
-    if (read.find('\0') != std::string_view::npos)
-      fail("not UTF-8 text; if it is UTF-16, save it as UTF-8");
-    if (text.append(read).size() > kMostFileBytes) fail(too_large);
-  }
-  if (!stream.eof()) fail(std::generic_category().message(errno));
+namespace {
+
+// Without the byte order mark, and until `take` returns false.
+void for_each_chunk(std::istream& stream, const std::string& name,
+                    const std::function<bool(std::string_view)>& take) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
+  std::string buffer(size_t{1} << 16U, '\0');
+  for (bool is_first = true; stream.read(buffer.data(), std::ssize(buffer)).gcount() > 0;
+       is_first = false) {
+    std::string_view chunk(buffer.data(), stream.gcount());
+    if (chunk.find('\0') != std::string_view::npos) {
+      throw InputError(name + ": not UTF-8 text; unpack it, or if it is UTF-16, save it as UTF-8");
+    }
+    if (is_first && chunk.starts_with(kByteOrderMark)) chunk.remove_prefix(kByteOrderMark.size());
+    if (!take(chunk)) return;
+  }
+  if (!stream.eof()) throw InputError(StrCat(name, ": ", std::generic_category().message(errno)));
 }
 
-void for_each_line(std::string_view text,
-                   const std::function<bool(int64_t number, std::string_view line)>& read) {
+}  // namespace
+
+std::string read_text(const std::string& file) {
+  constexpr size_t kMostFileBytes = size_t{1} << 30U;
+  const auto refuse = [&] { throw InputError(file + ": larger than the limit of 1 GiB"); };
+  std::error_code no_size;
+  if (std::filesystem::file_size(file, no_size) > kMostFileBytes && !no_size) refuse();
+  std::ifstream stream(file, std::ios::binary);
+  std::string text;
+  for_each_chunk(stream, file, [&](std::string_view chunk) {
+    if (text.append(chunk).size() > kMostFileBytes) refuse();
+    return true;
+  });
+  return text;
+}
+
+void for_each_line(std::string_view text, const ReadLine& read) {
   int64_t number = 1;
   for (size_t begin = 0; begin < text.size(); ++number) {
     const size_t end = std::min(text.find_first_of("\r\n", begin), text.size());
@@ -47,5 +62,34 @@ void for_each_line(std::string_view text,
     begin = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
   }
 }
+
+void for_each_line_of_file(const std::string& file, const ReadLine& read) {
+  const std::string name = name_of_input(file);
+  std::string pending;
+  int64_t lines = 0;
+  bool goes_on = true;
+  const auto read_pending = [&](size_t bytes) {
+    for_each_line(std::string_view(pending).substr(0, bytes),
+                  [&](int64_t, std::string_view line) { return goes_on = read(++lines, line); });
+    pending.erase(0, bytes);
+  };
+  std::ifstream stream;
+  if (file != "-") stream.open(file, std::ios::binary);
+  for_each_chunk(file == "-" ? std::cin : stream, name, [&](std::string_view chunk) {
+    pending.append(chunk);
+    // A last CR waits for the next chunk, which may start with its LF.
+    if (chunk.ends_with('\r')) chunk.remove_suffix(1);
+    const size_t held = pending.ends_with('\r') ? 1 : 0;
+    if (const size_t end = chunk.find_last_of("\r\n"); end != std::string_view::npos)
+      read_pending(pending.size() - held - chunk.size() + end + 1);
+    if (goes_on && pending.size() > kMostLineBytes + 1)
+      throw InputError(
+          StrCat(name, ":", lines + 1, ": the line is longer than the limit of 64 MiB"));
+    return goes_on;
+  });
+  if (goes_on) read_pending(pending.size());
+}
+
+std::string name_of_input(const std::string& file) { return file == "-" ? "standard input" : file; }
 
 }  // namespace kvproof::files

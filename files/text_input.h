@@ -17,8 +17,14 @@ struct InputError : std::runtime_error {
 // Without its byte order mark. Throws InputError.
 std::string read_text(const std::string& file);
 
-// Until `read` returns false. Lines count from 1, and end in LF, CRLF or CR.
-void for_each_line(std::string_view text,
-                   const std::function<bool(int64_t number, std::string_view line)>& read);
+// Both go on until `read` returns false. Lines count from 1, and end in LF, CRLF or CR.
+using ReadLine = std::function<bool(int64_t number, std::string_view line)>;
+void for_each_line(std::string_view text, const ReadLine& read);
+// Holds one line at a time, so the file may have any size. "-" is standard input.
+void for_each_line_of_file(const std::string& file, const ReadLine& read);
+// For messages.
+std::string name_of_input(const std::string& file);
+
+inline constexpr size_t kMostLineBytes = size_t{64} << 20U;
 
 }  // namespace kvproof::files

@@ -7,11 +7,23 @@ namespace {
 
 bool is_dead(const RadixTree::Node& node) { return !node.attached && node.references == 0; }
 
-bool attached_nodes_can_be_found(const RadixTree& tree) {
+bool attached_nodes_can_be_found(const RadixTree& tree, int32_t block_tokens) {
   for (NodeId id = 0; id < tree.id_count(); ++id) {
     if (!tree[id].attached || tree.is_root(id)) continue;
     const NodeId parent = tree[id].parent;
     if (!tree[parent].attached || tree.find_child(parent, tree.tokens(id)) != id) return false;
+    if (!tree.is_root(parent) && tree[parent].token_count != block_tokens) return false;
+  }
+  return true;
+}
+
+bool blocks_point_back_at_their_nodes(const BlockStore& store) {
+  const RadixTree& tree = store.tree();
+  for (NodeId id = 0; id < tree.id_count(); ++id) {
+    for (int32_t group = 0; group < store.group_count(); ++group) {
+      const Handle block = tree.blocks(id)[group];
+      if (block != kNoHandle && store.pool_of(group)[block].node != id) return false;
+    }
   }
   return true;
 }
@@ -86,7 +98,8 @@ bool block_counts_are_right(const ManagerState& state, int32_t pool_index) {
 }  // namespace
 
 std::string_view audit(const ManagerState& state) {
-  if (!attached_nodes_can_be_found(state.store.tree())) return "TREE-3";
+  if (!attached_nodes_can_be_found(state.store.tree(), state.config.block_tokens)) return "TREE-3";
+  if (!blocks_point_back_at_their_nodes(state.store)) return "BOOK-1";
   if (!node_counts_are_right(state) || !item_counts_are_right(state)) return "BOOK-1";
   for (int32_t pool = 0; pool < state.config.pool_count(); ++pool) {
     if (!block_counts_are_right(state, pool)) return "BOOK-1";

@@ -78,6 +78,12 @@ std::optional<std::string> Checker::hear_events() {
   return {};
 }
 
+std::optional<Failure> Checker::check(Stage stage, const Evidence& evidence) const {
+  std::optional<Failure> failure = check_stage(stage, evidence);
+  if (watcher_) watcher_(stage, evidence, failure.has_value());
+  return failure;
+}
+
 std::optional<Failure> Checker::apply(const Operation& operation) {
   ++operations_;
   last_result_ = subject_->apply(operation);
@@ -88,7 +94,7 @@ std::optional<Failure> Checker::apply(const Operation& operation) {
   const Evidence evidence{config_,     operation, last_result_,      subject_->commands(),
                           *before,     *view_,    transition.result, model_,
                           model_view_, listener_, hear_events()};
-  if (std::optional<Failure> failure = check_stage(Stage::kManager, evidence)) {
+  if (std::optional<Failure> failure = check(Stage::kManager, evidence)) {
     failure->operations = operations_;
     return failure;
   }
@@ -107,7 +113,7 @@ std::optional<Failure> Checker::drain() {
     const Evidence evidence{config_,     one.operation, {}, one.commands,
                             *one.before, *one.after,    {}, model_,
                             model_view_, listener_,     {}, std::move(*ranks++)};
-    std::optional<Failure> failure = check_stage(Stage::kDevice, evidence);
+    std::optional<Failure> failure = check(Stage::kDevice, evidence);
     if (!failure) continue;
     failure->operations = operations_;
     if (queue_depth_ > 0) {

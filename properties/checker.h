@@ -31,6 +31,10 @@ class Checker {
   Checker(const Config& config, const Implementation& implementation, kernels::Device& device,
           Queueing queue = {}, Guard guard = Guard::kCheapest);
 
+  // Is shown all evidence, and told whether it breaks an invariant.
+  using Watcher = std::function<void(Stage, const Evidence&, bool fails)>;
+  void watch(Watcher watcher) { watcher_ = std::move(watcher); }
+
   // Neither is to be called after a failure.
   std::optional<Failure> apply(const Operation& operation);
   // Waits for the work that is queued, and checks it.
@@ -55,6 +59,7 @@ class Checker {
   };
 
   std::optional<std::string> hear_events();
+  std::optional<Failure> check(Stage stage, const Evidence& evidence) const;
 
   Config config_;
   int32_t queue_depth_;
@@ -68,6 +73,7 @@ class Checker {
   Meetings meetings_;
   Result last_result_;
   Reached reached_;
+  Watcher watcher_;
   int64_t operations_ = 0;
 };
 

@@ -10,6 +10,8 @@ Violation lengths_are_ordered(const Evidence& evidence);
 Violation only_live_blocks_have_bad_ordinal(const Evidence& evidence);
 Violation needed_blocks_are_pinned(const Evidence& evidence);
 Violation stale_blocks_are_released(const Evidence& evidence);
+Violation snapshots_are_held_until_resume(const Evidence& evidence);
+Violation requests_only_go_forward(const Evidence& evidence);
 Violation refusal_changes_nothing(const Evidence& evidence);
 Violation refusal_says_why(const Evidence& evidence);
 Violation batch_is_the_step(const Evidence& evidence);

@@ -1,5 +1,7 @@
 #include "properties/claims.h"
 
+#include <absl/strings/str_cat.h>
+
 #include <algorithm>
 #include <tuple>
 
@@ -44,6 +46,16 @@ const BlockUse* find_use(const RequestView& request, int32_t group, Ordinal ordi
   const std::tuple wanted(group, ordinal, beside);
   const auto found = std::ranges::lower_bound(request.blocks, wanted, {}, place);
   return found != request.blocks.end() && place(*found) == wanted ? &*found : nullptr;
+}
+
+std::string state_words(const RequestView& request) {
+  return absl::StrCat(request.active        ? "active"
+                      : request.has_resumed ? "suspended"
+                                            : "new",
+                      request.committing ? "" : ", stopped", ", committed ",
+                      request.committed_tokens, ", history ", request.history_tokens,
+                      request.ahead_tokens == 0 ? "" : absl::StrCat(" + ", request.ahead_tokens),
+                      ", capacity ", request.capacity_tokens);
 }
 
 }  // namespace kvproof::properties

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -30,5 +31,8 @@ size_t most_claims(const Config& config, const CacheView& view);
 // Null if the request has no block there.
 const BlockUse* find_use(const RequestView& request, int32_t group, Ordinal ordinal,
                          int32_t beside = 0);
+
+// As in "active, committed 4, history 6, capacity 8".
+std::string state_words(const RequestView& request);
 
 }  // namespace kvproof::properties

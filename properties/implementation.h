@@ -48,4 +48,14 @@ struct Implementation {
 // That of impl/ and kernels/, with no fault.
 Implementation shipped_implementation();
 
+// The same, but for its manager.
+template <class Manager>
+Implementation with_manager() {
+  Implementation implementation = shipped_implementation();
+  implementation.make_manager = [](const Config& config) -> std::unique_ptr<Subject> {
+    return std::make_unique<Manager>(config);
+  };
+  return implementation;
+}
+
 }  // namespace kvproof::properties

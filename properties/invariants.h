@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "properties/evidence.h"
+#include "properties/explanation.h"
 
 namespace kvproof::properties {
 
@@ -30,6 +31,8 @@ struct Invariant {
   Level level;
   Stage stage;
   const char* statement;
+  Explanation explanation;
+  SourcePlace source;
   Violation (*check)(const Evidence& evidence);
   // In its place at kKernelsAlone, where there is no operation yet.
   Violation (*check_alone)(uint64_t kernel_seed, kernels::Device& device) = nullptr;

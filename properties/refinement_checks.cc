@@ -72,13 +72,7 @@ Violation requests_agree(const Evidence& evidence) {
     const auto place = [](std::string* out, const BlockUse& use) {
       absl::StrAppend(out, use.group, ":", use.ordinal.value, use.locked ? "" : " (held)");
     };
-    return StrCat(request.active        ? "active"
-                  : request.has_resumed ? "suspended"
-                                        : "new",
-                  request.committing ? "" : ", stopped", ", committed ", request.committed_tokens,
-                  ", history ", request.history_tokens,
-                  request.ahead_tokens == 0 ? "" : StrCat(" + ", request.ahead_tokens),
-                  ", capacity ", request.capacity_tokens, ", blocks at group:ordinal [",
+    return StrCat(state_words(request), ", blocks at group:ordinal [",
                   absl::StrJoin(request.blocks, ", ", place), "]");
   };
   return first_difference(evidence.model_view.requests, evidence.after.requests, same, describe);

@@ -146,6 +146,46 @@ Violation stale_blocks_are_released(const Evidence& evidence) {
   return {};
 }
 
+Violation snapshots_are_held_until_resume(const Evidence& evidence) {
+  const Config& config = evidence.config;
+  for (const auto& [id, request] : evidence.after.requests) {
+    const bool needs_one = !request.has_resumed && request.history_tokens > 0;
+    const Ordinal last = model::last_ordinal(config, request.history_tokens);
+    for (const BlockUse& use : request.blocks) {
+      if (config.groups[use.group].kind != GroupKind::kSsm || use.ordinal == kBadBlockOrdinal ||
+          (needs_one && use.ordinal == last)) {
+        continue;
+      }
+      return mismatch(place_words(config, id, use.group, use.ordinal), "no snapshot",
+                      use_words(&use));
+    }
+    for (int32_t group = 0; needs_one && group < config.group_count(); ++group) {
+      if (config.groups[group].kind != GroupKind::kSsm || find_use(request, group, last) != nullptr)
+        continue;
+      return mismatch(place_words(config, id, group, last), "the snapshot that it hit", "no block");
+    }
+  }
+  return {};
+}
+
+Violation requests_only_go_forward(const Evidence& evidence) {
+  const auto describe = [](const RequestView& request) {
+    return StrCat(request.committing ? "committing" : "stopped", " with committed ",
+                  request.committed_tokens, " and history ", request.history_tokens);
+  };
+  for (const auto& [id, now] : evidence.after.requests) {
+    const auto found = evidence.before.requests.find(id);
+    if (found == evidence.before.requests.end()) continue;
+    const RequestView& was = found->second;
+    const bool commits_rightly =
+        was.committing ? now.committed_tokens >= was.committed_tokens
+                       : !now.committing && now.committed_tokens == was.committed_tokens;
+    if (commits_rightly && now.history_tokens >= was.history_tokens) continue;
+    return StrCat(words(id), " was ", describe(was), ", and is now ", describe(now));
+  }
+  return {};
+}
+
 Violation refusal_changes_nothing(const Evidence& evidence) {
   if (evidence.result.ok() && !std::holds_alternative<Probe>(evidence.operation)) return {};
   const char* changed = evidence.before.requests != evidence.after.requests ? "a request changed"

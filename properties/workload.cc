@@ -25,8 +25,8 @@ auto timed(double& seconds, Work work) {
 }
 
 // The hit, unless the request was refused.
-std::optional<int32_t> serve(impl::CacheManager& manager, int32_t block_tokens,
-                             int32_t chunk_tokens, std::span<const Token> prompt) {
+std::optional<int32_t> serve_alone(impl::CacheManager& manager, int32_t block_tokens,
+                                   int32_t chunk_tokens, std::span<const Token> prompt) {
   const RequestId id{0};
   const auto length = static_cast<int32_t>(prompt.size());
   const Result match = manager.create(id, {prompt}, {}, std::max(length - 1, 0));
@@ -172,22 +172,20 @@ class Scheduler {
 
 }  // namespace
 
-Served serve_one_by_one(const Config& config, std::span<const TracedRequest> requests) {
-  impl::CacheManager manager(config);
+SerialServer::SerialServer(const Config& config)
+    : manager_(config), block_tokens_(config.block_tokens) {
   // A window gives its blocks back only between chunks.
-  const bool slides = std::ranges::count(config.groups, GroupKind::kWindow, &GroupConfig::kind) > 0;
-  const int32_t chunk_tokens =
-      slides ? std::max(kStepTokens / config.block_tokens, 1) * config.block_tokens : kMaxModelLen;
-  Served served;
-  for (const TracedRequest& request : requests) {
-    const std::vector<Token> prompt = request.prompt.flatten();
-    const std::optional<int32_t> hit = timed(served.manager_seconds, [&] {
-      return serve(manager, config.block_tokens, chunk_tokens, prompt);
-    });
-    served.hit_tokens += hit.value_or(0);
-    served.refused_requests += hit ? 0 : 1;
-  }
-  return served;
+  if (std::ranges::count(config.groups, GroupKind::kWindow, &GroupConfig::kind) > 0)
+    chunk_tokens_ = std::max(kStepTokens / block_tokens_, 1) * block_tokens_;
+}
+
+void SerialServer::serve(const TracedRequest& request) {
+  const std::vector<Token> prompt = request.prompt.flatten();
+  const std::optional<int32_t> hit = timed(served_.manager_seconds, [&] {
+    return serve_alone(manager_, block_tokens_, chunk_tokens_, prompt);
+  });
+  served_.hit_tokens += hit.value_or(0);
+  served_.refused_requests += hit ? 0 : 1;
 }
 
 Schedule serve_concurrently(const Config& config, std::span<const TracedRequest> requests) {

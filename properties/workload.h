@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "impl/cache_manager.h"
 #include "properties/history.h"
 
 namespace kvproof::properties {
@@ -20,7 +21,19 @@ struct Served {
 };
 
 // One request at a time, prompts only, with the last token always recomputed.
-Served serve_one_by_one(const Config& config, std::span<const TracedRequest> requests);
+class SerialServer {
+ public:
+  explicit SerialServer(const Config& config);
+
+  void serve(const TracedRequest& request);
+  const Served& served() const { return served_; }
+
+ private:
+  impl::CacheManager manager_;
+  int32_t block_tokens_;
+  int32_t chunk_tokens_ = kMaxModelLen;
+  Served served_;
+};
 
 struct Schedule {
   Served served;

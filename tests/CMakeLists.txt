@@ -5,7 +5,8 @@ add_executable(kvproof_tests
   campaign_test.cc check_kernel_test.cc check_manager_test.cc cli_test.cc explore_test.cc
   faults_test.cc feature_rules_test.cc files_test.cc invariants_test.cc kernels_test.cc
   layout_test.cc nightly_test.cc numerics_test.cc obligations_test.cc prove_test.cc
-  regressions_test.cc rules_test.cc streams_test.cc support.cc symbolic_test.cc vocabulary_test.cc)
+  regressions_test.cc rules_test.cc spec_test.cc streams_test.cc support.cc symbolic_test.cc
+  vocabulary_test.cc)
 target_link_libraries(kvproof_tests PRIVATE kvproof::cli kvproof::managers GTest::gmock GTest::gtest_main)
 set_target_properties(kvproof_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 gtest_discover_tests(kvproof_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST

@@ -27,6 +27,7 @@ using explorer::Space;
 using explorer::state_key;
 using nlohmann::json;
 using properties::History;
+using properties::with_manager;
 using SoundManager = impl::ManagerSubject<impl::SoundRules>;
 
 Space default_space(const std::string& name) {
@@ -48,15 +49,6 @@ Space cut(const std::string& name, int32_t requests, int32_t length, int32_t blo
 
 const properties::Implementation& fault(const char* name) {
   return properties::find_fault(name)->implementation;
-}
-
-template <class Manager>
-properties::Implementation with_manager() {
-  properties::Implementation implementation = properties::shipped_implementation();
-  implementation.make_manager = [](const Config& config) {
-    return std::make_unique<Manager>(config);
-  };
-  return implementation;
 }
 
 model::Cache model_after(const History& history) {

@@ -1,6 +1,7 @@
 #include <absl/strings/str_replace.h>
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "cli/config_file.h"
 #include "cli/history_file.h"
@@ -98,7 +99,9 @@ TEST_F(Files, bad_config_is_refused_with_its_line_field_and_cause) {
       {R"("page_tokens": 2)", R"("page_tokens": 2.5)", "file:6: groups[0].page_tokens: expected"},
       {R"("page_tokens": 2)", R"("page_tokens": 4294967298)",
        "file:6: groups[0].page_tokens: expected a number from"},
-      {"page_tokens", "page_token", "file:6: groups[0].page_token: is not a field here; those are"},
+      {"page_tokens", "page_token",
+       "file:6: groups[0].page_token: is not a field here; did you mean \"page_tokens\"? The "
+       "fields are"},
       {"page_tokens", "latent_bytes", "file:7: groups[0].latent_bytes: appears twice"},
       {"full", "dense", "file:5: groups[0].kind: expected one of full, window, pooled, ring, ssm"},
       {"full", "window", "file:5: groups[0].window_tokens: is missing"},
@@ -161,6 +164,49 @@ TEST_F(Files, control_characters_in_a_name_do_not_reach_the_terminal) {
     const std::string text = StrReplaceAll(kConfig, {{from, to}});
     EXPECT_THAT(complaint(cli::read_config_file, text),
                 testing::AllOf(HasSubstr("[2J"), testing::Not(HasSubstr("\x1b"))));
+  }
+}
+
+TEST_F(Files, misspelt_key_or_name_gets_a_suggestion) {
+  for (const auto& [from, to, expected] : std::vector<std::array<std::string, 3>>{
+           {"block_tokens", "block_tokns",
+            R"(:2: block_tokens: is missing; did you mean it by "block_tokns"?)"},
+           {"num_blocks", "Num_Blcoks",
+            R"(:3: pools[0].num_blocks: is missing; did you mean it by "Num_Blcoks"?)"},
+           {"latent_bytes", "latent",
+            R"(:7: groups[0].latent: is not a field here; did you mean "latent_bytes"?)"},
+           {"full", "ful", R"(found "ful"; did you mean "full"?)"},
+           {"page_tokens", "colour", "colour: is not a field here; those are"}}) {
+    EXPECT_THAT(complaint(cli::read_config_file, StrReplaceAll(kConfig, {{from, to}})),
+                HasSubstr(expected));
+  }
+}
+
+TEST_F(Files, lines_are_the_same_wherever_a_read_ends) {
+  using Lines = std::vector<std::pair<int64_t, size_t>>;
+  for (const std::string ending : {"\n", "\r\n", "\r"}) {
+    for (size_t first = 65'530; first < 65'540; ++first) {
+      const std::string text =
+          std::string(first, 'a') + ending + ending + std::string(140'000, 'b') + ending + "c";
+      Lines lines;
+      files::for_each_line_of_file(folder.write("file", text), [&](int64_t number, auto line) {
+        lines.emplace_back(number, line.size());
+        return true;
+      });
+      EXPECT_EQ(lines, (Lines{{1, first}, {2, 0}, {3, 140'000}, {4, 1}})) << first;
+    }
+  }
+}
+
+TEST_F(Files, large_trace_ids_stay_apart) {
+  std::set<Tokens> prompts;
+  for (const char* id :
+       {"536870911", "536870912", "4294967296", "-1", "9223372036854775808", "0"}) {
+    const std::string line = std::string(R"({"input_length": 16, "hash_ids": [)") + id + "]}\n";
+    const auto twice = cli::read_trace_file(folder.write("trace", line + line), {}, {});
+    EXPECT_EQ(twice[0].prompt, twice[1].prompt);
+    EXPECT_EQ(twice[0].prompt.size(), 16);
+    EXPECT_TRUE(prompts.insert(twice[0].prompt.slice(0, 1)).second) << id;
   }
 }
 

@@ -77,13 +77,13 @@ TEST_F(Nightly, keeps_what_is_new_and_replays_and_mutates_it) {
 }
 
 TEST_F(Nightly, finds_an_old_failure_again_from_the_corpus_alone) {
-  const Arguments fault = {"--fault", "stop-without-cleanup", "--corpus", folder.path("corpus")};
+  const Arguments fault = {"--fault", "state-not-rolled-back", "--corpus", folder.path("corpus")};
   Arguments night = fault;
-  night.insert(night.end(), {"--histories", "150"});
+  night.insert(night.end(), {"--jobs", "1", "--histories", "150"});
   check(night, 1);
   night.back() = "1";
   EXPECT_THAT(check(night, 1).at("failures")[0].at("origin").get<std::string>(),
-              HasSubstr("corpus/REQ-3-"));
+              HasSubstr("corpus/DATA-3-"));
 }
 
 TEST_F(Nightly, groups_failures_by_cause_and_goes_on) {
@@ -136,6 +136,9 @@ TEST_F(Nightly, merge_joins_failures_and_corpora) {
   ASSERT_EQ(merged.at("failures").size(), 1);
   EXPECT_EQ(merged["failures"][0].at("count"), count);
   EXPECT_EQ(contents(merged["failures"][0].at("file")), merged["failures"][0].at("history"));
+  const std::string picture = merged["failures"][0].at("picture");
+  EXPECT_THAT(picture, testing::StartsWith(folder.path("merged")));
+  EXPECT_THAT(contents(picture), HasSubstr(R"("invariant":"INDEX-3")"));
   for (const std::string& file : histories_in("night")) {
     EXPECT_EQ(contents(folder.path("all/") + std::filesystem::path(file).filename().string()),
               contents(file));
@@ -162,6 +165,7 @@ TEST_F(Nightly, merge_reads_a_report_of_version_1) {
   stored.erase("shard");
   stored["failures"][0].erase("file");
   merged["failures"][0].erase("file");
+  merged["failures"][0].erase("picture");
   EXPECT_EQ(merged.flatten(), stored.flatten());
 }
 
@@ -182,9 +186,7 @@ template <void (*kTrouble)()>
 void expect_shrunk_failure(const std::string& cause, Seconds timeout, const Folder& folder) {
   cli::OwnSubject subject{.seed = 1, .layout = preset("tiny-full"), .features = {{}}};
   subject.backend = kernels::Backend::kCpu;
-  subject.implementation.make_manager = [](const Config& config) {
-    return std::make_unique<Troubled<kTrouble>>(config);
-  };
+  subject.implementation = properties::with_manager<Troubled<kTrouble>>();
   Targets targets;
   targets.push_back(cli::implementation_target(subject));
   const campaigns::Report report =
@@ -195,6 +197,7 @@ void expect_shrunk_failure(const std::string& cause, Seconds timeout, const Fold
   EXPECT_THAT(report.problems, testing::IsEmpty());
   ASSERT_EQ(report.groups.size(), 1);
   EXPECT_EQ(report.groups[0].shortest.cause, cause);
+  EXPECT_THAT(contents(report.groups[0].picture), HasSubstr(R"("result":"no result")"));
   EXPECT_TRUE((cli::read_history_file(report.groups[0].file).operations ==
                std::vector<Operation>{Create{kA}, Resume{kA}, Resize{kA, 7}}));
 }

@@ -20,15 +20,6 @@ using enum Likeness;
 
 constexpr const char* kOwn = "kvproof's own";
 
-template <class Manager>
-Implementation with_manager() {
-  Implementation implementation = shipped_implementation();
-  implementation.make_manager = [](const Config& config) -> std::unique_ptr<Subject> {
-    return std::make_unique<Manager>(config);
-  };
-  return implementation;
-}
-
 template <class Rules>
 Implementation with_rules() {
   return with_manager<impl::ManagerSubject<Rules>>();

@@ -69,7 +69,7 @@ def run_shard(flags: list[str], corpus: Files | None, stop: Any) -> Returned:
             command += ["--corpus", str(folder / "corpus")]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=log) as shard:
             stopped.add_done_callback(lambda done: None if done.exception() else shard.terminate())
-        files = read_files(folder, "*.json*")
+        files = read_files(folder, "*")
         for known in corpus or ():
             del files[f"corpus/{known}"]
         log.seek(max(log.seek(0, 2) - 2000, 0))

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string>
+
+namespace kvproof::spec {
+
+// The whole of docs/invariants.md.
+std::string markdown_page();
+
+}  // namespace kvproof::spec
