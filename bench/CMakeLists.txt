@@ -10,3 +10,5 @@ add_test(NAME Manager.decode_step_allocates_nothing
          COMMAND kvproof_bench --benchmark_filter=decode_step --benchmark_format=csv)
 set_tests_properties(Manager.decode_step_allocates_nothing PROPERTIES
                      PASS_REGULAR_EXPRESSION decode_step FAIL_REGULAR_EXPRESSION ",true,")
+# So that its .clang-tidy applies.
+set_target_properties(kvproof_bench PROPERTIES UNITY_BUILD OFF)

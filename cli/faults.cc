@@ -23,7 +23,7 @@ using properties::Likeness;
 
 constexpr uint64_t kSeeds = 5;  // From 1 on.
 constexpr double kDefaultSeconds = 60;
-constexpr char kRow[] = "%-26s %-12s %8s %8s %10s  %s\n";
+constexpr char kTrialRow[] = "%-26s %-12s %8s %8s %10s  %s\n";
 
 struct Listed {
   const properties::Bug* bug;
@@ -118,7 +118,7 @@ ordered_json to_json(const Listed& fault, const Measurement& measured) {
 
 std::string row_of(const Listed& fault, const Measurement& measured) {
   const std::vector<double> seconds = measured.sorted(&Trial::seconds);
-  return StrFormat(kRow, fault.bug->name, name_of(fault.bug->likeness),
+  return StrFormat(kTrialRow, fault.bug->name, name_of(fault.bug->likeness),
                    StrFormat("%.2f s", seconds[kSeeds / 2]), StrFormat("%.2f s", seconds.back()),
                    absl::StrCat(measured.sorted(&Trial::operations)[kSeeds / 2]),
                    measured.missed_seeds.empty()
@@ -128,7 +128,7 @@ std::string row_of(const Listed& fault, const Measurement& measured) {
 
 Exit measure_all(const std::vector<Listed>& faults, const Flags& flags, Console& console) {
   if (!flags.json) {
-    console.results << StrFormat(kRow, "fault", "kind", "median", "slowest", "operations",
+    console.results << StrFormat(kTrialRow, "fault", "kind", "median", "slowest", "operations",
                                  "found by");
   }
   Progress progress(console);

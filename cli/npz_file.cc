@@ -130,6 +130,10 @@ std::string read_member(zip_t* archive, const zip_stat_t& member, const std::str
 
 }  // namespace
 
+Numbers read_npy(const std::string& name, std::string_view bytes) {
+  return NpyReader(name + ": ", bytes).read(kMostNumbers);
+}
+
 std::map<std::string, Numbers> read_npz_file(const std::string& file) {
   int code = 0;
   const std::unique_ptr<zip_t, decltype(&zip_discard)> archive(

@@ -3,12 +3,14 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 
 #include "contracts/dump.h"
 
 namespace kvproof::cli {
 
-// Throws InputError.
+// Both throw InputError. The second reads one array of such a file.
 std::map<std::string, contracts::Numbers> read_npz_file(const std::string& file);
+contracts::Numbers read_npy(const std::string& name, std::string_view bytes);
 
 }  // namespace kvproof::cli

@@ -15,13 +15,13 @@ namespace {
 using properties::Served;
 using properties::TracedRequest;
 
-constexpr int32_t kDefaultBlockTokens = 16;
+constexpr int32_t kPlainBlockTokens = 16;
 constexpr int32_t kMostBlocks = std::numeric_limits<int32_t>::max();
 
 // One full-attention group. The flags overrule both sizes.
 Config plain_config(const Flags& flags, int32_t max_model_len, int32_t blocks) {
   constexpr int32_t kTokenBytes = 16;
-  const int32_t block_tokens = flags.block_size.value_or(kDefaultBlockTokens);
+  const int32_t block_tokens = flags.block_size.value_or(kPlainBlockTokens);
   return {
       .block_tokens = block_tokens,
       .max_model_len = flags.max_model_len.value_or(max_model_len),
@@ -39,13 +39,13 @@ Config fitted_config(const Flags& flags, std::span<const TracedRequest> requests
   for (const TracedRequest& request : requests) {
     longest = std::max(longest, request.prompt.size());
     blocks +=
-        (request.prompt.size() + kSpareTokens) / flags.block_size.value_or(kDefaultBlockTokens) + 1;
+        (request.prompt.size() + kSpareTokens) / flags.block_size.value_or(kPlainBlockTokens) + 1;
   }
   return plain_config(flags, std::min(longest + kSpareTokens, kMaxModelLen),
                       static_cast<int32_t>(std::min<int64_t>(blocks, kMostBlocks)));
 }
 
-struct Outcome {
+struct Tally {
   int64_t requests = 0;
   int64_t input_tokens = 0;
   Served served;
@@ -53,26 +53,26 @@ struct Outcome {
 };
 
 // Keeps no request, so a trace of any length takes the memory of its pool.
-Outcome count_hits(const Flags& flags, const std::optional<Config>& layout) {
-  Outcome outcome;
+Tally count_hits(const Flags& flags, const std::optional<Config>& layout) {
+  Tally tally;
   properties::SerialServer server(layout ? *layout
                                          : plain_config(flags, kMaxModelLen, kMostBlocks));
   read_trace(flags.file, flags.limit, flags.hash_block_size, [&](const TracedRequest& request) {
-    ++outcome.requests;
-    outcome.input_tokens += request.prompt.size();
+    ++tally.requests;
+    tally.input_tokens += request.prompt.size();
     server.serve(request);
   });
-  outcome.served = server.served();
-  return outcome;
+  tally.served = server.served();
+  return tally;
 }
 
-Outcome verify(const Flags& flags, const std::optional<Config>& layout, Console& console) {
+Tally verify(const Flags& flags, const std::optional<Config>& layout, Console& console) {
   const auto requests = read_trace_file(flags.file, flags.limit, flags.hash_block_size);
   const auto [served, history] =
       serve_concurrently(layout ? *layout : fitted_config(flags, requests), requests);
-  Outcome outcome{std::ssize(requests), 0, served, check_and_shrink(history, flags, console)};
-  for (const TracedRequest& request : requests) outcome.input_tokens += request.prompt.size();
-  return outcome;
+  Tally tally{std::ssize(requests), 0, served, check_and_shrink(history, flags, console)};
+  for (const TracedRequest& request : requests) tally.input_tokens += request.prompt.size();
+  return tally;
 }
 
 }  // namespace

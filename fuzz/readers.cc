@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <sstream>
 #include <stdexcept>
 
 #include "campaigns/known_failures.h"
@@ -67,6 +68,13 @@ const std::map<std::string, Reader> kReaders = {
     {"trace", [](const std::string& file) { cli::read_trace_file(file, {}, {}); }},
     {"known",
      [](const std::string& file) { const campaigns::KnownFailures known(file, {"MGR-10"}); }},
+    // In a dump, the archive's checksums would stop nearly every change to an array.
+    {"array",
+     [](const std::string& file) {
+       std::ostringstream bytes;
+       bytes << std::ifstream(file, std::ios::binary).rdbuf();
+       cli::read_npy(file, bytes.str());
+     }},
     {"dump", [](const std::string& file) { cli::read_npz_file(file); }}};
 
 }  // namespace

@@ -19,9 +19,9 @@ using Clock = std::chrono::steady_clock;
 
 int32_t lanes_of_history(int64_t index) { return index % 2 == 0 ? 32 : 64; }
 
-class Run {
+class Search {
  public:
-  explicit Run(const Campaign& campaign) : campaign_(campaign) {}
+  explicit Search(const Campaign& campaign) : campaign_(campaign) {}
 
   Findings finish() {
     std::vector<std::future<void>> workers(
@@ -125,7 +125,7 @@ class Run {
 
 }  // namespace
 
-Findings run_campaign(const Campaign& campaign) { return Run(campaign).finish(); }
+Findings run_campaign(const Campaign& campaign) { return Search(campaign).finish(); }
 
 Counterexample shrink_failure(const History& history, const Failure& failure,
                               const Implementation& implementation, kernels::Device& device,

@@ -71,7 +71,7 @@ bool replaces_hosted_block(const Evidence& e) {
   });
 }
 
-constexpr Situation kSituations[] = {
+constexpr Situation kOfFeatures[] = {
     {"all_drafts_rejected",
      [](const Evidence& e) { return done<Accept>(e) && done<Accept>(e)->draft_tokens == 0; }},
     {"rejected_draft_closed_an_entry", rejects_closed_entry},
@@ -132,6 +132,6 @@ constexpr Situation kSituations[] = {
 
 }  // namespace
 
-std::span<const Situation> feature_situations() { return kSituations; }
+std::span<const Situation> feature_situations() { return kOfFeatures; }
 
 }  // namespace kvproof::properties

@@ -15,8 +15,8 @@ using properties::Campaign;
 using properties::Findings;
 using properties::History;
 
-std::string verdict_of(const Findings& findings) {
-  return findings.counterexample ? tests::verdict_of(findings.counterexample->failure) : "ok";
+std::string outcome_of(const Findings& findings) {
+  return findings.counterexample ? verdict_of(findings.counterexample->failure) : "ok";
 }
 
 class RandomHistories : public OnDevice {
@@ -34,7 +34,7 @@ class RandomHistories : public OnDevice {
 TEST_P(RandomHistories, hold_and_reach_every_situation) {
   campaign.histories = 1500;
   const Findings findings = run_campaign(campaign);
-  EXPECT_EQ(verdict_of(findings), "ok");
+  EXPECT_EQ(outcome_of(findings), "ok");
   EXPECT_EQ(findings.histories, 1500);
   for (size_t at = 0; at < properties::situations().size(); ++at) {
     EXPECT_GT(findings.reached.counts[at], 0) << properties::situations()[at];
@@ -46,7 +46,7 @@ TEST_P(RandomHistories, hold_for_every_preset) {
     campaign.layout = preset(name);
     campaign.histories = campaign.layout->block_tokens > 100 ? 6 : 40;
     const Findings findings = run_campaign(campaign);
-    EXPECT_EQ(verdict_of(findings), "ok") << name;
+    EXPECT_EQ(outcome_of(findings), "ok") << name;
     EXPECT_GT(findings.operations, 50) << name;
   }
 }

@@ -19,6 +19,7 @@ jobs:
           - scripts/run faults --measure
           - scripts/run explore
           - scripts/mutate
+          - scripts/fuzz 600
           - scripts/test-cluster
           - scripts/test-engines
     steps:

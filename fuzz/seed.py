@@ -1,0 +1,59 @@
+"""Puts a few valid files into each reader's folder of the given corpus."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+ROOT = Path(__file__).resolve().parent.parent
+MODEL = {
+    "num_hidden_layers": 4,
+    "hidden_size": 512,
+    "num_attention_heads": 8,
+    "max_position_embeddings": 4096,
+    "sliding_window": 128,
+    "layer_types": ["full_attention", "sliding_attention"] * 2,
+}
+DUMP: dict[str, Any] = {
+    "seq_lens": [6, 3],
+    "query_start_loc": np.array([0, 2, 3], np.int32),
+    "block_table": [[1, 2], [3, 0]],
+    "slot_mapping": [8.0, 9.0, 14.0],
+    "page_tokens": 4,
+}
+
+
+def texts(folder: Path, pattern: str) -> list[str]:
+    return [file.read_text() for file in sorted(folder.glob(pattern))]
+
+
+def main(corpus: Path) -> None:
+    histories = texts(ROOT / "tests/histories", "*.jsonl")
+    headers = [line for text in histories for line in text.splitlines() if '"config"' in line]
+    real_models = Path(os.environ.get("KVPROOF_DATA", ROOT), "models")
+    seeds = {
+        "history": histories,
+        "config": [json.dumps(json.loads(header)["config"], indent=1) for header in headers],
+        "manager-history": texts(ROOT / "tests/histories/manager", "*.jsonl"),
+        "report": texts(ROOT / "tests/reports", "*.json"),
+        "model": [json.dumps(MODEL), *texts(real_models, "*.json")],
+        "trace": ['{"input_length": 20, "output_length": 3, "hash_ids": [1, 4294967296]}\r\n' * 2],
+        "known": ["# filed\nMGR-10: hang\n"],
+        "dump": [],
+        "array": [],
+    }
+    for reader, files in seeds.items():
+        (corpus / reader).mkdir(parents=True, exist_ok=True)
+        for number, text in enumerate(files):
+            (corpus / reader / f"seed-{number}").write_text(text)
+    for key, value in DUMP.items():
+        np.save(corpus / "array" / key, value)
+    np.savez(corpus / "dump/plain.npz", **DUMP)
+    np.savez_compressed(corpus / "dump/packed.npz", **DUMP)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
