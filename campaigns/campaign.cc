@@ -49,6 +49,8 @@ class Campaign {
       report_.note_problem(StrCat("stopped by ", signal));
     if (!is_stopping() && report_.corpus.replayed < std::ssize(stored_))
       report_.note_problem("the time ran out while the corpus was replayed");
+    if (!is_stopping() && !has_worked_ && report_.histories > 0)
+      report_.note_problem("no token ran, so nothing was checked");
     return {std::move(report_), error_};
   }
 

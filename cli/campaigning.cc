@@ -170,6 +170,8 @@ std::string message_of(const std::exception_ptr& thrown) {
 }  // namespace
 
 Exit run_campaign(const Flags& flags, Console& console) {
+  if (campaigns::is_report_file_name(std::filesystem::path(flags.junit).filename()))
+    throw InputError(StrCat("--junit: ", flags.junit, " would be taken for a shard's report"));
   Watcher watcher(flags, console);
   const campaigns::Plan plan{.subject = subject_of(flags),
                              .seed = seed_of(flags),

@@ -4,6 +4,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 #include "campaigns/signals.h"
@@ -109,6 +110,9 @@ Exit check(const Flags& flags, Console& console) {
 }
 
 Exit replay(const Flags& flags, Console& console) {
+  std::error_code not_there;
+  if (std::filesystem::equivalent(flags.html, flags.file, not_there))
+    throw InputError(StrCat("--html: the page would replace the history ", flags.file));
   if (flags.timeout_seconds || !flags.subject.empty()) return replay_in_worker(flags, console);
   const History history = read_history_file(flags.file);
   const Backend backend = backend_of(flags);

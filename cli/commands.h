@@ -79,7 +79,6 @@ struct Flags {
   HostManager host_manager;
   std::vector<std::string> paths;
 
-  std::optional<int32_t> requests;
   std::optional<int32_t> token_values;
   std::optional<int64_t> max_states;
 };

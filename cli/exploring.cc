@@ -26,7 +26,7 @@ using nlohmann::ordered_json;
 
 void apply_bounds(const Flags& flags, Space& space) {
   Config& config = space.config;
-  config.max_requests = flags.requests.value_or(config.max_requests);
+  config.max_requests = flags.max_num_seqs.value_or(config.max_requests);
   config.max_model_len = flags.max_model_len.value_or(config.max_model_len);
   for (PoolConfig& pool : config.pools)
     pool.num_blocks = flags.num_blocks.value_or(pool.num_blocks);
@@ -45,9 +45,10 @@ std::vector<Space> spaces_of(const Flags& flags) {
   for (Space& space : spaces) {
     apply_bounds(flags, space);
     if (const std::optional<std::string> flaw = explorer::flaw_of(space)) {
-      throw InputError(StrCat(space.name, ": ", *flaw,
-                              " (--requests, --num-blocks, --max-model-len and --token-values set "
-                              "the bounds)"));
+      throw InputError(
+          StrCat(space.name, ": ", *flaw,
+                 " (--max-num-seqs, --num-blocks, --max-model-len and --token-values set "
+                 "the bounds)"));
     }
   }
   return spaces;
@@ -95,7 +96,7 @@ const char* limit_of(Ending ending) {
 ordered_json bounds_json(const Space& space, const Coverage& coverage) {
   const Config& config = space.config;
   return {{"name", space.name},
-          {"requests", config.max_requests},
+          {"max_requests", config.max_requests},
           {"blocks", device_blocks(config)},
           {"block_tokens", config.block_tokens},
           {"max_model_len", config.max_model_len},
@@ -121,12 +122,9 @@ ordered_json to_json(const std::vector<Space>& spaces, const Explored& explored,
   for (size_t at = 0; at < spaces.size(); ++at) {
     object["bounds"].push_back(bounds_json(spaces[at], explored.spaces[at]));
   }
-  object["situations"] = ordered_json::array();
-  for (size_t at = 0; at < properties::situations().size(); ++at) {
-    if (explored.reached.counts[at] > 0)
-      object["situations"].push_back(properties::situations()[at]);
-  }
-  object["failures"] = cli::to_json(report).at("failures");
+  const ordered_json as_check = cli::to_json(report);
+  object["reached"] = as_check.at("reached");
+  object["failures"] = as_check.at("failures");
   for (ordered_json& failure : object["failures"]) {
     failure["bounds"] = spaces[explored.failed_space].name;
   }
@@ -183,6 +181,7 @@ Exit explore(const Flags& flags, Console& console) {
   progress.erase();
 
   Report report{.backend = name_of(kernels::Backend::kCpu), .seconds = progress.seconds()};
+  report.findings.reached = explored.reached;
   report.findings.counterexample = explored.counterexample;
   save_counterexample(report, flags, console);
   if (flags.json) {

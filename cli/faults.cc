@@ -46,8 +46,10 @@ std::vector<Listed> chosen_faults(const Flags& flags) {
   for (const properties::ExampleFault& fault : properties::example_faults()) {
     all.push_back({&fault, false, [&fault](uint64_t seed) { return run_trial(fault, seed); }});
   }
-  std::ranges::stable_partition(
-      all, [](const Listed& one) { return one.bug->likeness != Likeness::kMadeUp; });
+  // The examples go before the faults that are made up, which come last.
+  const auto is_made_up = [](const Listed& one) { return one.bug->likeness == Likeness::kMadeUp; };
+  std::rotate(std::ranges::find_if(all, is_made_up), all.begin() + std::ssize(properties::faults()),
+              all.end());
   if (flags.fault.empty()) return all;
   std::erase_if(all, [&](const Listed& one) { return one.bug->name != flags.fault; });
   if (all.empty()) {

@@ -3,6 +3,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -81,7 +82,8 @@ void print_one(const Flags& flags, Console& console) {
     return print_json({{"invariants", ordered_json::array({object})}}, console);
   }
   const auto line = [&](const char* label, const std::string& text) {
-    console.results << absl::StrFormat("  %-11s %s\n", label, text);
+    console.results << absl::StrFormat("  %-11s %s\n", label,
+                                       absl::StrReplaceAll(text, {{"\n", "\n              "}}));
   };
   console.results << entry.id << "  " << entry.statement << "\n";
   line("formula", entry.explanation.formula);

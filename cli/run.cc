@@ -98,7 +98,8 @@ class Parser {
         {"replay tests/histories/ssm-close.jsonl --fault ssm-release-check --html failure.html"});
     command_->add_option("FILE", flags_.file, "A history")->required();
     add_subject();
-    command_->add_flag("-v,--verbose", flags_.verbose, "Print the result of each operation");
+    command_->add_flag("-v,--verbose", flags_.verbose,
+                       "Print the result of each operation; in a worker, the situations reached");
     add_file("--html", flags_.html, "Where to write a page that steps through the history");
     add_worker();
 
@@ -146,7 +147,8 @@ class Parser {
                 {"faults eager-prune --measure"});
     command_->add_option("NAME", flags_.fault, "Only this one");
     command_->add_flag("--measure", flags_.measure, "Hunt each with five seeds, on the cpu");
-    add_time("--time", "With --measure, the most for one seed (default: 60s)");
+    add_time("--time", "The most for one seed (default: 60s)");
+    command_->get_option("--time")->needs("--measure");
     add_jobs();
 
     add_command("invariants", "List the rules that are checked", list_invariants,
@@ -165,13 +167,13 @@ class Parser {
 
   void add_explore() {
     add_command("explore", "Visit every state within small bounds", explore,
-                {"explore --preset tiny-ssm --requests 2 --num-blocks 3 --max-model-len 2"});
+                {"explore --preset tiny-ssm --max-num-seqs 2 --num-blocks 3 --max-model-len 2"});
     command_->add_option("--preset", flags_.preset, "A built-in layout, which is scaled down")
         ->check(CLI::IsMember(properties::preset_names()));
     command_->add_option("--config", flags_.config, "A small layout in a JSON file, as it is")
         ->check(CLI::ExistingFile)
         ->excludes("--preset");
-    add_number("--requests", flags_.requests, 1, "The most that are open at once",
+    add_number("--max-num-seqs", flags_.max_num_seqs, 1, "The most that are open at once",
                explorer::kMostRequests);
     add_number("--num-blocks", flags_.num_blocks, 1, "The blocks of each pool");
     add_number("--max-model-len", flags_.max_model_len, 1, "The most tokens of a request");
@@ -275,7 +277,7 @@ class Parser {
   void add_worker() {
     const std::vector<CLI::Option*> earlier = command_->get_options();
     add_text(
-        "--subject", "MODULE:NAME", "Your own manager, as a factory for check_manager",
+        "--subject", "MODULE:NAME", "Your own manager's factory; MODULE may be a file.py",
         [this](const std::string& text) {
           const size_t colon = text.rfind(':');
           if (colon == std::string::npos || colon == 0 || colon + 1 == text.size()) {

@@ -33,7 +33,7 @@ std::string child_path(const std::string& path, const std::string& key) {
 // text refuses repeated keys, and finds where a path is.
 class Scanner final : public json::json_sax_t {
  public:
-  Scanner(const Source& source, std::string target)
+  Scanner(const Source& source, std::optional<std::string> target)
       : source_(source), stream_(std::string(source.text)), target_(std::move(target)) {
     json::sax_parse(stream_, this, json::input_format_t::json, true, true);
   }
@@ -97,10 +97,10 @@ class Scanner final : public json::json_sax_t {
 
   bool begin_value() {
     if (!levels_.empty()) ++levels_.back().index;
-    if (target_.empty()) return true;
+    if (!target_) return true;
     const std::string here = path();
-    if (here.empty() || here == target_ || target_.starts_with(here + ".") ||
-        target_.starts_with(here + "[")) {
+    if (here.empty() || here == target_ || target_->starts_with(here + ".") ||
+        target_->starts_with(here + "[")) {
       target_offset_ = offset();
     }
     return true;
@@ -121,7 +121,7 @@ class Scanner final : public json::json_sax_t {
 
   const Source& source_;
   std::istringstream stream_;
-  std::string target_;
+  std::optional<std::string> target_;
   size_t target_offset_ = 0;
   std::vector<Level> levels_;
 };
@@ -134,7 +134,7 @@ class Scanner final : public json::json_sax_t {
 json parse(const Source& source) {
   if (source.text.size() > kMostLineBytes)
     fail_at(source, 0, "the value is longer than the limit of 64 MiB");
-  const Scanner checks_the_text(source, "");
+  const Scanner checks_the_text(source, std::nullopt);
   return json::parse(source.text, nullptr, true, true);
 }
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <fstream>
 #include <random>
 #include <system_error>
 
@@ -50,7 +51,16 @@ std::error_code write_named(const fs::path& draft, std::string_view text) {
 
 }  // namespace
 
-void save(const fs::path& file, std::string_view text) {
+void save(const fs::path& given, std::string_view text) {
+  std::error_code absent;
+  // A pipe or a device is written to, and a link followed. Neither is replaced.
+  if (fs::is_other(given, absent)) {
+    if (!(std::ofstream(given, std::ios::binary) << text << std::flush))
+      throw std::system_error(last_error(), "cannot write " + given.string());
+    return;
+  }
+  const fs::path target = fs::canonical(given, absent);
+  const fs::path& file = absent ? given : target;
   std::error_code error;
   if (file.has_parent_path()) fs::create_directories(file.parent_path(), error);
   const std::string draft = absl::StrFormat("%s.%08x.part", file.string(), std::random_device()());
@@ -59,7 +69,7 @@ void save(const fs::path& file, std::string_view text) {
   if (!error) return;
   std::error_code ignored;
   fs::remove(draft, ignored);
-  throw std::system_error(error, "cannot write " + file.string());
+  throw std::system_error(error, "cannot write " + given.string());
 }
 
 std::string save_history(const fs::path& folder, std::string_view label, std::string_view text) {

@@ -43,7 +43,7 @@ constexpr Invariant kInvariants[] = {
      "each kernel alone, on bad input too, writes and reports exactly what the model says",
      {"∀ kernel k, input x: k(x) = M.k(x), in memory and in the error word",
       "A correct manager never hands a kernel a bad cell or slot, so histories alone leave the "
-      "guards untested.",
+      "guards untested. One history in 31 checks this.",
       "",
       "A gather is given a cell that names a page past the pool. It copies from there and sets no "
       "error word."},
@@ -121,8 +121,8 @@ constexpr Invariant kInvariants[] = {
      kManager,
      "a request has every block that it can still read or write, locked if active and else held, "
      "and none past its capacity",
-     {"o < ⌈c(r)/B⌉ ∧ ¬stale(g, o, h(r)) ⇒ blk(r, g, o) exists, locked ⇔ active(r); o ≥ ⌈c(r)/B⌉ ⇒ "
-      "none",
+     {"paged g ∧ o < ⌈c(r)/B⌉ ∧ ¬stale(g, o, h(r)) ⇒ blk(r, g, o) exists; o ≥ ⌈c(r)/B⌉ ⇒ none\n"
+      "resumed(r) ⇒ each ring and state exists; all of these are locked ⇔ active(r)",
       "A block that is given up too soon goes to another request while attention still reads it.",
       "window-reads-nothing-stale stale-range-never-shrinks"},
      CHECKED_BY("request_checks.cc", needed_blocks_are_pinned)},
@@ -282,7 +282,8 @@ constexpr Invariant kInvariants[] = {
      kDevice,
      "every access of a kernel is aligned and inside its buffer",
      {"∀ access of s bytes at i: 0 ≤ i ∧ i + s ≤ size(buffer) ∧ i mod alignment = 0",
-      "A GPU lets most such accesses pass, and faults only with a certain allocation.",
+      "A GPU lets most such accesses pass, and faults only with a certain allocation. So only the "
+      "cpu backend checks this.",
       "column-in-row update-in-row slot-in-pool byte-in-page page-in-block ring-rows-are-distinct"},
      ON_EVERY_RANK(accesses_are_in_bounds)},
     {"MEM-2",
@@ -290,14 +291,15 @@ constexpr Invariant kInvariants[] = {
      kDevice,
      "in one launch, no warp writes what another reads or writes",
      {"∀ warps v ≠ w: writes(v) ∩ (reads(w) ∪ writes(w)) = ∅",
-      "The result would depend on the card's scheduling."},
+      "The result would depend on the card's scheduling. Only the cpu backend checks this."},
      ON_EVERY_RANK(warps_do_not_conflict)},
     {"INDEX-1",
      kContract,
      kDevice,
      "a table row holds the pages of the blocks that its request locks, and else kBadPageIndex",
-     {"table(g)[row(r)][f·o + j] = (locked(r, g, o) ? f·blk(r, g, o) + j : -1), for j < f; free "
-      "rows are -1",
+     {"paged: table(g)[row(r)][f·o + j] = (locked(r, g, o) ? f·blk(r, g, o) + j : -1), for j < f\n"
+      "ring, ssm: cell 0 is the locked live block, and cell i the state after the ith draft\n"
+      "every other cell is -1",
       "A table in the wrong unit passes a short write and read-back, since both go to the same "
       "wrong place.",
       "expansion-keeps-address update-in-row drafts-have-own-cells lock-sets-one-cell "
@@ -314,7 +316,7 @@ constexpr Invariant kInvariants[] = {
      kContract,
      kDevice,
      "exactly one rank stores each token of a paged group, and attends to each that top-k lists",
-     {"∀ p: |{k : slot on rank k of p ≠ -1}| = 1",
+     {"∀ paged g, p with a slot in the model: |{k : slot on rank k of p ≠ -1}| = 1",
       "A token on no rank is never attended to, and one on two counts twice.",
       "token-has-one-owner runs-keep-their-order"},
      CHECKED_BY("device_checks.cc", each_token_has_one_owner)},
@@ -322,8 +324,9 @@ constexpr Invariant kInvariants[] = {
      kContract,
      kDevice,
      "each token maps to its own place in its request's block, and padding to none",
-     {"slot(r, g, p) = B·blk(r, g, ⌊p/B⌋) + p mod B, in the group's rows; for a ring R·b + p mod "
-      "R; for padding -1",
+     {"full, window: slot(r, g, p) = B·blk(r, g, ⌊p/B⌋) + p mod B\n"
+      "pooled: ⌊that/K⌋ if p closes an entry, else -1; ring: R·b + p mod R; ssm: b; padding: -1\n"
+      "with ranks, B and p are the owner's, and other ranks have -1 for a paged group",
       "Writes go where the slot says, whoever owns that memory.",
       "expansion-keeps-address padding-has-no-address drafts-have-own-cells "
       "ring-rows-are-distinct"},
@@ -373,8 +376,9 @@ constexpr Invariant kInvariants[] = {
      Stage::kWholeRun,
      "the manager and kernels take every history without an exception, crash or hang",
      {"∀ history: it ends within the time-out, with no signal or exception",
-      "A cache that crashes takes every request of its server with it.", "",
-      "create r0, resume r0, resize r0 to 7: the manager never returns from the resize."},
+      "A cache that crashes takes every request of its server with it. Only a campaign checks "
+      "this, and replay with --timeout.",
+      "", "create r0, resume r0, resize r0 to 7: the manager never returns from the resize."},
      {"campaigns/sandbox.cc", "call"}},
 };
 

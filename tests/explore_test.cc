@@ -362,18 +362,17 @@ TEST(Explore, reports_its_bounds) {
   const std::string file =
       folder.write("tiny.json", kvproof({"layout", "--preset", "tiny-ssm", "--as-config"}).results);
   const std::vector<std::string> arguments = {
-      "explore", "--config",       file, "--requests",      "1", "--num-blocks", "2", "--features",
+      "explore", "--config",       file, "--max-num-seqs",  "1", "--num-blocks", "2", "--features",
       "forks",   "--token-values", "1",  "--max-model-len", "4"};
   const json report = json_of(arguments);
   EXPECT_EQ(report.at("complete"), true);
   EXPECT_EQ(report.at("gave_up_at"), nullptr);
   EXPECT_EQ(report.at("failures"), json::array());
-  EXPECT_THAT(report.at("situations").get<std::vector<std::string>>(),
-              testing::IsSupersetOf({"snapshot_taken", "snapshot_restored"}));
+  EXPECT_GT(report.at("reached").at("snapshot_restored"), 0);
   ASSERT_EQ(report.at("bounds").size(), 1);
   const json& bounds = report.at("bounds")[0];
   const json expected = {
-      {"name", file},          {"requests", 1},      {"blocks", 2},
+      {"name", file},          {"max_requests", 1},  {"blocks", 2},
       {"block_tokens", 4},     {"max_model_len", 4}, {"token_values", 1},
       {"features", {"forks"}}, {"complete", true},   {"states", report.at("states")}};
   for (const auto& [key, value] : expected.items()) EXPECT_EQ(bounds.at(key), value) << key;
@@ -396,7 +395,8 @@ TEST(Explore, refuses_bounds_that_are_too_large) {
            {{"explore", "--num-blocks", "65"}, "65 blocks in all pools and tiers are too many"},
            {{"explore", "--max-model-len", "11"}, "11 tokens of 2 values make too many prompts"},
            {{"explore", "--max-model-len", "33", "--token-values", "1"}, "33 tokens in a request"},
-           {{"explore", "--requests", "7"}, "--requests: expected a whole number from 1 to 6"}}) {
+           {{"explore", "--max-num-seqs", "7"},
+            "--max-num-seqs: expected a whole number from 1 to 6"}}) {
     const Output output = kvproof(arguments);
     EXPECT_EQ(output.status, 2);
     EXPECT_THAT(output.notes, HasSubstr(why));

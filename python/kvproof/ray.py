@@ -7,6 +7,7 @@ again on another. Every node needs kvproof, and whatever --subject imports.
 import argparse
 import asyncio
 import secrets
+import shutil
 import signal
 import subprocess
 import sys
@@ -107,9 +108,10 @@ def note(text: str) -> None:
     print(f"kvproof: {text}", file=sys.stderr, flush=True)
 
 
-def gather(arguments: argparse.Namespace, check_flags: list[str], folder: Path) -> int:
-    """Puts what each shard returns in the folder. The result is BAD_INPUT if one had that."""
+def gather(arguments: argparse.Namespace, check_flags: list[str], folder: Path) -> bool:
+    """Puts what each shard returns in the folder. If one has bad input, stops all and says so."""
     is_stopping = threading.Event()
+    had_bad_input = False
     for kind in (signal.SIGINT, signal.SIGTERM):
         signal.signal(kind, lambda *_: is_stopping.set())
     stop = ray.remote(Stop).options(num_cpus=0, max_restarts=-1, max_task_retries=-1).remote()
@@ -136,8 +138,27 @@ def gather(arguments: argparse.Namespace, check_flags: list[str], folder: Path) 
             if returned.status not in (0, 1):
                 print(returned.notes, end="", file=sys.stderr)
             if returned.status == BAD_INPUT:
-                return BAD_INPUT
-    return 0
+                had_bad_input = True
+                is_stopping.set()
+    return had_bad_input
+
+
+def has_good_outputs(arguments: argparse.Namespace) -> bool:
+    """Better to learn now than after the night that `merge` would refuse its flags."""
+    for flag, is_folder in (("corpus", True), ("out", True), ("junit", False)):
+        path = getattr(arguments, flag)
+        if path and Path(path).exists() and Path(path).is_dir() != is_folder:
+            note(f"--{flag}: {path} is {'not ' * is_folder}a folder")
+            return False
+    if not arguments.known:
+        return True
+    trial = ["check", "--backend", "cpu", "--histories", "1", "--known", arguments.known]
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "kvproof", *trial, "--out", out]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode == BAD_INPUT:
+        print(done.stderr, end="", file=sys.stderr)
+    return done.returncode != BAD_INPUT
 
 
 def merge(arguments: argparse.Namespace, folder: Path) -> int:
@@ -153,15 +174,8 @@ def merge(arguments: argparse.Namespace, folder: Path) -> int:
 
 def main() -> int:
     arguments, check_flags = parse_arguments()
-    # Better to learn now than after the night that the list is wrong.
-    if arguments.known:
-        trial = ["check", "--backend", "cpu", "--histories", "1", "--known", arguments.known]
-        with tempfile.TemporaryDirectory() as out:
-            command = [sys.executable, "-m", "kvproof", *trial, "--out", out]
-            done = subprocess.run(command, capture_output=True, text=True, check=False)
-        if done.returncode == BAD_INPUT:
-            print(done.stderr, end="", file=sys.stderr)
-            return BAD_INPUT
+    if not has_good_outputs(arguments):
+        return BAD_INPUT
     sys.stdout = sys.stderr  # Ray prints its warnings there, and the report is a child's.
     try:
         ray.init(address=arguments.address, log_to_driver=False)
@@ -169,8 +183,14 @@ def main() -> int:
         note(f"no Ray cluster answers: {error}")
         return UNDECIDED
     note(f"checking in {arguments.shards} shards, seed {arguments.seed}")
-    with tempfile.TemporaryDirectory() as folder:
-        return gather(arguments, check_flags, Path(folder)) or merge(arguments, Path(folder))
+    folder = Path(tempfile.mkdtemp(prefix="kvproof-shards-"))
+    had_bad_input = gather(arguments, check_flags, folder)
+    status = merge(arguments, folder)
+    if status in (0, 1) or not any(folder.iterdir()):
+        shutil.rmtree(folder)
+    else:
+        note(f"what the shards returned is kept in {folder}")
+    return BAD_INPUT if had_bad_input else status
 
 
 if __name__ == "__main__":

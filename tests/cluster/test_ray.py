@@ -89,3 +89,4 @@ def test_a_signal_ends_the_shards_and_gets_their_reports(cluster):
 def test_bad_input_is_exit_2(cluster):
     assert "--preset" in finish(launch(cluster, "--shards 2 --preset none"), 2)
     assert "absent" in finish(launch(cluster, "--shards 2 --time 1h --known absent"), 2)
+    assert "is a folder" in finish(launch(cluster, "--shards 2 --time 1h --junit ."), 2)

@@ -6,16 +6,15 @@ import resource
 import shlex
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 import yaml
+from command_line import KVPROOF, kvproof, report_of
 from test_docs import ROOT
 
-KVPROOF = [sys.executable, "-m", "kvproof"]
 PROGRAM = f'exec {shlex.join(KVPROOF)} "$@"'
 SUBJECTS = """
 import os, time
@@ -49,22 +48,10 @@ def builds_nothing(limits):
 
 
 @pytest.fixture(autouse=True)
-def _in_a_folder_with_subjects(tmp_path, monkeypatch):
+def _in_a_folder_with_subjects(tmp_path, in_a_folder):
     manual = (ROOT / "docs/your-manager.md").read_text().split("```python\n")[1]
     (tmp_path / "manual.py").write_text(manual.split("print(kvproof")[0])
     (tmp_path / "mine.py").write_text(SUBJECTS)
-    monkeypatch.setenv("PYTHONPATH", os.pathsep.join(map(os.path.abspath, sys.path)))
-    monkeypatch.chdir(tmp_path)
-
-
-def kvproof(line, status, **options):
-    done = subprocess.run([*KVPROOF, *shlex.split(line)], capture_output=True, text=True, **options)
-    assert done.returncode == status, done.stdout + done.stderr
-    return done
-
-
-def report_of(line, status=0, **options):
-    return json.loads(kvproof(f"{line} --json", status, **options).stdout)
 
 
 def start_night(flags):
@@ -210,3 +197,22 @@ def test_the_slurm_script_runs_its_share():
         slurm |= {"SLURM_ARRAY_TASK_ID": task, "SLURM_ARRAY_TASK_COUNT": "2"}
         assert run_in_shell([ROOT / "examples/nightly.sbatch", "--histories", "9"], **slurm) == 0
     assert report_of("merge nights/7")["histories"] == 9
+
+
+def test_a_short_run_in_which_no_token_ran_does_not_pass():
+    assert "no token ran" in kvproof("check --subject mine:Idle --histories 3", 3).stdout
+
+
+def test_an_output_replaces_no_input_link_or_pipe():
+    history = (ROOT / "tests/histories/ssm-close.jsonl").read_text()
+    Path("history").write_text(history)
+    kvproof("replay history --html ./history", 2)
+    assert Path("history").read_text() == history
+    kvproof("check --junit failures/report.json", 2)
+    Path("real").touch()
+    Path("link").symlink_to("real")
+    kvproof("replay history --html link")
+    assert Path("real").read_text().startswith("<!doctype html>")
+    os.mkfifo("pipe")
+    with subprocess.Popen([*KVPROOF, "replay", "history", "--html", "pipe"]):
+        assert Path("pipe").read_text() == Path("real").read_text()

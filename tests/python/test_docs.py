@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from command_line import kvproof
 from test_subjects import run_without_kvproof
 
 ROOT = Path(__file__).parents[2]
@@ -65,3 +66,23 @@ def test_the_dump_snippet_writes_what_inspect_reads(tmp_path, monkeypatch):
     command = [sys.executable, "-m", "kvproof", "inspect", "dump.npz"]
     monkeypatch.setenv("PYTHONPATH", ":".join(sys.path))
     assert "request 0, position 5" in subprocess.run(command, capture_output=True, text=True).stdout
+
+
+def test_every_link_of_the_manual_leads_somewhere():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {file}#{anchor}"
+
+
+@pytest.mark.usefixtures("in_a_folder")
+def test_the_readme_shows_the_failure_that_its_command_prints():
+    readme = (ROOT / "README.md").read_text()
+    line, shown = re.search(r"\$ scripts/run (.*?)\n(.*?)```", readme, re.DOTALL).groups()
+    assert kvproof(f"{line} --backend cpu", 1).stdout.startswith(shown)

@@ -1,0 +1,18 @@
+"""Runs the `kvproof` command as a user does."""
+
+import json
+import shlex
+import subprocess
+import sys
+
+KVPROOF = [sys.executable, "-m", "kvproof"]
+
+
+def kvproof(line, status=0, **options):
+    done = subprocess.run([*KVPROOF, *shlex.split(line)], capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def report_of(line, status=0, **options):
+    return json.loads(kvproof(f"{line} --json", status, **options).stdout)
