@@ -49,7 +49,8 @@ function(kvproof_gpu_source target source)
   set(output ${CMAKE_CURRENT_BINARY_DIR}/${stem})
   if(CUDA IN_LIST kvproof_backends)
     file(CONFIGURE OUTPUT ${output}.cu CONTENT "#include \"${source}\"\n")
-    set_source_files_properties(${output}.cu PROPERTIES COMPILE_OPTIONS --expt-relaxed-constexpr)
+    set_source_files_properties(${output}.cu PROPERTIES COMPILE_OPTIONS --expt-relaxed-constexpr
+                                                        SKIP_UNITY_BUILD_INCLUSION ON)
     target_sources(${target} PRIVATE ${output}.cu)
     target_compile_definitions(${target} PUBLIC KVPROOF_WITH_CUDA)
     # A project that only compiles C++ does not link the runtime by itself.
@@ -74,5 +75,7 @@ endfunction()
 
 function(kvproof_kernel_source target source)
   target_sources(${target} PRIVATE ${source})
+  # It defines launch_on for the cpu, which the files beside it would take for a GPU's.
+  set_source_files_properties(${source} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   kvproof_gpu_source(${target} ${source})
 endfunction()

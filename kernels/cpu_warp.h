@@ -128,6 +128,7 @@ void run_warps(CpuDevice& cpu, const Kernel& kernel) {
 
 template <Backend kBackend, class Kernel>
 void launch_on(Device& device, const Kernel& kernel) {
+  static_assert(kBackend == Backend::kCpu, "a file that includes this must not call launch()");
   auto& cpu = static_cast<CpuDevice&>(device);
   cpu.enqueue([&cpu, kernel] {
     cpu.begin_launch();
