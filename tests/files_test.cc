@@ -1,3 +1,4 @@
+#include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
 
 #include <nlohmann/json.hpp>
@@ -186,8 +187,8 @@ TEST_F(Files, lines_are_the_same_wherever_a_read_ends) {
   using Lines = std::vector<std::pair<int64_t, size_t>>;
   for (const std::string ending : {"\n", "\r\n", "\r"}) {
     for (size_t first = 65'530; first < 65'540; ++first) {
-      const std::string text =
-          std::string(first, 'a') + ending + ending + std::string(140'000, 'b') + ending + "c";
+      const std::string text = absl::StrCat(std::string(first, 'a'), ending, ending,
+                                            std::string(140'000, 'b'), ending, "c");
       Lines lines;
       files::for_each_line_of_file(folder.write("file", text), [&](int64_t number, auto line) {
         lines.emplace_back(number, line.size());

@@ -135,7 +135,7 @@ TEST_F(Nightly, merge_joins_failures_and_corpora) {
   const json merged = merge({folder.path("night"), "--corpus", folder.path("all")}, 1);
   ASSERT_EQ(merged.at("failures").size(), 1);
   EXPECT_EQ(merged["failures"][0].at("count"), count);
-  EXPECT_EQ(contents(merged["failures"][0].at("file")), merged["failures"][0].at("history"));
+  EXPECT_EQ(merged["failures"][0].at("history"), contents(merged["failures"][0].at("file")));
   const std::string picture = merged["failures"][0].at("picture");
   EXPECT_THAT(picture, testing::StartsWith(folder.path("merged")));
   EXPECT_THAT(contents(picture), HasSubstr(R"("invariant":"INDEX-3")"));
