@@ -20,20 +20,26 @@ class Faults : public OnDevice {};
 
 TEST_P(Faults, find_each_fault_and_shrink_it) {
   const kernels::Backend backend = GetParam().backend;
-  // A campaign takes turns at both lane counts, so the two cpu targets just differ in seed.
-  const properties::Campaign campaign{.seed = static_cast<uint64_t>(GetParam().lanes),
-                                      .backend = backend,
-                                      .histories = 20'000,
-                                      .shrink_time = properties::Seconds(3600)};
+  properties::Campaign campaign{
+      .backend = backend, .histories = 5000, .shrink_time = properties::Seconds(3600)};
   for (const Fault& fault : properties::faults()) {
     if ((fault.is_race || fault.needs_cpu) && backend != kernels::Backend::kCpu) continue;
-    SCOPED_TRACE(fault.name);
-    const cli::Trial trial = cli::run_trial(fault, campaign);
-    EXPECT_THAT(fault.caught_by, Contains(trial.invariant));
-    EXPECT_TRUE(trial.is_confirmed);
-    // A round trip through the host takes three requests, and so 14 operations.
+    campaign.implementation = fault.implementation;
     const bool is_founding = &fault - properties::faults().data() < kFoundingFaults;
-    EXPECT_LE(trial.operations, is_founding ? 12 : 16);
+    for (uint64_t seed = 0; seed < (is_founding ? 5U : 2U); ++seed) {
+      campaign.seed = seed + GetParam().lanes;
+      SCOPED_TRACE(testing::Message() << fault.name << ", seed " << campaign.seed);
+      const auto found = run_campaign(campaign).counterexample;
+      ASSERT_TRUE(found);
+      EXPECT_THAT(fault.caught_by, Contains(found->failure.invariant->id));
+      // A round trip through the host takes three requests, and so 14 operations.
+      EXPECT_LE(found->history.operations.size(), is_founding ? 12 : 16);
+      const auto replayed = [&](const properties::Implementation& implementation) {
+        return verdict_of(check_history(found->history, implementation, device()).failure);
+      };
+      EXPECT_EQ(replayed(fault.implementation), verdict_of(found->failure));
+      EXPECT_EQ(replayed(properties::shipped_implementation()), "ok");
+    }
   }
 }
 
