@@ -17,8 +17,8 @@
 #include "cli/implementation_target.h"
 #include "cli/input.h"
 #include "cli/report.h"
-#include "contracts/rules.h"
 #include "files/saving.h"
+#include "spec/entries.h"
 
 namespace kvproof::cli {
 namespace {
@@ -39,8 +39,7 @@ std::string subject_of(const Flags& flags) {
 KnownFailures known_of(const Flags& flags) {
   if (flags.known.empty()) return {};
   std::set<std::string> ids;
-  for (const properties::Invariant& invariant : properties::invariants()) ids.insert(invariant.id);
-  for (const contracts::Rule& rule : contracts::rules()) ids.insert(rule.id);
+  for (const spec::Entry& entry : spec::entries()) ids.insert(entry.id);
   return {flags.known, ids};
 }
 

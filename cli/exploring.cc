@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "cli/check_flags.h"
 #include "cli/config_file.h"
 #include "cli/input.h"
 #include "cli/report.h"
 #include "explorer/built_in_spaces.h"
 #include "explorer/explorer.h"
-#include "properties/faults/faults.h"
 #include "properties/presets.h"
 
 namespace kvproof::cli {
@@ -167,11 +167,9 @@ std::string summary(const std::vector<Space>& spaces, const Explored& explored, 
 Exit explore(const Flags& flags, Console& console) {
   explorer::Exploration exploration{
       .spaces = spaces_of(flags),
+      .implementation = implementation_of(flags),
       .jobs = jobs_of(flags),
       .max_states = flags.max_states.value_or(explorer::kDefaultMaxStates)};
-  if (const properties::Fault* fault = properties::find_fault(flags.fault)) {
-    exploration.implementation = fault->implementation;
-  }
   if (flags.seconds) exploration.time = properties::Seconds(*flags.seconds);
   Progress progress(console);
   exploration.progress = [&](int64_t states, int32_t depth) {

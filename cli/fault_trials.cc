@@ -1,10 +1,9 @@
 #include "cli/fault_trials.h"
 
 #include <chrono>
-#include <filesystem>
-#include <random>
 #include <system_error>
 
+#include "files/scratch_folder.h"
 #include "managers/history_file.h"
 
 namespace kvproof::cli {
@@ -15,28 +14,6 @@ using Clock = std::chrono::steady_clock;
 double seconds_since(Clock::time_point start) {
   return properties::Seconds(Clock::now() - start).count();
 }
-
-// A new folder, removed at the end.
-class ScratchFolder {
- public:
-  ScratchFolder() {
-    std::random_device random;
-    do {
-      path_ = std::filesystem::temp_directory_path() / ("kvproof-" + std::to_string(random()));
-    } while (!std::filesystem::create_directory(path_));
-  }
-  ~ScratchFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path_, ignored);
-  }
-  ScratchFolder(const ScratchFolder&) = delete;
-  ScratchFolder& operator=(const ScratchFolder&) = delete;
-
-  std::string path() const { return path_; }
-
- private:
-  std::filesystem::path path_;
-};
 
 }  // namespace
 
@@ -57,7 +34,7 @@ Trial run_trial(const properties::Fault& fault, properties::Campaign campaign) {
 }
 
 Trial run_trial(const properties::ExampleFault& fault, uint64_t seed) {
-  const ScratchFolder folder;
+  const files::ScratchFolder folder;
   const Clock::time_point start = Clock::now();
   const managers::Report found = check_manager(fault.faulty, {.seed = seed, .out = folder.path()});
   const double seconds = seconds_since(start);

@@ -51,9 +51,9 @@ class Marks {
   void observe(const properties::Reached& reached, const Config& config) {
     std::vector<uint64_t> now;
     for (size_t at = 0; at < reached.counts.size(); ++at) {
+      if (reached.counts[at] == before_.counts[at]) continue;
       // Those that are pairs already would give far too many.
-      const bool is_single = situations()[at].find('+') == std::string::npos;
-      if (reached.counts[at] != before_.counts[at] && is_single) now.push_back(at);
+      if (situations()[at].find('+') == std::string::npos) now.push_back(at);
     }
     before_ = reached;
     for (size_t at = 0; at < now.size(); ++at) {

@@ -44,7 +44,7 @@ ordered_json describe_group(const proofs::Layout& layout, const GroupConfig& gro
   return object;
 }
 
-ordered_json layout_words(const proofs::Layout& layout) {
+ordered_json layout_json(const proofs::Layout& layout) {
   const Config& config = *layout.config;
   ordered_json object = {{"block_tokens", config.block_tokens},
                          {"max_model_len", config.max_model_len},
@@ -111,8 +111,8 @@ Exit layout(const Flags& flags, Console& console) {
     print_json(file, console);
     return Exit::kHolds;
   }
-  flags.json ? print_json(layout_words(described), console)
-             : print_table(layout_words(described), console.results);
+  flags.json ? print_json(layout_json(described), console)
+             : print_table(layout_json(described), console.results);
   if (const std::optional<std::string> flaw = flaw_of(described)) {
     console.notes << "kvproof: this layout is wrong, as `kvproof prove` will show. " << *flaw
                   << "\n";

@@ -29,9 +29,8 @@ void Story::add_line(const std::string& line) {
 
 void Story::tell_arrival(const Arrive& arrive) {
   if (!is_told_) return;
-  const auto [salt, adapter] = arrive.scope;
   tell("r", arrive.request, " arrives with prompt ", properties::words(arrive.prompt),
-       salt ? StrCat(", salt ", *salt) : "", adapter ? StrCat(", adapter ", *adapter) : "",
+       properties::scope_words(arrive.scope),
        arrive.priority != 0 ? StrCat(", priority ", arrive.priority) : "", ", to sample ",
        properties::words(arrive.output));
 }

@@ -214,34 +214,28 @@ class Finder {
     const Ordinal ordinal = is_paged(shape)
                                 ? Ordinal{column / (config_.rank_tokens() / shape.page_tokens)}
                                 : kBadBlockOrdinal;
-    const auto page = [](PageIndex one) {
-      return one == kBadPageIndex ? "kBadPageIndex" : StrCat("page ", one.value);
-    };
     if (theirs == found.end() && *ours == kBadPageIndex) return;
     add({{owner ? cell_key(*owner, group, ordinal) : "tables"},
          StrCat(owner ? words(*owner) : StrCat("free row ", row), ", ", group_words(config_, group),
                 ", table column ", column),
-         page(*ours),
-         theirs == found.end() ? "no such column" : page(*theirs)});
+         words(*ours),
+         theirs == found.end() ? "no such column" : words(*theirs)});
   }
 
   // The first wrong slot of each group.
   void compare_slots(const DeviceEvidence& device) {
     int32_t last_group = -1;
-    const auto slot = [](Slot one) {
-      return one == kNoSlot ? "no slot" : StrCat("slot ", one.value);
-    };
     for_each_step_token(evidence_, [&](const properties::StepToken& token) {
       const Slot expected =
           model::slot_on_rank(config_, token.group, device.rank, token.blocks, token.position);
       if (token.group == last_group || device.slots[token.index] == expected) return;
       last_group = token.group;
-      add(token.request ? at_token(*token.request, token.group, token.position, slot(expected),
-                                   slot(device.slots[token.index]))
+      add(token.request ? at_token(*token.request, token.group, token.position, words(expected),
+                                   words(device.slots[token.index]))
                         : Difference{{"result"},
                                      StrCat("padding, ", group_words(config_, token.group)),
-                                     slot(expected),
-                                     slot(device.slots[token.index])});
+                                     words(expected),
+                                     words(device.slots[token.index])});
     });
   }
 

@@ -107,10 +107,8 @@ class Recorder {
         std::max(model::last_ordinal(config_, end).value, 0) * config_.block_tokens;
     json ids = json::array();
     for (const BlockId block : blocks) ids.push_back(block.value);
-    const auto [salt, adapter] = prefix.scope;
     return {{"parent", begin > 0 ? nodes_.key_of({prefix.tokens.slice(0, begin), prefix.scope})
-                                 : StrCat("root", salt ? StrCat(", salt ", *salt) : "",
-                                          adapter ? StrCat(", adapter ", *adapter) : "")},
+                                 : "root" + properties::scope_words(prefix.scope)},
             {"begin", begin},
             {"end", end},
             {"tokens", words(prefix.tokens.slice(begin, end))},

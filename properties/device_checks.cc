@@ -21,14 +21,6 @@ Violation access_error(const DeviceEvidence& device, AccessError::Kind kind) {
   return error && error->kind == kind ? Violation(error->what()) : std::nullopt;
 }
 
-std::string page_words(PageIndex page) {
-  return page == kBadPageIndex ? "kBadPageIndex" : StrCat("page ", page.value);
-}
-
-std::string slot_words(Slot slot) {
-  return slot == kNoSlot ? "no slot" : StrCat("slot ", slot.value);
-}
-
 std::string token_words(const Config& config, const StepToken& token) {
   return StrCat(token.request ? words(*token.request) : "padding", ", ",
                 group_words(config, token.group), ", position ", token.position.value);
@@ -51,8 +43,8 @@ Violation compare_row(const Config& config, int32_t group, const std::string& ow
     const PageIndex page = column < expected.size() ? expected[column] : kBadPageIndex;
     if (page == (column < found.size() ? found[column] : kBadPageIndex)) continue;
     return mismatch(StrCat(owner, ", ", group_words(config, group), ", table column ", column),
-                    page_words(page),
-                    column < found.size() ? page_words(found[column])
+                    words(page),
+                    column < found.size() ? words(found[column])
                                           : StrCat("the row has ", found.size(), " columns"));
   }
   return {};
@@ -140,9 +132,8 @@ Violation slots_are_right(const Evidence& evidence, const DeviceEvidence& device
         model::slot_on_rank(config, token.group, device.rank, token.blocks, token.position);
     if (violation || device.slots[token.index] == expected) return;
     const BlockId block = model::block_of(config, token.group, token.blocks, token.position);
-    violation =
-        mismatch(token_words(config, token), StrCat(slot_words(expected), ", in ", words(block)),
-                 slot_words(device.slots[token.index]));
+    violation = mismatch(token_words(config, token), StrCat(words(expected), ", in ", words(block)),
+                         words(device.slots[token.index]));
   });
   return violation;
 }
@@ -204,8 +195,8 @@ Violation top_k_selects_own_tokens(const Evidence& evidence, const DeviceEvidenc
       const Slot expected = model::slot_on_rank(config, group, device.rank, blocks, tokens[column]);
       if (selection.slots[column] == expected) continue;
       return mismatch(selection_words(config, selection, column),
-                      StrCat(slot_words(expected), ", for position ", tokens[column].value),
-                      slot_words(selection.slots[column]));
+                      StrCat(words(expected), ", for position ", tokens[column].value),
+                      words(selection.slots[column]));
     }
   }
   return {};

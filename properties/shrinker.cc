@@ -61,14 +61,11 @@ class Shrinker {
   }
 
   void drop_stretches() {
-    const auto drop = [&](size_t first, size_t count) {
-      return accept(without(best_, first, count));
-    };
     // Operations that undo each other go only together, wherever they start.
     for (size_t count = size() / 2; count > 0; count = count > 6 ? count / 2 : count - 1) {
       const size_t stride = count > 6 ? count : 1;
       for (size_t first = 0; first + count <= size() && has_time_();) {
-        if (!drop(first, count)) first += stride;
+        if (!accept(without(best_, first, count))) first += stride;
       }
     }
   }

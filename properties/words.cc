@@ -11,11 +11,6 @@ namespace {
 
 using absl::StrCat;
 
-std::string scope_words(const Scope& scope) {
-  return StrCat(scope.salt ? StrCat(", salt ", *scope.salt) : "",
-                scope.adapter ? StrCat(", adapter ", *scope.adapter) : "");
-}
-
 std::string probe_words(const Probe& probe) {
   return StrCat(words(probe.prompt), scope_words(probe.scope),
                 probe.limit == kMaxModelLen ? "" : StrCat(", limit ", probe.limit));
@@ -39,6 +34,17 @@ std::string words(RequestId request) { return StrCat("r", request.value); }
 
 std::string words(BlockId block) {
   return block == kNoBlock ? "no block" : StrCat("block ", block.value);
+}
+
+std::string words(PageIndex page) {
+  return page == kBadPageIndex ? "kBadPageIndex" : StrCat("page ", page.value);
+}
+
+std::string words(Slot slot) { return slot == kNoSlot ? "no slot" : StrCat("slot ", slot.value); }
+
+std::string scope_words(const Scope& scope) {
+  return StrCat(scope.salt ? StrCat(", salt ", *scope.salt) : "",
+                scope.adapter ? StrCat(", adapter ", *scope.adapter) : "");
 }
 
 std::string words(Tier tier) { return tier == Tier::kDevice ? "device" : "host"; }

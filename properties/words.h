@@ -12,6 +12,8 @@ namespace kvproof::properties {
 
 std::string words(RequestId request);
 std::string words(BlockId block);
+std::string words(PageIndex page);
+std::string words(Slot slot);
 std::string words(Tier tier);
 std::string words(const Tokens& tokens);
 std::string words(const Prefix& prefix);
@@ -20,6 +22,8 @@ std::string words(const Result& result);
 std::string words(const Operation& operation);
 // As in: group "index" (pooled)
 std::string group_words(const Config& config, int32_t group);
+// As in ", salt 1, adapter 2", to follow what has that scope.
+std::string scope_words(const Scope& scope);
 std::string pool_words(int32_t pool, Tier tier);
 std::string hex_digits(const ItemDigest& digest);
 // As in 1,234,567.

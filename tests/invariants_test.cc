@@ -88,7 +88,6 @@ std::string_view audit_after(Damage damage) {
   struct Open final : properties::Wrapper {
     using Wrapper::state;
     using Wrapper::Wrapper;
-    Result apply(const Operation& operation) override { return apply_soundly(operation); }
   };
   Open manager(preset("tiny-full"));
   for (const Operation& operation : std::vector<Operation>{Create{kA}, Resume{kA}, Resize{kA, 8},

@@ -1,6 +1,7 @@
 #include "tests/support.h"
 
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
 #include <sstream>
@@ -46,16 +47,6 @@ std::string verdict_of(const std::optional<properties::Failure>& failure) {
 std::string data_file(const std::string& name) {
   const std::filesystem::path folder = setting("KVPROOF_DATA");
   return !folder.empty() && exists(folder / name) ? (folder / name).string() : "";
-}
-
-Folder::Folder() {
-  std::string name = testing::TempDir() + "kvproof-XXXXXX";
-  path_ = mkdtemp(name.data());
-}
-
-Folder::~Folder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
 }
 
 std::string Folder::write(const std::string& name, const std::string& text) const {

@@ -4,13 +4,13 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <filesystem>
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <ostream>
 #include <string>
 #include <vector>
 
+#include "files/scratch_folder.h"
 #include "kernels/device.h"
 #include "kvproof/operation.h"
 #include "properties/checker.h"
@@ -67,19 +67,9 @@ inline Step step(RequestId request, const Tokens& tokens) { return {{{request, t
 // A file under the folder that KVPROOF_DATA names, or empty if it is not there.
 std::string data_file(const std::string& name);
 
-// A new folder, removed at the end.
-class Folder {
- public:
-  Folder();
-  ~Folder();
-  Folder(const Folder&) = delete;
-  Folder& operator=(const Folder&) = delete;
-
-  std::string path(const std::string& name = "") const { return path_ / name; }
+struct Folder : files::ScratchFolder {
+  // Returns the file's path.
   std::string write(const std::string& name, const std::string& text) const;
-
- private:
-  std::filesystem::path path_;
 };
 
 std::string contents(const std::string& file);

@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import pytest
 import yaml
 from command_line import KVPROOF, kvproof, report_of
-from test_docs import ROOT
+from test_docs import ROOT, snippets
 
 PROGRAM = f'exec {shlex.join(KVPROOF)} "$@"'
 SUBJECTS = """
@@ -49,7 +49,7 @@ def builds_nothing(limits):
 
 @pytest.fixture(autouse=True)
 def _in_a_folder_with_subjects(tmp_path, in_a_folder):
-    manual = (ROOT / "docs/your-manager.md").read_text().split("```python\n")[1]
+    manual = snippets("docs/your-manager.md")[0]
     (tmp_path / "manual.py").write_text(manual.split("print(kvproof")[0])
     (tmp_path / "mine.py").write_text(SUBJECTS)
 

@@ -3,13 +3,10 @@
 tests/invariants_test.cc does the same for the invariants of kvproof's cache.
 """
 
-import json
-import subprocess
-import sys
-
 import pytest
 import test_manager as managers
 import test_wiring as wiring
+from command_line import report_of
 from test_contracts import masks_after_loading
 from test_step import GROUP, STEP
 from test_subjects import first_page_only, slots_of, throws
@@ -76,8 +73,7 @@ MISTAKES = {
 
 
 def test_every_listed_rule_has_a_mistake_here():
-    listing = subprocess.check_output([sys.executable, "-m", "kvproof", "invariants", "--json"])
-    rules = json.loads(listing)["invariants"]
+    rules = report_of("invariants")["invariants"]
     assert {one["id"] for one in rules if one["level"] not in LEVELS_OF_THE_CACHE} == set(MISTAKES)
 
 
