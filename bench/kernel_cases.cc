@@ -9,7 +9,7 @@
 #include "kernels/pooled.h"
 #include "kernels/tables.h"
 #include "kernels/top_k.h"
-#include "properties/presets.h"
+#include "properties/histories/presets.h"
 
 namespace kvproof::bench {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "bench/benchmarks.h"
 #include "cli/trace_file.h"
-#include "properties/presets.h"
-#include "properties/workload.h"
+#include "properties/histories/presets.h"
+#include "properties/cache/workload.h"
 
 namespace kvproof::bench {
 namespace {

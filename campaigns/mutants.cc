@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "managers/declaration.h"
+#include "properties/manager/declaration.h"
 #include "model/cache.h"
-#include "properties/chooser.h"
-#include "properties/halving.h"
+#include "properties/histories/chooser.h"
+#include "properties/search/halving.h"
 
 namespace kvproof::campaigns {
 namespace {

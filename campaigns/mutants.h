@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <optional>
 
-#include "managers/history.h"
-#include "properties/features.h"
-#include "properties/history.h"
+#include "properties/manager/history.h"
+#include "properties/histories/features.h"
+#include "properties/histories/history.h"
 
 namespace kvproof::campaigns {
 

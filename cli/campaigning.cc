@@ -6,19 +6,19 @@
 #include <filesystem>
 #include <system_error>
 
-#include "campaigns/campaign.h"
-#include "campaigns/junit.h"
-#include "campaigns/manager_target.h"
-#include "campaigns/merge.h"
-#include "campaigns/report_file.h"
-#include "campaigns/signals.h"
+#include "properties/search/campaign.h"
+#include "properties/search/reports/junit.h"
+#include "properties/manager/manager_target.h"
+#include "properties/search/reports/merge.h"
+#include "properties/search/reports/report_file.h"
+#include "properties/search/signals.h"
 #include "cli/check_flags.h"
 #include "cli/geometry_flags.h"
 #include "cli/implementation_target.h"
 #include "cli/input.h"
 #include "cli/report.h"
-#include "files/saving.h"
-#include "spec/entries.h"
+#include "base/files/saving.h"
+#include "cli/spec/entries.h"
 
 namespace kvproof::cli {
 namespace {

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "cli/commands.h"
-#include "properties/campaign.h"
-#include "properties/features.h"
+#include "properties/cache/campaign.h"
+#include "properties/histories/features.h"
 
 namespace kvproof::cli {
 

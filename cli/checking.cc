@@ -7,13 +7,13 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "campaigns/signals.h"
+#include "properties/search/signals.h"
 #include "cli/check_flags.h"
 #include "cli/geometry_flags.h"
 #include "cli/history_file.h"
 #include "cli/input.h"
-#include "picture/recorder.h"
-#include "properties/words.h"
+#include "properties/cache/recorder.h"
+#include "base/words.h"
 
 namespace kvproof::cli {
 namespace {

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "campaigns/manager_target.h"
-#include "campaigns/report.h"
+#include "properties/manager/manager_target.h"
+#include "properties/search/report.h"
 #include "kernels/device.h"
 
 namespace kvproof::cli {

@@ -9,7 +9,7 @@
 
 #include "cli/input.h"
 #include "kernels/formulas.h"
-#include "properties/presets.h"
+#include "properties/histories/presets.h"
 
 namespace kvproof::cli {
 namespace {

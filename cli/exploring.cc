@@ -7,12 +7,12 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/check_flags.h"
-#include "cli/config_file.h"
+#include "properties/histories/config_file.h"
 #include "cli/input.h"
 #include "cli/report.h"
-#include "explorer/built_in_spaces.h"
-#include "explorer/explorer.h"
-#include "properties/presets.h"
+#include "properties/cache/explorer/built_in_spaces.h"
+#include "properties/cache/explorer/explorer.h"
+#include "properties/histories/presets.h"
 
 namespace kvproof::cli {
 namespace {

@@ -3,8 +3,8 @@
 #include <chrono>
 #include <system_error>
 
-#include "files/scratch_folder.h"
-#include "managers/history_file.h"
+#include "base/files/scratch_folder.h"
+#include "properties/manager/history_file.h"
 
 namespace kvproof::cli {
 namespace {

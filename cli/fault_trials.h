@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "properties/campaign.h"
+#include "properties/cache/campaign.h"
 #include "properties/faults/faults.h"
 
 namespace kvproof::cli {

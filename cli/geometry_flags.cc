@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "cli/config_file.h"
+#include "properties/histories/config_file.h"
 #include "cli/engine_layout.h"
-#include "properties/presets.h"
+#include "properties/histories/presets.h"
 
 namespace kvproof::cli {
 namespace {

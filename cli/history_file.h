@@ -4,7 +4,7 @@
 #include <string>
 
 #include "cli/input.h"
-#include "properties/history.h"
+#include "properties/histories/history.h"
 
 namespace kvproof::cli {
 

@@ -8,12 +8,12 @@
 #include <set>
 
 #include "campaigns/mutants.h"
-#include "campaigns/sandbox.h"
+#include "properties/search/sandbox.h"
 #include "cli/history_file.h"
 #include "cli/report.h"
-#include "picture/recorder.h"
-#include "properties/generator.h"
-#include "properties/shrinker.h"
+#include "properties/cache/recorder.h"
+#include "properties/histories/generator.h"
+#include "properties/histories/shrinker.h"
 
 namespace kvproof::cli {
 namespace {

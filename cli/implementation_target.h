@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "campaigns/target.h"
-#include "properties/campaign.h"
+#include "properties/search/target.h"
+#include "properties/cache/campaign.h"
 
 namespace kvproof::cli {
 

@@ -1,7 +1,7 @@
 // What every reader of a user's file needs.
 #pragma once
 
-#include "files/json_input.h"
+#include "base/files/json_input.h"
 
 namespace kvproof::cli {
 

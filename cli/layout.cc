@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "cli/config_file.h"
+#include "properties/histories/config_file.h"
 #include "cli/engine_layout.h"
 #include "cli/geometry_flags.h"
 #include "cli/report.h"
 #include "kernels/layouts.h"
 #include "model/addresses.h"
-#include "properties/words.h"
+#include "base/words.h"
 
 namespace kvproof::cli {
 namespace {

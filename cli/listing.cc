@@ -11,10 +11,10 @@
 #include "cli/history_file.h"
 #include "cli/input.h"
 #include "cli/report.h"
-#include "files/spelling.h"
+#include "base/files/spelling.h"
 #include "properties/faults/witnesses.h"
-#include "spec/entries.h"
-#include "spec/page.h"
+#include "cli/spec/entries.h"
+#include "cli/spec/page.h"
 
 namespace kvproof::cli {
 namespace {

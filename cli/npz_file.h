@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "contracts/dump.h"
+#include "properties/engine/dump.h"
 
 namespace kvproof::cli {
 

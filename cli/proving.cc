@@ -16,7 +16,7 @@
 #include "proofs/prover.h"
 #include "proofs/solver.h"
 #include "properties/faults/faults.h"
-#include "properties/words.h"
+#include "base/words.h"
 
 namespace kvproof::cli {
 namespace {

@@ -11,8 +11,8 @@
 #include <system_error>
 
 #include "cli/history_file.h"
-#include "files/saving.h"
-#include "properties/words.h"
+#include "base/files/saving.h"
+#include "base/words.h"
 
 namespace kvproof::cli {
 namespace {

@@ -8,9 +8,9 @@
 #include <string>
 
 #include "cli/commands.h"
-#include "files/shell_word.h"
-#include "properties/campaign.h"
-#include "properties/words.h"
+#include "base/files/shell_word.h"
+#include "properties/cache/campaign.h"
+#include "base/words.h"
 
 namespace kvproof::cli {
 

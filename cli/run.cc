@@ -14,10 +14,10 @@
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "cli/model_file.h"
-#include "explorer/space.h"
+#include "properties/cache/explorer/space.h"
 #include "properties/faults/faults.h"
-#include "properties/features.h"
-#include "properties/presets.h"
+#include "properties/histories/features.h"
+#include "properties/histories/presets.h"
 
 namespace kvproof::cli {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "properties/workload.h"
+#include "properties/cache/workload.h"
 
 namespace kvproof::cli {
 

@@ -1,11 +1,11 @@
-#include "properties/invariants.h"
+#include "properties/cache/invariants.h"
 
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
 
-#include "properties/checks.h"
-#include "properties/per_kernel/cases.h"
+#include "properties/cache/checks.h"
+#include "properties/cache/per_kernel/cases.h"
 
 namespace kvproof::properties {
 namespace {

@@ -5,14 +5,14 @@
 #include <memory>
 #include <stdexcept>
 
-#include "cli/config_file.h"
+#include "properties/histories/config_file.h"
 #include "cli/history_file.h"
 #include "kvproof/manager.h"
 #include "model/addresses.h"
 #include "model/cache.h"
 #include "model/events.h"
-#include "properties/presets.h"
-#include "properties/words.h"
+#include "properties/histories/presets.h"
+#include "base/words.h"
 #include "python/bindings.h"
 
 namespace kvproof::python {

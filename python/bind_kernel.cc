@@ -2,8 +2,8 @@
 
 #include <stdexcept>
 
-#include "contracts/check.h"
-#include "contracts/scene.h"
+#include "properties/kernel/check.h"
+#include "properties/kernel/scene.h"
 #include "python/bindings.h"
 
 namespace kvproof::python {

@@ -1,8 +1,8 @@
 #include <nanobind/stl/string_view.h>
 
-#include "managers/declaration.h"
-#include "managers/history_file.h"
-#include "managers/search.h"
+#include "properties/manager/declaration.h"
+#include "properties/manager/history_file.h"
+#include "properties/manager/search.h"
 #include "python/bindings.h"
 
 namespace kvproof::python {

@@ -1,4 +1,4 @@
-#include "contracts/pipeline.h"
+#include "properties/wiring/pipeline.h"
 #include "python/bindings.h"
 
 namespace kvproof::python {

@@ -11,7 +11,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "campaigns/manager_target.h"
+#include "properties/manager/manager_target.h"
 
 namespace kvproof::python {
 

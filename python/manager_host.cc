@@ -1,7 +1,7 @@
 // A campaign's way to a user's manager: a Host of _host.py.
 #include <absl/strings/str_cat.h>
 
-#include "files/text_input.h"
+#include "base/files/text_input.h"
 #include "python/bindings.h"
 
 namespace kvproof::python {

@@ -4,7 +4,7 @@
 
 #include "cli/commands.h"
 #include "cli/input.h"
-#include "contracts/dump.h"
+#include "properties/engine/dump.h"
 #include "contracts/rules.h"
 #include "python/bindings.h"
 

@@ -1,11 +1,11 @@
-#include "properties/campaign.h"
+#include "properties/cache/campaign.h"
 
 #include <set>
 
 #include "properties/faults/faults.h"
-#include "properties/generator.h"
-#include "properties/presets.h"
-#include "properties/shrinker.h"
+#include "properties/histories/generator.h"
+#include "properties/histories/presets.h"
+#include "properties/histories/shrinker.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {

@@ -3,7 +3,7 @@
 
 #include <stdexcept>
 
-#include "contracts/contracts.h"
+#include "properties/kernel/contracts.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {

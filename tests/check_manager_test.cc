@@ -1,6 +1,6 @@
-#include "managers/declaration.h"
-#include "managers/generator.h"
-#include "managers/history_file.h"
+#include "properties/manager/declaration.h"
+#include "properties/manager/generator.h"
+#include "properties/manager/history_file.h"
 #include "tests/own_manager.h"
 #include "tests/support.h"
 

@@ -7,15 +7,15 @@
 #include <set>
 #include <stdexcept>
 
-#include "explorer/alphabet.h"
-#include "explorer/built_in_spaces.h"
-#include "explorer/explorer.h"
-#include "explorer/state_key.h"
+#include "properties/cache/explorer/alphabet.h"
+#include "properties/cache/explorer/built_in_spaces.h"
+#include "properties/cache/explorer/explorer.h"
+#include "properties/cache/explorer/state_key.h"
 #include "impl/manager_subject.h"
 #include "model/blocks.h"
 #include "properties/faults/faults.h"
-#include "properties/presets.h"
-#include "properties/words.h"
+#include "properties/histories/presets.h"
+#include "base/words.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {

@@ -1,7 +1,7 @@
 // The rules of docs/features.md, with values worked out by hand. Each step also reads back all that
 // it would attend to, so a last step shows that the data is right.
 #include "model/addresses.h"
-#include "properties/presets.h"
+#include "properties/histories/presets.h"
 #include "tests/rules_fixture.h"
 
 namespace kvproof::tests {

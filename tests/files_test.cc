@@ -4,11 +4,11 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "cli/config_file.h"
+#include "properties/histories/config_file.h"
 #include "cli/history_file.h"
 #include "cli/trace_file.h"
-#include "properties/generator.h"
-#include "properties/presets.h"
+#include "properties/histories/generator.h"
+#include "properties/histories/presets.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {

@@ -4,7 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/config_file.h"
+#include "properties/histories/config_file.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {

@@ -7,14 +7,14 @@
 #include <nlohmann/json.hpp>
 #include <pugixml.hpp>
 
-#include "campaigns/campaign.h"
-#include "campaigns/corpus.h"
-#include "campaigns/junit.h"
+#include "properties/search/campaign.h"
+#include "properties/search/corpus.h"
+#include "properties/search/reports/junit.h"
 #include "campaigns/mutants.h"
 #include "cli/history_file.h"
 #include "cli/implementation_target.h"
 #include "impl/manager_subject.h"
-#include "properties/generator.h"
+#include "properties/histories/generator.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {

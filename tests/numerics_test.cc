@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "model/entries.h"
-#include "properties/provenance.h"
+#include "properties/cache/provenance.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {

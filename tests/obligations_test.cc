@@ -1,8 +1,8 @@
 // Every obligation is refuted when a formula is wrong, and the prover never calls doubt a proof.
 #include "proofs/lemmas.h"
 #include "proofs/prover.h"
-#include "properties/geometry.h"
-#include "properties/presets.h"
+#include "properties/histories/geometry.h"
+#include "properties/histories/presets.h"
 #include "tests/support.h"
 
 namespace kvproof::proofs {

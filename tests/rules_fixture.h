@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cpu_device.h"
-#include "properties/words.h"
+#include "base/words.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {

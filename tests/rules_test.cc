@@ -1,6 +1,6 @@
 // The rules of docs/rules.md, with values worked out by hand. The checker holds the model and the
 // manager to each other, so one expectation tests both.
-#include "properties/presets.h"
+#include "properties/histories/presets.h"
 #include "tests/rules_fixture.h"
 
 namespace kvproof::tests {

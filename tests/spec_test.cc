@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "proofs/obligations.h"
-#include "spec/entries.h"
+#include "cli/spec/entries.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {

@@ -3,7 +3,7 @@
 
 #include "impl/executor.h"
 #include "kernels/cpu_device.h"
-#include "properties/campaign.h"
+#include "properties/cache/campaign.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {

@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "cli/commands.h"
-#include "properties/presets.h"
+#include "properties/histories/presets.h"
 
 namespace kvproof::tests {
 namespace {

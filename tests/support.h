@@ -10,10 +10,10 @@
 #include <string>
 #include <vector>
 
-#include "files/scratch_folder.h"
+#include "base/files/scratch_folder.h"
 #include "kernels/device.h"
 #include "kvproof/operation.h"
-#include "properties/checker.h"
+#include "properties/cache/checker.h"
 
 namespace kvproof {
 

@@ -3,7 +3,7 @@
 #include "kernels/layout_formulas.h"
 #include "proofs/code.h"
 #include "proofs/solver.h"
-#include "properties/dice.h"
+#include "properties/search/dice.h"
 #include "tests/support.h"
 
 namespace kvproof::proofs {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "kvproof/check_manager.h"
-#include "properties/implementation.h"
+#include "properties/cache/implementation.h"
 
 namespace kvproof::properties {
 

@@ -7,7 +7,7 @@
 #include "kernels/cpu_warp.h"
 #include "kernels/pooled.h"
 #include "kernels/top_k.h"
-#include "properties/group_runners.h"
+#include "properties/cache/group_runners.h"
 
 namespace kvproof::properties {
 namespace {

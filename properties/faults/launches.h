@@ -1,7 +1,7 @@
 // Forward passes with one mistake each, in a kernel or in what it is given.
 #pragma once
 
-#include "properties/implementation.h"
+#include "properties/cache/implementation.h"
 
 namespace kvproof::properties {
 

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "properties/implementation.h"
+#include "properties/cache/implementation.h"
 
 namespace kvproof::properties {
 

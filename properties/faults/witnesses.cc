@@ -7,7 +7,7 @@
 #include "properties/faults/faults.h"
 #include "properties/faults/lies.h"
 #include "properties/faults/wrapper.h"
-#include "properties/generator.h"
+#include "properties/histories/generator.h"
 
 namespace kvproof::properties {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "properties/campaign.h"
+#include "properties/cache/campaign.h"
 
 namespace kvproof::properties {
 

@@ -1,0 +1,12 @@
+// Compiled once per backend.
+#include "properties/cache/check_kernels.h"
+
+#include "kernels/instantiate.h"
+
+KVPROOF_KERNEL(kvproof::properties::WriteStamps);
+KVPROOF_KERNEL(kvproof::properties::CheckStamps);
+KVPROOF_KERNEL(kvproof::properties::CheckEntries);
+KVPROOF_KERNEL(kvproof::properties::PickSlots);
+KVPROOF_KERNEL(kvproof::properties::Stall);
+KVPROOF_KERNEL(kvproof::properties::AdoptWrites);
+KVPROOF_KERNEL(kvproof::properties::FindChange);

@@ -1,0 +1,188 @@
+// The checker's own kernels, which keep the data on the device. They know no cache address.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/copy.h"
+#include "kernels/numerics.h"
+#include "kernels/views.h"
+#include "properties/cache/stamps.h"
+
+namespace kvproof::properties {
+
+using kernels::ErrorWord;
+using kernels::Span;
+
+// Dense rows of words, one for each digest.
+struct StampedRows {
+  static constexpr int32_t kItemWords = 4096;
+
+  Span<const Digest> digests;
+  int32_t group = 0;
+  int32_t part = 0;
+  int32_t row_words = 0;
+  Span<uint8_t> bytes;
+
+  int64_t items() const { return digests.size * kernels::ceil_div(row_words, kItemWords); }
+
+  // Calls `body(row, stamp, first word, slice)` for the item's piece of a row.
+  template <class Warp, class Body>
+  KVPROOF_DEVICE void piece(Warp& warp, int64_t item, Body body) const {
+    const int32_t pieces = kernels::ceil_div(row_words, kItemWords);
+    const int64_t row = item / pieces;
+    const int32_t first = kernels::narrow(item % pieces) * kItemWords;
+    const int64_t count = row_words - first < kItemWords ? row_words - first : kItemWords;
+    body(row, Stamp(load(warp, digests, row), group, part), first,
+         kernels::as<uint32_t>(bytes.slice((row * row_words + first) * 4, count * 4)));
+  }
+};
+
+struct WriteStamps {
+  StampedRows rows;
+
+  int64_t items() const { return rows.items(); }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
+    rows.piece(warp, item,
+               [&](int64_t, Stamp stamp, int32_t first, kernels::Slice<uint32_t> slice) {
+                 const auto out = warp.write(slice);
+                 warp.for_each(kernels::narrow(slice.count),
+                               [&](int32_t at) { out[at] = stamp[first + at]; });
+               });
+  }
+};
+
+// Reports (row, part) where a word is wrong.
+struct CheckStamps {
+  StampedRows rows;
+  ErrorWord wrong;
+
+  int64_t items() const { return rows.items(); }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
+    rows.piece(warp, item,
+               [&](int64_t row, Stamp stamp, int32_t first, kernels::Slice<uint32_t> slice) {
+                 const auto in = warp.read(slice);
+                 uint32_t difference = 0;
+                 warp.for_each(kernels::narrow(slice.count),
+                               [&](int32_t at) { difference |= in[at] ^ stamp[first + at]; });
+                 if (difference != 0) wrong.report(warp, row, rows.part);
+               });
+  }
+};
+
+// How far a dequantized value may be from the model's. FP8 rounds by up to 1/16 of a value; the
+// rest allows for fp32 and approximate exponentials.
+KVPROOF_HOST_DEVICE inline float entry_tolerance(float value, float largest) {
+  return fabsf(value) * (1.0F / 16 + 1.0F / 64) + largest / 128;
+}
+
+// The model's entry.
+struct ExpectedEntry {
+  Bf16 values[kEntryChannels];
+  float largest = 0;
+
+  KVPROOF_HOST_DEVICE bool accepts(int32_t channel, float stored) const {
+    const float value = kernels::to_float(values[channel]);
+    return fabsf(stored - value) <= entry_tolerance(value, largest);
+  }
+};
+
+// Reports (entry, 0) where a dequantized value is out of tolerance.
+struct CheckEntries {
+  Span<const ExpectedEntry> expected;
+  Span<const uint8_t> codes;      // [entries, 128]
+  Span<const float> scales;       // [entries]
+  Span<const float> code_values;  // [256], from the model.
+  ErrorWord wrong;
+
+  int64_t items() const { return expected.size; }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t entry) const {
+    const ExpectedEntry& reference = warp.read(expected.slice(entry, 1))[0];
+    const auto code = warp.read(codes.slice(entry * kEntryChannels, kEntryChannels));
+    const auto value = warp.read(code_values.slice(0, 256));
+    const float scale = load(warp, scales, entry);
+    warp.for_each(kEntryChannels, [&](int32_t channel) {
+      if (!reference.accepts(channel, value[code[channel]] * scale)) wrong.report(warp, entry, 0);
+    });
+  }
+};
+
+// Takes the slots of some tokens, so that the host need not wait to see them.
+struct PickSlots {
+  Span<const int32_t> tokens;
+  Span<const Slot> slots;
+  Span<Slot> picked;
+
+  int64_t items() const { return tokens.size; }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
+    const Slot slot = load(warp, slots, load(warp, tokens, item));
+    warp.for_each(1, [&](int32_t /*lane*/) { store(warp, picked, item, slot); });
+  }
+};
+
+// Keeps a GPU's stream busy, so that the host and the other streams get ahead of it.
+struct Stall {
+  int64_t cycles = 0;
+
+  int64_t items() const { return 1; }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& /*warp*/, int64_t /*item*/) const {
+#if defined(KVPROOF_GPU_SOURCE)
+    for (const int64_t start = clock64(); clock64() - start < cycles;) {
+    }
+#endif
+  }
+};
+
+struct Extent {
+  int64_t begin = 0;
+  int64_t end = 0;
+};
+
+// Brings the shadow up to date where writes were expected.
+struct AdoptWrites {
+  Span<const Extent> extents;
+  Span<const uint8_t> memory;
+  Span<uint8_t> shadow;
+
+  int64_t items() const { return extents.size; }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
+    const Extent extent = load(warp, extents, item);
+    const int64_t bytes = extent.end - extent.begin;
+    copy_bytes(warp, shadow.slice(extent.begin, bytes), memory.slice(extent.begin, bytes));
+  }
+};
+
+// Reports (item, byte within it) of the first word that differs from the shadow.
+struct FindChange {
+  static constexpr int64_t kItemBytes = 16384;
+
+  Span<const uint8_t> memory;
+  Span<const uint8_t> shadow;
+  ErrorWord changed;
+
+  int64_t items() const { return kernels::ceil_div(memory.size, kItemBytes); }
+
+  template <class Warp>
+  KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
+    const int64_t begin = item * kItemBytes;
+    const int64_t bytes = memory.size - begin < kItemBytes ? memory.size - begin : kItemBytes;
+    const auto now = warp.read(kernels::as<const uint32_t>(memory.slice(begin, bytes)));
+    const auto then = warp.read(kernels::as<const uint32_t>(shadow.slice(begin, bytes)));
+    warp.for_each(kernels::narrow(bytes / 4), [&](int32_t word) {
+      if (now[word] != then[word]) changed.report(warp, item, int64_t{word} * 4);
+    });
+  }
+};
+
+}  // namespace kvproof::properties

@@ -1,0 +1,86 @@
+#include "properties/cache/engine.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace kvproof::properties {
+namespace {
+
+// About half a millisecond: time for the host to enqueue several operations.
+constexpr int64_t kStallCycles = 1'000'000;
+
+// What the tables must hold, by table row.
+std::vector<std::pair<int32_t, BlockUse>> locks_of(const CacheView& view) {
+  std::vector<std::pair<int32_t, BlockUse>> locks;
+  for (const auto& [id, request] : view.requests) {
+    for (const BlockUse& use : request.blocks) {
+      if (use.locked) locks.emplace_back(request.table_row, use);
+    }
+  }
+  return locks;
+}
+
+}  // namespace
+
+Engine::Engine(kernels::Device& device, const Config& config, const Implementation& implementation,
+               Queueing queue, Guard guard)
+    : compute_(device), queue_(queue), provenance_(config) {
+  for (int32_t rank = 0; rank < config.ranks; ++rank) {
+    ranks_.push_back(std::make_unique<Rank>(impl::Streams{compute_, *upload_, *transfer_}, config,
+                                            rank, implementation, provenance_, guard));
+  }
+  if (queue.depth > 0) hold_work(queue.order);
+}
+
+Engine::~Engine() { hold_work({}); }
+
+void Engine::hold_work(std::optional<uint64_t> order) {
+  if (auto* cpu = dynamic_cast<kernels::CpuDevice*>(&compute_)) cpu->hold_work(order);
+}
+
+bool Engine::enqueue(const Evidence& evidence, int64_t operation_number) {
+  if (evidence.result.ok()) {
+    provenance_.record(evidence.operation, evidence.result.hit_tokens, operation_number);
+  }
+  // The tables are also compared if an operation should have changed them, and asks for nothing.
+  if (!evidence.commands.has_device_work() &&
+      locks_of(evidence.before) == locks_of(evidence.after)) {
+    return false;
+  }
+  // A GPU takes no orders, but one of its streams can be made the slowest.
+  if (queued_++ == 0 && queue_.depth > 0 && compute_.backend() != kernels::Backend::kCpu) {
+    const std::array streams = {&compute_, upload_.get(), transfer_.get()};
+    launch(*streams[(queue_.order + drains_) % streams.size()], Stall{kStallCycles});
+  }
+  for (size_t rank = 0; rank < ranks_.size() && !access_error_; ++rank) {
+    try {
+      ranks_[rank]->enqueue(evidence);
+    } catch (const kernels::AccessError& error) {
+      access_error_ = {static_cast<int32_t>(rank), error};
+    }
+  }
+  return true;
+}
+
+std::vector<std::vector<DeviceEvidence>> Engine::drain() {
+  ++drains_;
+  std::vector<std::vector<DeviceEvidence>> all(std::exchange(queued_, 0));
+  for (size_t rank = 0; rank < ranks_.size() && !access_error_; ++rank) {
+    try {
+      auto operation = all.begin();
+      for (DeviceEvidence& seen : ranks_[rank]->drain()) operation++->push_back(std::move(seen));
+    } catch (const kernels::AccessError& error) {
+      access_error_ = {static_cast<int32_t>(rank), error};
+    }
+  }
+  // What ran before it is incomplete, so this comes first.
+  if (access_error_) all.front() = {*access_error_};
+  return all;
+}
+
+bool Engine::sweeps_clean() {
+  return std::ranges::all_of(ranks_, [](const auto& rank) { return rank->sweeps_clean(); });
+}
+
+}  // namespace kvproof::properties

@@ -1,0 +1,67 @@
+#include "properties/histories/generator.h"
+
+#include <rapidcheck.h>
+#include <rapidcheck/state.h>
+
+#include <memory>
+#include <utility>
+
+#include "model/cache.h"
+#include "properties/histories/chooser.h"
+
+namespace kvproof::properties {
+namespace {
+
+// This keeps the kernels' own cases to a twentieth of a run. It is odd, since runs take turns at
+// two lane counts.
+constexpr uint64_t kHistoriesPerKernelSeed = 31;
+
+// The subject is not run here: the checker takes the finished history, and so does the shrinker,
+// since RapidCheck's own costs up to n^3 steps and cannot shrink a config.
+struct Command final : rc::state::Command<model::Cache, History> {
+  explicit Command(Operation chosen) : operation(std::move(chosen)) {}
+
+  void apply(model::Cache& cache) const override {
+    cache = model::apply(std::move(cache), operation).cache;
+  }
+
+  Operation operation;
+};
+
+using CommandPointer = std::shared_ptr<const Command::CommandType>;
+
+}  // namespace
+
+History generate_history(uint64_t seed, uint64_t index, const std::optional<Config>& layout,
+                         std::optional<Features> features) {
+  rc::Random random(rc::Random::Key{seed, index, 0, 0});
+  Dice dice(random.split());
+  const Features used = features ? *features : random_features(dice);
+  History history = generate_history(
+      random, dice, layout ? narrowed_geometry(dice, *layout, used) : random_geometry(dice, used));
+  if (index % kHistoriesPerKernelSeed == 1) history.kernel_seed = dice.bits();
+  return history;
+}
+
+History generate_history(const rc::Random& random, Dice& dice, const Geometry& geometry) {
+  const Habits habits = random_habits(dice, geometry);
+
+  const auto next = [&habits](const model::Cache& cache) {
+    return rc::Gen<CommandPointer>([&](const rc::Random& own, int /*size*/) {
+      Dice own_dice(own);
+      return rc::shrinkable::just<CommandPointer>(
+          std::make_shared<const Command>(choose_operation(own_dice, habits, cache)));
+    });
+  };
+  const auto commands = rc::state::gen::commands(model::Cache{geometry.config}, next);
+  History history{geometry.config};
+  if (geometry.features[kOverlap] || (geometry.features[kHostTier] && dice.percent(50))) {
+    history.queue = {dice.one_of({1, 3, 7, 15}), static_cast<uint64_t>(dice.between(0, 11))};
+  }
+  for (const CommandPointer& command : commands(random, geometry.most_operations).value()) {
+    history.operations.push_back(static_cast<const Command&>(*command).operation);
+  }
+  return history;
+}
+
+}  // namespace kvproof::properties

@@ -1,0 +1,27 @@
+// The steps of a history, with the blocks that the manager gave their requests.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "model/addresses.h"
+#include "properties/histories/history.h"
+
+namespace kvproof::contracts {
+
+struct ServedRow {
+  BatchRow batch;  // The rest is empty for padding.
+  RequestId request;
+  Prefix prefix;  // With this step's tokens.
+  int32_t hit_tokens = 0;
+  std::vector<model::BlockList> blocks;  // By group.
+};
+
+struct ServedStep {
+  int64_t operations = 0;  // Up to and including this one.
+  std::vector<ServedRow> rows;
+};
+
+std::vector<ServedStep> served_steps(const properties::History& history);
+
+}  // namespace kvproof::contracts

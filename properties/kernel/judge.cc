@@ -1,0 +1,141 @@
+#include "properties/kernel/judge.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+#include <cstring>
+#include <ranges>
+#include <utility>
+
+#include "properties/kernel/elements.h"
+#include "base/words.h"
+
+namespace kvproof::contracts {
+namespace {
+
+using absl::StrCat;
+
+// The index of the element that holds this byte, if the view has one.
+std::optional<Shape> index_in(const View& view, int64_t offset) {
+  if (offset < view.offset || view.elements() == 0) return {};
+  int64_t rest = (offset - view.offset) / size_of(view.dtype);
+  Shape index;
+  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
+    index.push_back(rest / view.strides[axis]);
+    rest %= view.strides[axis];
+    if (index.back() >= view.shape[axis]) return {};
+  }
+  return index;
+}
+
+template <class Int>
+void sort_as(uint8_t* bytes, int64_t count) {
+  std::vector<Int> numbers(count / sizeof(Int));
+  std::memcpy(numbers.data(), bytes, count);
+  std::ranges::sort(numbers);
+  std::memcpy(bytes, numbers.data(), count);
+}
+
+class MemoryJudge {
+ public:
+  MemoryJudge(const Case& expected, size_t index, std::vector<Bytes> found)
+      : case_(expected),
+        index_(index),
+        memory_(expected.memories[index]),
+        whole_(*std::ranges::find(expected.views, index, &View::memory)),
+        found_(std::move(found)) {}
+
+  // Keeps the first of each: an output that is wrong, and a change to anything else.
+  void compare(std::string& wrong, std::string& stray) {
+    for (const auto [offset, bytes] : memory_.unordered) {
+      (whole_.dtype == Dtype::kInt32 ? sort_as<int32_t> : sort_as<int64_t>)(found(offset), bytes);
+    }
+    for (const auto [offset, dtype, least, most] : memory_.leeways) {
+      const double value = load(dtype, found(offset));
+      if (!(least <= value && value <= most) && wrong.empty()) {
+        wrong =
+            mismatch(offset, dtype, least == most ? "" : StrCat(" (", least, " to ", most, ")"));
+      }
+      std::memcpy(found(offset), side(&Segment::after, offset), size_of(dtype));
+    }
+    const int64_t size = size_of(whole_.dtype);
+    for (size_t number = 0; number < found_.size(); ++number) {
+      const Segment& segment = memory_.segments[number];
+      if (segment.after == found_[number]) continue;
+      for (int64_t at = 0; at < std::ssize(segment.after); at += size) {
+        if (std::memcmp(&segment.after[at], &found_[number][at], size) == 0) continue;
+        std::string& first = is_output(segment.offset + at) ? wrong : stray;
+        if (first.empty()) first = mismatch(segment.offset + at, whole_.dtype, "");
+      }
+    }
+  }
+
+ private:
+  uint8_t* found(int64_t offset) {
+    const int64_t number = memory_.segment_at(offset);
+    return &found_[number][offset - memory_.segments[number].offset];
+  }
+
+  const uint8_t* side(Bytes Segment::* which, int64_t offset) const {
+    const Segment& segment = memory_.segments[memory_.segment_at(offset)];
+    return &(segment.*which)[offset - segment.offset];
+  }
+
+  bool holds_what_it_held(const uint8_t* bytes, int64_t offset, Dtype dtype) const {
+    return std::memcmp(bytes, side(&Segment::before, offset), size_of(dtype)) == 0;
+  }
+
+  bool is_output(int64_t offset) const {
+    if (whole_.role == Role::kOutput) return index_in(whole_, offset).has_value();
+    return !holds_what_it_held(side(&Segment::after, offset), offset, whole_.dtype);
+  }
+
+  std::string place(int64_t offset) const {
+    for (const View& view : case_.views | std::views::reverse) {
+      const std::optional<Shape> index =
+          view.memory == index_ ? index_in(view, offset) : std::nullopt;
+      if (!index) continue;
+      const auto meaning = case_.meanings.find(view.name);
+      return StrCat(view.name, "[", absl::StrJoin(*index, ", "), "]",
+                    meaning == case_.meanings.end() ? "" : StrCat(": ", meaning->second(*index)));
+    }
+    const int64_t element = (offset - whole_.offset) / size_of(whole_.dtype);
+    const int64_t row = whole_.strides[0] == 0 ? 0 : element / whole_.strides[0];
+    return element >= 0 && row < whole_.shape[0] - 1
+               ? StrCat("the stride padding after ", whole_.name, "[", row, "]")
+               : StrCat("outside ", whole_.name, ", at element ", element, " from its start");
+  }
+
+  std::string mismatch(int64_t offset, Dtype dtype, const std::string& range) {
+    const auto text = [&](const uint8_t* bytes, const char* if_unchanged) {
+      return StrCat(element_text(dtype, bytes),
+                    holds_what_it_held(bytes, offset, dtype) ? if_unchanged : "");
+    };
+    return properties::mismatch(place(offset),
+                                text(side(&Segment::after, offset), ", unchanged") + range,
+                                text(found(offset), ", as before the call"));
+  }
+
+  const Case& case_;
+  size_t index_;
+  const Memory& memory_;
+  const View& whole_;
+  std::vector<Bytes> found_;
+};
+
+}  // namespace
+
+std::optional<Verdict> judge(const Case& expected, Observation observation) {
+  if (!observation.rule.empty()) return Verdict{observation.rule, observation.trouble};
+  std::string wrong;
+  std::string stray;
+  for (size_t index = 0; index < expected.memories.size(); ++index) {
+    MemoryJudge(expected, index, std::move(observation.segments[index])).compare(wrong, stray);
+  }
+  if (wrong.empty())
+    return stray.empty() ? std::nullopt : std::optional(Verdict{"KERNEL-2", stray});
+  return Verdict{expected.rule, stray.empty() ? wrong : StrCat(wrong, "\n  and ", stray)};
+}
+
+}  // namespace kvproof::contracts

@@ -1,0 +1,280 @@
+#include "properties/kernel/scene_source.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "properties/histories/served_steps.h"
+#include "properties/histories/generator.h"
+#include "properties/histories/presets.h"
+
+namespace kvproof::contracts {
+namespace {
+
+using absl::StrCat;
+using properties::Dice;
+
+constexpr int32_t kScenesPerHistory = 4;
+constexpr int32_t kMostFruitlessHistories = 2000;
+// What keeps one case to a few milliseconds.
+constexpr int32_t kMostAddedOrdinals = 16384;
+constexpr int32_t kMostReadTokens = 2048;
+
+void require(bool holds, const std::string& field, const std::string& cause) {
+  if (!holds) throw std::invalid_argument(StrCat("conventions: ", field, " ", cause));
+}
+
+void validate(const Conventions& given) {
+  require(given.null_block <= 0, "null_block", "must be 0 or negative");
+  require(given.pad_slot <= 0 && given.pad_slot >= INT32_MIN, "pad_slot",
+          "must be 0 or negative, and fit 32 bits");
+  require(given.pad_slot < 0 || given.null_block == 0, "pad_slot",
+          "can be 0 only if null_block is");
+  for (const auto& [name, dtype] : {std::pair("index_dtype", given.index_dtype),
+                                    std::pair("position_dtype", given.position_dtype),
+                                    std::pair("slot_dtype", given.slot_dtype)}) {
+    require(dtype == Dtype::kInt32 || dtype == Dtype::kInt64, name, "must be int32 or int64");
+  }
+  require(given.kv_dtype == Dtype::kFloat16 || given.kv_dtype == Dtype::kBfloat16 ||
+              given.kv_dtype == Dtype::kFloat32,
+          "kv_dtype", "must be float16, bfloat16 or float32");
+  const double largest = given.fp8_format == Fp8Format::kE4m3fn ? 448 : 240;
+  require(given.fp8_limit == 0 || (given.fp8_limit >= 16 && given.fp8_limit <= largest),
+          "fp8_limit", StrCat("must be from 16 to ", largest));
+  const auto range = [](const char* name, int64_t value, int64_t least, int64_t most) {
+    require(least <= value && value <= most, name,
+            StrCat("must be from ", least, " to ", most, ", not ", value));
+  };
+  for (const Choice& choice : choices()) {
+    require(!(given.*choice.list).empty(), choice.name, "must not be empty");
+    for (const int32_t size : given.*choice.list)
+      range(choice.name, size, choice.least, choice.most);
+  }
+  range("max_model_len", given.max_model_len, 1, kMaxModelLen);
+  range("max_step_tokens", given.max_step_tokens, 1, kMaxModelLen);
+  range("max_slots", given.max_slots, 1, int64_t{1} << 52);
+  range("max_cache_bytes", given.max_cache_bytes, 1, int64_t{1} << 40);
+}
+
+Scene draw_sizes(Dice& dice, const Contract& contract, const Conventions& conventions) {
+  Scene scene;
+  for (const Choice& choice : choices()) scene.*choice.size = dice.one_of(conventions.*choice.list);
+  scene.pages_per_block = dice.one_of({1, 1, 2, contract.reach == Reach::kTable ? 5 : 1});
+  if (!contract.has_entries()) scene.entry_tokens = scene.ring_tokens = 1;
+  if (contract.extra != Extra::kDrafts) scene.draft_tokens = 0;
+  if (contract.extra != Extra::kRanks) scene.ranks = scene.interleave_tokens = 1;
+  if (contract.kind != GroupKind::kWindow) scene.window_tokens = 0;
+  return scene;
+}
+
+properties::Geometry tiny_pool(Dice& dice, Config config, const Conventions& conventions) {
+  config.max_model_len = std::min(conventions.max_model_len, 8 * config.block_tokens);
+  config.max_requests = dice.between(2, 8);
+  config.pools[0].num_blocks = dice.between(6, 24);
+  config.partial_reuse = dice.percent(30);
+  properties::set_dense_strides(config);
+  const int32_t reach_tokens = config.block_tokens * dice.between(1, 4);
+  return {std::move(config), reach_tokens, 150,
+          properties::Features().set(properties::kForks, dice.percent(30))};
+}
+
+// Makes a scene differ from its history's step in the ways that an engine's would.
+class Stretcher {
+ public:
+  Stretcher(Dice& dice, const Contract& contract, const Conventions& conventions, Scene scene)
+      : dice_(dice), contract_(contract), conventions_(conventions), scene_(std::move(scene)) {}
+
+  Scene stretch(const ServedStep& step) {
+    for (const ServedRow& row : step.rows) add_row(row);
+    next_block_ = static_cast<int32_t>(scene_.num_blocks());
+    if (scene_.rows.empty()) return scene_;
+    if (dice_.percent(15)) repeat_rows(dice_.percent(20) ? dice_.between(33, 70) : 6);
+    if (dice_.percent(contract_.reach == Reach::kStep ? 0 : 15)) lengthen_history(any_row());
+    if (dice_.percent(10)) lengthen_chunk(any_row());
+    pad();
+    cut_chunks();
+    add_drafts();
+    scene_.seed = dice_.bits();
+    place_blocks();
+    return scene_;
+  }
+
+ private:
+  Row& any_row() { return scene_.rows[dice_.between(0, std::ssize(scene_.rows) - 1)]; }
+
+  void add_row(const ServedRow& served) {
+    if (served.blocks.empty() || (served.batch.token_count == 0 && !conventions_.empty_rows))
+      return;
+    Row row{false, served.batch.first_position.value, served.batch.token_count, served.blocks[0]};
+    if (served.blocks.size() > 1) row.own_block = served.blocks[1][0];
+    // Most steps of a server are decodes.
+    if (row.token_count > 1 && dice_.percent(25)) {
+      row.first_position = row.end() - 1;
+      row.token_count = 1;
+    }
+    scene_.rows.push_back(std::move(row));
+  }
+
+  // Each copy shares its original's prefix.
+  void repeat_rows(size_t count) {
+    while (scene_.rows.size() < count) {
+      Row row = any_row();
+      row.token_count = std::min(row.token_count, dice_.between(1, 3));
+      row.blocks.resize(row.first_position / scene_.block_tokens());
+      while (std::ssize(row.blocks) < scene_.blocks_for(row.end())) row.blocks.push_back(fresh());
+      if (row.own_block != kNoBlock) row.own_block = fresh();
+      scene_.rows.push_back(std::move(row));
+    }
+  }
+
+  BlockId fresh() { return BlockId{next_block_++}; }
+
+  // Returns the tokens of the blocks, which go before the one that the step starts in.
+  int32_t insert_blocks(Row& row, int32_t tokens) {
+    const int32_t room = (conventions_.max_model_len - row.end()) / scene_.block_tokens();
+    const int32_t count = std::min({scene_.blocks_for(tokens), room, kMostAddedOrdinals});
+    model::BlockList added(count);
+    for (int32_t at = 0; at < count; ++at) {
+      added[at] = fresh();
+      std::swap(added[at], added[dice_.between(0, at)]);
+    }
+    row.blocks.insert(row.blocks.begin() + row.first_position / scene_.block_tokens(),
+                      added.begin(), added.end());
+    return count * scene_.block_tokens();
+  }
+
+  void lengthen_history(Row& row) {
+    const int32_t most = contract_.reach == Reach::kTable
+                             ? conventions_.max_model_len
+                             : dice_.one_of({256, 256, kMostReadTokens, 2 * scene_.window_tokens});
+    const int32_t tokens = dice_.percent(30) ? most : dice_.between(0, most);
+    row.first_position += insert_blocks(row, tokens);
+    if (scene_.window_tokens == 0) return;
+    // Released blocks cost nothing, so a window can move far.
+    const int32_t stale = scene_.window_start(row.first_position) / scene_.block_tokens();
+    const int32_t room = (conventions_.max_model_len - row.end()) / scene_.block_tokens();
+    const int32_t skipped = stale > 0 && dice_.percent(30) ? std::min(room, kMostAddedOrdinals) : 0;
+    std::fill_n(row.blocks.begin(), stale, kNoBlock);
+    if (skipped == 0) return;
+    // Data follows from block and position, so what moves cannot stay shared.
+    for (BlockId& block : row.blocks) block = block == kNoBlock ? block : fresh();
+    row.blocks.insert(row.blocks.begin(), skipped, kNoBlock);
+    row.first_position += skipped * scene_.block_tokens();
+  }
+
+  void lengthen_chunk(Row& row) {
+    row.token_count += insert_blocks(row, dice_.between(0, contract_.most_step_tokens));
+  }
+
+  void pad() {
+    const bool rows_take_tokens = conventions_.indirect_rows && conventions_.padded_tokens &&
+                                  contract_.reach != Reach::kHistory;
+    while (dice_.percent(25)) {
+      const Row padding{true, 0, rows_take_tokens ? dice_.between(0, 3) : 0};
+      if (padding.token_count == 0 && !conventions_.empty_rows) break;
+      const auto last = static_cast<int32_t>(scene_.rows.size());
+      scene_.rows.insert(scene_.rows.begin() + dice_.one_of({last, dice_.between(0, last)}),
+                         padding);
+    }
+    if (conventions_.padded_tokens) scene_.padded_tokens = dice_.one_of({0, 0, 1, 2, 7});
+    if (conventions_.padded_strides) scene_.stride_padding = dice_.one_of({0, 0, 1, 3});
+    if (conventions_.stale_cells) scene_.stale_cells = dice_.between(0, 1);
+    if (conventions_.indirect_rows) scene_.spare_rows = dice_.between(0, 3);
+    scene_.spare_ordinals = dice_.one_of({0, 0, 1, 5});
+  }
+
+  // Keeps the ends of the longest chunks, as if earlier steps had done the rest.
+  void cut_chunks() {
+    const int32_t most = std::min(contract_.most_step_tokens, conventions_.max_step_tokens);
+    while (scene_.step_tokens() > most) {
+      Row& row = *std::ranges::max_element(scene_.rows, {}, &Row::token_count);
+      const int32_t cut = std::min(row.token_count / 2, scene_.step_tokens() - most);
+      if (cut == 0) break;
+      row.first_position += cut;
+      row.token_count -= cut;
+    }
+    for (Row& row : scene_.rows) {
+      if (conventions_.unaligned_chunks || row.is_padding) continue;
+      row.token_count += row.first_position % scene_.entry_tokens;
+      row.first_position -= row.first_position % scene_.entry_tokens;
+    }
+  }
+
+  void add_drafts() {
+    for (Row& row : scene_.rows) {
+      const int32_t most = row.is_padding ? 0 : std::min(scene_.draft_tokens, row.token_count - 1);
+      if (most <= 0) continue;
+      row.draft_blocks.resize(dice_.one_of({most, dice_.between(0, most)}));
+      for (BlockId& block : row.draft_blocks) block = fresh();
+    }
+  }
+
+  // Overflow never happens at low ids, so some pools straddle a power of two or end at the limit.
+  void place_blocks() {
+    const int64_t count = scene_.num_blocks();
+    const int64_t lowest = conventions_.null_block == 0 ? 1 : 0;
+    const int64_t highest = most_blocks(scene_, contract_, conventions_) - count;
+    const int64_t unit = contract_.block_bytes != nullptr
+                             ? contract_.block_bytes(scene_, conventions_)
+                             : dice_.one_of({1, scene_.rank_tokens()});
+    const int64_t edge = (int64_t{1} << dice_.one_of({16, 24, 31, 32, 33})) / unit - count / 2;
+    const int64_t first = dice_.percent(80) ? lowest : dice_.one_of({edge, highest});
+    scene_.first_block = static_cast<int32_t>(std::max(std::min(first, highest), lowest));
+  }
+
+  Dice& dice_;
+  const Contract& contract_;
+  const Conventions& conventions_;
+  Scene scene_;
+  int32_t next_block_ = 0;
+};
+
+}  // namespace
+
+SceneSource::SceneSource(const Contract& contract, const Conventions& conventions, uint64_t seed)
+    : contract_(contract), conventions_(conventions), seed_(seed) {
+  validate(conventions);
+}
+
+Scene SceneSource::next() {
+  for (int32_t tries = 0; ready_.empty(); ++tries) {
+    require(tries < kMostFruitlessHistories, StrCat("no case of ", contract_.name),
+            contract_.has_entries()
+                ? "fits; entry_tokens must divide page_tokens (16 times, if tiled), ring_tokens be "
+                  "at least entry_tokens - 1, and the limits leave room for a few blocks"
+            : contract_.extra == Extra::kRanks
+                ? "fits; interleave_tokens must divide 1, 2 or 5 times page_tokens, and the limits "
+                  "leave room for a few blocks"
+                : "fits; max_slots and max_cache_bytes must leave room for a few blocks");
+    add_scenes_of_next_history();
+  }
+  Scene scene = std::move(ready_.back());
+  ready_.pop_back();
+  return scene;
+}
+
+void SceneSource::add_scenes_of_next_history() {
+  rc::Random random(rc::Random::Key{seed_, histories_++, 1, 0});
+  Dice dice(random.split());
+  const Scene sizes = draw_sizes(dice, contract_, conventions_);
+  if (!has_legal_sizes(sizes, contract_, conventions_) ||
+      most_blocks(sizes, contract_, conventions_) < 3) {
+    return;
+  }
+  const Config config = config_of(sizes, contract_, conventions_);
+  std::vector<ServedStep> steps = served_steps(
+      properties::generate_history(random, dice, tiny_pool(dice, config, conventions_)));
+  for (int32_t count = 0; count < kScenesPerHistory && !steps.empty(); ++count) {
+    // Of two steps, the one with more rows has more to get wrong.
+    const auto any = [&] { return steps.begin() + dice.between(0, std::ssize(steps) - 1); };
+    const auto step =
+        std::ranges::max({any(), any()}, {}, [](auto one) { return one->rows.size(); });
+    Scene scene = Stretcher(dice, contract_, conventions_, sizes).stretch(*step);
+    if (is_legal(scene, contract_, conventions_)) ready_.push_back(std::move(scene));
+    steps.erase(step);
+  }
+}
+
+}  // namespace kvproof::contracts

@@ -1,0 +1,63 @@
+#include "properties/manager/story.h"
+
+#include <absl/strings/str_format.h>
+#include <absl/strings/str_join.h>
+
+#include "base/words.h"
+
+namespace kvproof::managers {
+namespace {
+
+using absl::StrAppend;
+using absl::StrCat;
+
+std::string table_words(std::span<const int32_t> table) {
+  constexpr size_t kShownAtEachEnd = 4;
+  if (table.size() <= 2 * kShownAtEachEnd) return StrCat("[", absl::StrJoin(table, " "), "]");
+  return StrCat("[", absl::StrJoin(table.first(kShownAtEachEnd), " "), " ... ",
+                absl::StrJoin(table.last(kShownAtEachEnd), " "), "]");
+}
+
+}  // namespace
+
+void Story::add_line(const std::string& line) {
+  constexpr int32_t kMostLines = 120;
+  if (++lines_ > kMostLines + 1) return;
+  absl::StrAppendFormat(&text_, "\n  %4s  %s", std::exchange(label_, ""),
+                        lines_ > kMostLines ? "..." : line);
+}
+
+void Story::tell_arrival(const Arrive& arrive) {
+  if (!is_told_) return;
+  tell("r", arrive.request, " arrives with prompt ", properties::words(arrive.prompt),
+       properties::scope_words(arrive.scope),
+       arrive.priority != 0 ? StrCat(", priority ", arrive.priority) : "", ", to sample ",
+       properties::words(arrive.output));
+}
+
+void Story::tell_row(const Row& row, const Worker::Placement& placement,
+                     const Declaration& declaration) {
+  if (!is_told_) return;
+  const int32_t drafts = row.end - row.live->known_tokens();
+  std::string line = StrCat(
+      "  ", row.live->name(),
+      row.is_new && row.start > 0 ? StrCat(" hits ", row.start, " and") : "", " computes ",
+      row.start, "..", row.end - 1,
+      drafts > 0 ? StrCat(" (", drafts, " drafts, ", row.end - row.kept_end(), " wrong)") : "");
+  for (size_t group = 0; group < declaration.groups.size(); ++group) {
+    StrAppend(&line, group == 0 ? ": " : "; ");
+    if (is_paged(declaration.groups[group].kind)) {
+      StrAppend(&line, "blocks ", table_words(placement.tables[group]));
+      continue;
+    }
+    const States& states = placement.states[group];
+    std::vector<int32_t> blocks;
+    blocks.reserve(states.saves.size());
+    for (const auto& [length, block] : states.saves) blocks.push_back(block);
+    StrAppend(&line, "state ", row.start > 0 ? StrCat("from ", states.source, " ") : "", "to ",
+              table_words(blocks));
+  }
+  add_line(line);
+}
+
+}  // namespace kvproof::managers

@@ -1,0 +1,334 @@
+#include "properties/manager/worker.h"
+
+#include <algorithm>
+
+#include "properties/manager/declaration.h"
+#include "base/words.h"
+
+namespace kvproof::managers {
+namespace {
+
+using absl::StrCat;
+using properties::mismatch;
+
+// Past the sinks.
+int32_t first_attended(const Group& group, int32_t query) {
+  return group.kind == GroupKind::kWindow ? std::max(query - group.window_tokens + 1, 0) : 0;
+}
+
+void find_prefixes(const Row& row, std::vector<Digest>& prefixes) {
+  const Live& live = *row.live;
+  prefixes.assign(live.digests.begin() + row.start + 1, live.digests.begin() + row.kept_end() + 1);
+  for (int32_t position = row.kept_end(); position < row.end; ++position) {
+    // A scheduler may pad a row with more drafts than were proposed.
+    const size_t draft = position - live.known_tokens();
+    const Token token = draft < live.request.drafts.size() ? live.request.drafts[draft] : -1;
+    prefixes.push_back(extended(prefixes.back(), token));
+  }
+}
+
+}  // namespace
+
+Worker::Worker(Adapter& adapter, const Declaration& declaration, const Limits& limits, Tally& tally)
+    : adapter_(adapter), declaration_(declaration), num_blocks_(limits.num_blocks), tally_(tally) {
+  for (int32_t pool = 0; pool < pool_count(declaration); ++pool) {
+    int32_t cells = 1;
+    for (const Group& group : declaration.groups) {
+      if (group.pool == pool && is_paged(group.kind)) cells = std::max(cells, group.block_tokens);
+    }
+    pools_.push_back({Memory(cells, declaration.events), free_blocks(pool)});
+  }
+}
+
+int64_t Worker::free_blocks(int32_t pool) {
+  return calling("free_blocks", nullptr, [&] { return adapter_.free_blocks(pool); });
+}
+
+std::optional<Worker::Table> Worker::free_list(int32_t pool) {
+  return calling("free_list", nullptr, [&] { return adapter_.free_list(pool); });
+}
+
+std::vector<Worker::Table> Worker::tables_of(const Live& live) {
+  std::vector<Table> tables =
+      calling("tables", &live, [&] { return adapter_.tables(live.request); });
+  tables.resize(group_count());
+  return tables;
+}
+
+Worker::Placement Worker::place(const Row& row) {
+  Placement placement{tables_of(*row.live), std::vector<States>(group_count())};
+  for (int32_t group = 0; group < group_count(); ++group) {
+    const Group& declared = declaration_.groups[group];
+    int64_t& allocations = pool_of(group).allocations;
+    if (is_paged(declared.kind)) {
+      const int32_t old =
+          (row.start + (row.is_new ? 0 : declared.block_tokens - 1)) / declared.block_tokens;
+      allocations += std::max<int64_t>(std::ssize(placement.tables[group]) - old, 0);
+      continue;
+    }
+    placement.states[group] = calling(
+        "states", row.live, [&] { return adapter_.states(row.live->request, group, row.end); });
+    allocations += std::ssize(placement.states[group].saves) + declaration_.draft_tokens;
+  }
+  return placement;
+}
+
+void Worker::execute(int32_t step, std::span<const Row> rows, std::span<const Placement> placements,
+                     std::span<Live* const> running) {
+  step_ = step;
+  const auto for_each = [&](bool paged, const auto& visit) {
+    for (size_t at = 0; at < rows.size(); ++at) {
+      for (int32_t group = 0; group < group_count(); ++group) {
+        if (is_paged(declaration_.groups[group].kind) != paged) continue;
+        visit(rows[at], group, placements[at].tables[group], placements[at].states[group]);
+      }
+    }
+  };
+  run_copies();
+  for_each(false, [&](const Row& row, int32_t group, const Table&, const States& states) {
+    read_state(row, group, states);
+  });
+  for_each(false, [&](const Row& row, int32_t group, const Table&, const States& states) {
+    write_states(row, group, states);
+  });
+  for_each(true, [&](const Row& row, int32_t group, const Table& table, const States&) {
+    write_tokens(row, group, table);
+  });
+  for_each(true, [&](const Row& row, int32_t group, const Table& table, const States&) {
+    read_tokens(*row.live, group, table, row.start, row.kept_end());
+  });
+  if (std::ranges::any_of(pools_, [](const Pool& pool) { return !pool.suspects.empty(); })) {
+    read_the_idle(running);
+    for (Pool& pool : pools_) pool.suspects.clear();
+  }
+  // One in turn, so that an adapter which cannot answer for them learns it at once.
+  if (!running.empty()) read_the_idle(running.subspan(step % running.size(), 1));
+  check_free_blocks(running);
+  // A manager may move a state between steps, so none is held past its own.
+  for_each(false, [&](const Row&, int32_t group, const Table&, const States& states) {
+    for (const auto& [length, block] : states.saves) pool_of(group).memory.release(block);
+  });
+  for_each(true, [&](const Row& row, int32_t group, const Table&, const States&) {
+    move_window(*row.live, group, row.kept_end());
+  });
+}
+
+void Worker::run_copies() {
+  for (const auto [pool, source, destination] :
+       calling("copies", nullptr, [&] { return adapter_.copies(); })) {
+    if (pool < 0 || pool >= std::ssize(pools_)) {
+      throw Broken{"MGR-2", StrCat("a copy names pool ", pool, ", which no group has")};
+    }
+    if (source >= 0 && !is_block(source)) report_no_block("the source of a copy", source);
+    if (!is_block(destination)) report_no_block("the destination of a copy", destination);
+    Pool& target = pools_[pool];
+    target.memory.copy(source, destination);
+    if (target.memory.holders(destination) > 0) target.suspects.insert(destination);
+    if (source < 0) continue;
+    ++target.allocations;
+    ++tally_["a block is copied"];
+  }
+}
+
+void Worker::read_state(const Row& row, int32_t group, const States& states) {
+  if (row.start == 0) return;
+  const Live& live = *row.live;
+  if (!is_block(states.source)) report_no_block(place_words(live, group, row.start), states.source);
+  const Stamp expected = stamp_of(live.digests[row.start], live.scope_digest(), group);
+  if (pool_of(group).memory.view(states.source)[0] == expected) return;
+  throw Broken{"MGR-5",
+               mismatch(place_words(live, group, row.start),
+                        StrCat("the state after its first ", row.start, " tokens"),
+                        block_words(declaration_.groups[group].pool, states.source, &live))};
+}
+
+void Worker::write_states(const Row& row, int32_t group, const States& states) {
+  find_prefixes(row, prefixes_);
+  for (const auto& [length, block] : states.saves) {
+    if (length <= row.start || length > row.end) {
+      throw Broken{"MGR-1",
+                   mismatch(place_words(*row.live, group, row.start),
+                            StrCat("states after ", row.start + 1, " to ", row.end, " tokens"),
+                            StrCat("one after ", length, ", for block ", block))};
+    }
+    if (!is_block(block)) report_no_block(place_words(*row.live, group, length - 1), block);
+    write(*row.live, group, block, length - 1, {&prefixes_[length - row.start - 1], 1}, false);
+    pool_of(group).memory.hold(block);
+  }
+}
+
+void Worker::write_tokens(const Row& row, int32_t group, const Table& table) {
+  find_prefixes(row, prefixes_);
+  const int32_t block_tokens = declaration_.groups[group].block_tokens;
+  const Table& held = row.live->holdings[group].blocks;
+  for (int32_t start = row.start; start < row.end;) {
+    const int32_t column = start / block_tokens;
+    const int32_t end = std::min(row.end, (column + 1) * block_tokens);
+    const int32_t block = block_at(*row.live, group, table, start);
+    write(*row.live, group, block, start,
+          std::span(prefixes_).subspan(start - row.start, end - start),
+          column < std::ssize(held) && held[column] == block);
+    start = end;
+  }
+}
+
+void Worker::write(const Live& live, int32_t group, int32_t block, int32_t start,
+                   std::span<const Digest> prefixes, bool holds_it) {
+  const Group& declared = declaration_.groups[group];
+  Pool& pool = pool_of(group);
+  if (const Origin last = pool.memory.origin(block); last.step == step_ && !last.is_copy) {
+    throw Broken{"MGR-3", mismatch(place_words(live, group, start), "a block of its own",
+                                   block_words(declared.pool, block))};
+  }
+  if (pool.memory.holders(block) > (holds_it ? 1 : 0)) pool.suspects.insert(block);
+  const uint64_t scope = live.scope_digest();
+  stamps_.clear();
+  for (const Digest prefix : prefixes) stamps_.push_back(stamp_of(prefix, scope, group));
+  const int32_t end = start + static_cast<int32_t>(prefixes.size());
+  const Origin origin{live.request.id,
+                      step_,
+                      start,
+                      end,
+                      static_cast<uint32_t>(scope),
+                      static_cast<int16_t>(group)};
+  const bool completes = group == 0 && end % declared.block_tokens == 0;
+  const int32_t first_cell = is_paged(declared.kind) ? start % declared.block_tokens : 0;
+  if (pool.memory.write(block, first_cell, stamps_, origin, completes ? prefixes.back() : 0)) {
+    ++tally_["a block is given a new use"];
+  }
+}
+
+void Worker::read_tokens(Live& live, int32_t group, const Table& table, int32_t first_query,
+                         int32_t end) {
+  const Group& declared = declaration_.groups[group];
+  const int32_t size = declared.block_tokens;
+  Pool& pool = pool_of(group);
+  Table& held = live.holdings[group].blocks;
+  held.resize(std::max<size_t>(held.size(), ceil_div(end, size)), Holding::kNone);
+  const int32_t sinks = std::min(declared.sink_tokens, end);
+  const int32_t first = first_attended(declared, first_query);
+  for (const auto& [from, to] : {std::pair(0, sinks), std::pair(first, end)}) {
+    const int32_t columns = from < to ? ceil_div(to, size) : 0;
+    const int32_t listed = std::min(columns, static_cast<int32_t>(table.size()));
+    for (int32_t column = from / size; column < columns; ++column) {
+      if (pool.suspects.empty()) {
+        while (column < listed && held[column] == table[column] && held[column] >= 0) ++column;
+        if (column == columns) break;
+      }
+      const int32_t start = column * size;
+      const int32_t block = block_at(live, group, table, std::max(start, from));
+      if (block == held[column] && !pool.suspects.contains(block)) continue;
+      read_column(live, group, block, start, std::min(start + size, sinks));
+      read_column(live, group, block, std::max(start, first), std::min(start + size, end));
+      if (held[column] != Holding::kNone) pool.memory.release(held[column]);
+      pool.memory.hold(held[column] = block);
+    }
+  }
+}
+
+void Worker::read_column(const Live& live, int32_t group, int32_t block, int32_t start,
+                         int32_t end) {
+  if (start >= end) return;
+  const Group& declared = declaration_.groups[group];
+  const Memory& memory = pool_of(group).memory;
+  const Memory::View cells = memory.view(block);
+  const uint64_t scope = live.scope_digest();
+  for (int32_t position = start; position < end; ++position) {
+    const Stamp found = cells[position % declared.block_tokens];
+    if (found == stamp_of(live.digests[position + 1], scope, group)) continue;
+    const bool lacks_cell = found == kUnwritten && memory.origin(block).group == group;
+    throw Broken{"MGR-4", mismatch(place_words(live, group, position),
+                                   StrCat("what its first ", position + 1, " tokens give"),
+                                   StrCat(lacks_cell ? "nothing in that cell of " : "",
+                                          block_words(declared.pool, block, &live)))};
+  }
+  const Origin origin = memory.origin(block);
+  if (origin.step == step_ && origin.request != live.request.id) {
+    ++tally_["a block is hit in the step that writes it"];
+  }
+}
+
+// Their tables may have changed since they last ran, so they are asked again.
+void Worker::read_the_idle(std::span<Live* const> running) {
+  for (Live* live : running) {
+    if (live->last_step == step_) continue;
+    const std::vector<Table> tables = tables_of(*live);
+    const int32_t computed = live->request.computed_tokens;
+    for (int32_t group = 0; group < group_count(); ++group) {
+      if (!is_paged(declaration_.groups[group].kind)) continue;
+      read_tokens(*live, group, tables[group], computed, computed);
+    }
+  }
+}
+
+void Worker::move_window(Live& live, int32_t group, int32_t next_query) {
+  const Group& declared = declaration_.groups[group];
+  Holding& holding = live.holdings[group];
+  const int32_t sink_columns = ceil_div(declared.sink_tokens, declared.block_tokens);
+  const int32_t passed = first_attended(declared, next_query) / declared.block_tokens;
+  for (int32_t column = std::max(holding.passed_columns, sink_columns); column < passed; ++column) {
+    if (holding.blocks[column] == Holding::kNone) continue;
+    pool_of(group).memory.release(std::exchange(holding.blocks[column], Holding::kNone));
+    ++tally_["a window leaves a block"];
+  }
+  holding.passed_columns = passed;
+}
+
+void Worker::forget(Live& live) {
+  for (int32_t group = 0; group < group_count(); ++group) {
+    for (const int32_t block : std::exchange(live.holdings[group], {}).blocks) {
+      if (block != Holding::kNone) pool_of(group).memory.release(block);
+    }
+  }
+}
+
+bool Worker::has_too_many_free(int32_t pool) {
+  const Memory& memory = pools_[pool].memory;
+  if (memory.held_count() + free_blocks(pool) > pools_[pool].capacity) return true;
+  // A count can hide one behind a block that is held but not needed.
+  constexpr int64_t kMostListedBlocks = 256;
+  if (pools_[pool].capacity > kMostListedBlocks) return false;
+  Table list = free_list(pool).value_or(Table());
+  std::ranges::sort(list);
+  return std::ranges::adjacent_find(list) != list.end() ||
+         std::ranges::any_of(list, [&](int32_t block) { return memory.holders(block) > 0; });
+}
+
+void Worker::check_free_blocks(std::span<Live* const> running) {
+  for (int32_t pool = 0; pool < std::ssize(pools_); ++pool) {
+    if (!has_too_many_free(pool)) continue;
+    read_the_idle(running);
+    if (has_too_many_free(pool)) report_too_many_free(pool, running);
+  }
+}
+
+bool Worker::all_blocks_are_free() {
+  for (int32_t pool = 0; pool < std::ssize(pools_); ++pool) {
+    if (free_blocks(pool) != pools_[pool].capacity) return false;
+  }
+  return true;
+}
+
+// Half is left for what no table shows, such as blocks for lookahead and a watermark.
+bool Worker::has_always_had_room(int64_t unseen_allocations) const {
+  return std::ranges::all_of(pools_, [&](const Pool& pool) {
+    return 2 * (pool.allocations + unseen_allocations) < pool.capacity;
+  });
+}
+
+bool Worker::is_block(int32_t block) const {
+  return block >= 0 && block < num_blocks_ && block != declaration_.null_block;
+}
+
+int32_t Worker::block_at(const Live& live, int32_t group, const Table& table,
+                         int32_t position) const {
+  const size_t column = position / declaration_.groups[group].block_tokens;
+  if (column >= table.size()) {
+    throw Broken{"MGR-2", mismatch(place_words(live, group, position), "a block",
+                                   StrCat("a table of ", table.size(), " columns"))};
+  }
+  if (!is_block(table[column])) report_no_block(place_words(live, group, position), table[column]);
+  return table[column];
+}
+
+}  // namespace kvproof::managers

@@ -1,0 +1,89 @@
+// How the worker words what it finds.
+#include <algorithm>
+
+#include "properties/manager/worker.h"
+#include "base/words.h"
+
+namespace kvproof::managers {
+
+using absl::StrCat;
+using properties::mismatch;
+
+std::string Worker::place_words(const Live& live, int32_t group, int32_t position) const {
+  const Group& declared = declaration_.groups[group];
+  return StrCat(
+      live.name(), ", group ", properties::quoted(declared.name), ", position ", position,
+      is_paged(declared.kind) ? StrCat(", table column ", position / declared.block_tokens) : "");
+}
+
+std::string Worker::block_words(int32_t pool, int32_t block, const Live* reader) const {
+  const Origin origin = pools_[pool].memory.origin(block);
+  if (origin.group < 0) {
+    return StrCat("block ", block, origin.is_copy ? ", which was cleared" : ", never written");
+  }
+  const Group& group = declaration_.groups[origin.group];
+  const bool is_foreign =
+      reader != nullptr && origin.scope != static_cast<uint32_t>(reader->scope_digest());
+  return StrCat("block ", block, origin.is_copy ? ", a copy of one" : ",", " last written by r",
+                origin.request, " in step ", origin.step, " with ",
+                is_paged(group.kind) ? StrCat("positions ", origin.start, "..", origin.end - 1)
+                                     : StrCat("its state after ", origin.end, " tokens"),
+                group_count() > 1 ? " of " + properties::quoted(group.name) : "",
+                is_foreign ? ", under another salt or adapter" : "");
+}
+
+void Worker::report_no_block(const std::string& place, int32_t block) const {
+  throw Broken{"MGR-2",
+               mismatch(place, StrCat("one of the pool's ", num_blocks_, " blocks"),
+                        StrCat("block ", block,
+                               block == declaration_.null_block ? ", the null block" : ""))};
+}
+
+void Worker::report_too_many_free(int32_t pool, std::span<Live* const> running) {
+  const Memory& memory = pools_[pool].memory;
+  const auto list = free_list(pool);
+  absl::flat_hash_set<int32_t> listed;
+  for (const int32_t block : list.value_or(Table())) {
+    if (listed.insert(block).second) continue;
+    throw Broken{"MGR-6", StrCat("pool ", pool, " has twice among its free ones ",
+                                 block_words(pool, block))};
+  }
+  for (const Live* live : running) {
+    for (int32_t group = 0; group < group_count(); ++group) {
+      const Table& held = live->holdings[group].blocks;
+      const auto found =
+          std::ranges::find_if(held, [&](int32_t id) { return listed.contains(id); });
+      if (declaration_.groups[group].pool != pool || found == held.end()) continue;
+      const auto position = (found - held.begin()) * declaration_.groups[group].block_tokens;
+      throw Broken{"MGR-6", StrCat("block ", *found, " is free, but needed by ",
+                                   place_words(*live, group, static_cast<int32_t>(position)))};
+    }
+  }
+  for (const int32_t block : list.value_or(Table())) {
+    if (memory.holders(block) == 0) continue;
+    throw Broken{"MGR-6", StrCat("free, but needed by this step, is ", block_words(pool, block))};
+  }
+  const int64_t needed = memory.held_count();
+  throw Broken{"MGR-6", mismatch(StrCat("pool ", pool, ", where requests need ", needed, " of ",
+                                        pools_[pool].capacity, " blocks"),
+                                 StrCat("at most ", pools_[pool].capacity - needed, " free"),
+                                 StrCat(free_blocks(pool)))};
+}
+
+void Worker::report_leak() {
+  int32_t pool = 0;
+  while (pool + 1 < std::ssize(pools_) && free_blocks(pool) == pools_[pool].capacity) ++pool;
+  std::string detail =
+      mismatch(StrCat("pool ", pool), StrCat(pools_[pool].capacity, " free blocks, as at first"),
+               StrCat(free_blocks(pool)));
+  if (auto list = free_list(pool)) {
+    std::ranges::sort(*list);
+    Table lost;
+    std::ranges::set_difference(pools_[pool].memory.written_blocks(), *list,
+                                std::back_inserter(lost));
+    if (!lost.empty()) detail += "\nnot free is " + block_words(pool, lost[0]);
+  }
+  throw Broken{"MGR-7", detail};
+}
+
+}  // namespace kvproof::managers

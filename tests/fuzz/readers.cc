@@ -1,0 +1,93 @@
+// A libFuzzer target for the reader that KVPROOF_READER names. A reader may refuse its input with
+// an InputError. Anything else is a finding, and so is a file that changes when it is written back.
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <functional>
+#include <map>
+#include <nlohmann/json.hpp>
+#include <sstream>
+#include <stdexcept>
+
+#include "properties/search/known_failures.h"
+#include "properties/search/reports/report_file.h"
+#include "properties/histories/config_file.h"
+#include "cli/geometry_flags.h"
+#include "cli/history_file.h"
+#include "cli/npz_file.h"
+#include "cli/trace_file.h"
+#include "properties/manager/history_file.h"
+
+namespace kvproof::fuzz {
+namespace {
+
+const std::string& file_with(std::string_view bytes) {
+  static const std::string file = "/proc/self/fd/" + std::to_string(memfd_create("input", 0));
+  std::ofstream(file, std::ios::binary) << bytes;
+  return file;
+}
+
+// `rewrite` reads a file, and returns it as kvproof would write it.
+void expect_round_trip(const std::string& file,
+                       const std::function<std::string(const std::string&)>& rewrite) {
+  const std::string once = rewrite(file);
+  try {
+    if (rewrite(file_with(once)) == once) return;
+  } catch (const cli::InputError& error) {
+    throw std::logic_error(std::string("what was written is refused: ") + error.what());
+  }
+  throw std::logic_error("what was written is read as something else");
+}
+
+using Reader = void (*)(const std::string& file);
+
+const std::map<std::string, Reader> kReaders = {
+    {"config",
+     [](const std::string& file) {
+       expect_round_trip(file,
+                         [](auto& in) { return cli::to_json(cli::read_config_file(in)).dump(); });
+     }},
+    {"history",
+     [](const std::string& file) {
+       expect_round_trip(file,
+                         [](auto& in) { return cli::to_json_lines(cli::read_history_file(in)); });
+     }},
+    {"manager-history",
+     [](const std::string& file) {
+       expect_round_trip(file,
+                         [](auto& in) { return to_json_lines(managers::read_history_file(in)); });
+     }},
+    {"report",
+     [](const std::string& file) {
+       expect_round_trip(file,
+                         [](auto& in) { return to_json_text(campaigns::read_report_file(in)); });
+     }},
+    {"model", [](const std::string& file) { cli::layout_of({.model = file}, {}); }},
+    {"trace", [](const std::string& file) { cli::read_trace_file(file, {}, {}); }},
+    {"known",
+     [](const std::string& file) { const campaigns::KnownFailures known(file, {"MGR-10"}); }},
+    // In a dump, the archive's checksums would stop nearly every change to an array.
+    {"array",
+     [](const std::string& file) {
+       std::ostringstream bytes;
+       bytes << std::ifstream(file, std::ios::binary).rdbuf();
+       cli::read_npy(file, bytes.str());
+     }},
+    {"dump", [](const std::string& file) { cli::read_npz_file(file); }}};
+
+}  // namespace
+}  // namespace kvproof::fuzz
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing sets a variable.
+  static const char* const name = std::getenv("KVPROOF_READER");
+  try {
+    kvproof::fuzz::kReaders.at(name == nullptr ? "history"
+                                               : name)(kvproof::fuzz::file_with({data, size}));
+    return 0;
+  } catch (const kvproof::cli::InputError&) {
+    return 0;
+  }
+}
