@@ -4,7 +4,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
-#include "properties/histories/history.h"
+#include "base/overloaded.h"
 
 namespace kvproof::properties {
 namespace {

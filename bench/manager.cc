@@ -9,8 +9,8 @@
 
 #include "bench/benchmarks.h"
 #include "cli/trace_file.h"
-#include "properties/histories/presets.h"
 #include "properties/cache/workload.h"
+#include "properties/histories/presets.h"
 
 namespace kvproof::bench {
 namespace {

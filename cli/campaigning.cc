@@ -6,19 +6,19 @@
 #include <filesystem>
 #include <system_error>
 
-#include "properties/search/campaign.h"
-#include "properties/search/reports/junit.h"
-#include "properties/manager/manager_target.h"
-#include "properties/search/reports/merge.h"
-#include "properties/search/reports/report_file.h"
-#include "properties/search/signals.h"
+#include "base/files/saving.h"
 #include "cli/check_flags.h"
 #include "cli/geometry_flags.h"
 #include "cli/implementation_target.h"
 #include "cli/input.h"
 #include "cli/report.h"
-#include "base/files/saving.h"
 #include "cli/spec/entries.h"
+#include "properties/manager/manager_target.h"
+#include "properties/search/campaign.h"
+#include "properties/search/reports/junit.h"
+#include "properties/search/reports/merge.h"
+#include "properties/search/reports/report_file.h"
+#include "properties/search/signals.h"
 
 namespace kvproof::cli {
 namespace {

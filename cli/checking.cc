@@ -7,13 +7,13 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
-#include "properties/search/signals.h"
+#include "base/words.h"
 #include "cli/check_flags.h"
 #include "cli/geometry_flags.h"
-#include "cli/history_file.h"
 #include "cli/input.h"
 #include "properties/cache/recorder.h"
-#include "base/words.h"
+#include "properties/histories/history_file.h"
+#include "properties/search/signals.h"
 
 namespace kvproof::cli {
 namespace {
@@ -114,7 +114,7 @@ Exit replay(const Flags& flags, Console& console) {
   if (std::filesystem::equivalent(flags.html, flags.file, not_there))
     throw InputError(StrCat("--html: the page would replace the history ", flags.file));
   if (flags.timeout_seconds || !flags.subject.empty()) return replay_in_worker(flags, console);
-  const History history = read_history_file(flags.file);
+  const History history = properties::read_history_file(flags.file);
   const Backend backend = backend_of(flags);
   auto device = kernels::open_device(backend);
   Report report = empty_report(*device, true);

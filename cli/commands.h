@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
+#include "kernels/device.h"
 #include "properties/manager/manager_target.h"
 #include "properties/search/report.h"
-#include "kernels/device.h"
 
 namespace kvproof::cli {
 

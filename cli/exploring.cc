@@ -7,11 +7,11 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/check_flags.h"
-#include "properties/histories/config_file.h"
 #include "cli/input.h"
 #include "cli/report.h"
 #include "properties/cache/explorer/built_in_spaces.h"
 #include "properties/cache/explorer/explorer.h"
+#include "properties/histories/config_file.h"
 #include "properties/histories/presets.h"
 
 namespace kvproof::cli {
@@ -39,9 +39,10 @@ void apply_bounds(const Flags& flags, Space& space) {
 std::vector<Space> spaces_of(const Flags& flags) {
   const std::optional<Config> preset = properties::find_preset(flags.preset);
   std::vector<Space> spaces =
-      !flags.config.empty() ? std::vector<Space>{{flags.config, read_config_file(flags.config)}}
-      : preset              ? explorer::scaled_down(flags.preset, *preset)
-                            : explorer::default_spaces();
+      !flags.config.empty()
+          ? std::vector<Space>{{flags.config, properties::read_config_file(flags.config)}}
+      : preset ? explorer::scaled_down(flags.preset, *preset)
+               : explorer::default_spaces();
   for (Space& space : spaces) {
     apply_bounds(flags, space);
     if (const std::optional<std::string> flaw = explorer::flaw_of(space)) {
@@ -107,7 +108,7 @@ ordered_json bounds_json(const Space& space, const Coverage& coverage) {
           {"device_runs", coverage.device_runs},
           {"depth", coverage.depth},
           {"complete", coverage.complete},
-          {"config", cli::to_json(config)}};
+          {"config", properties::to_json(config)}};
 }
 
 ordered_json to_json(const std::vector<Space>& spaces, const Explored& explored,

@@ -26,11 +26,11 @@ Trial run_trial(const properties::Fault& fault, properties::Campaign campaign) {
   const auto device = kernels::open_device(campaign.backend);
   const auto broken_by = [&](const properties::Implementation& implementation) {
     const auto failure = check_history(found->history, implementation, *device).failure;
-    return failure ? failure->invariant : nullptr;
+    return failure ? failure->rule : "";
   };
-  return {found->failure.invariant->id, std::ssize(found->history.operations), seconds,
-          broken_by(fault.implementation) == found->failure.invariant &&
-              broken_by(properties::shipped_implementation()) == nullptr};
+  return {found->failure.rule, std::ssize(found->history.operations), seconds,
+          broken_by(fault.implementation) == found->failure.rule &&
+              broken_by(properties::shipped_implementation()).empty()};
 }
 
 Trial run_trial(const properties::ExampleFault& fault, uint64_t seed) {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "properties/histories/config_file.h"
 #include "cli/engine_layout.h"
+#include "properties/histories/config_file.h"
 #include "properties/histories/presets.h"
 
 namespace kvproof::cli {
@@ -53,9 +53,10 @@ void set_ring_tokens(Config& config, int32_t tokens) {
 }  // namespace
 
 proofs::Layout layout_of(const Flags& flags, Standalone standalone) {
-  proofs::Layout layout{.config = !flags.model.empty()    ? lay_out(read_model_file(flags), flags)
-                                  : !flags.config.empty() ? read_config_file(flags.config)
-                                                          : properties::find_preset(flags.preset),
+  proofs::Layout layout{.config = !flags.model.empty() ? lay_out(read_model_file(flags), flags)
+                                  : !flags.config.empty()
+                                      ? properties::read_config_file(flags.config)
+                                      : properties::find_preset(flags.preset),
                         .any_num_blocks = !flags.model.empty() && !flags.num_blocks};
   if (!flags.model.empty()) require_valid(*layout.config, flags.model);
   const auto change = [&](const char* name, std::optional<int32_t> flag, const auto& apply) {

@@ -7,13 +7,13 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "campaigns/mutants.h"
-#include "properties/search/sandbox.h"
-#include "cli/history_file.h"
 #include "cli/report.h"
 #include "properties/cache/recorder.h"
 #include "properties/histories/generator.h"
+#include "properties/histories/history_file.h"
+#include "properties/histories/mutants.h"
 #include "properties/histories/shrinker.h"
+#include "properties/search/sandbox.h"
 
 namespace kvproof::cli {
 namespace {
@@ -35,12 +35,14 @@ std::string packed(const json& message) {
 }
 
 properties::Failure failure_from(const json& message) {
-  return {properties::find_invariant(message.at(0).get<std::string>()), message.at(1),
-          message.at(2)};
+  return {.rule = message.at(0),
+          .detail = message.at(2),
+          .operations = message.at(1),
+          .trouble = message.at(0) == "RUN-1" ? "exception" : ""};
 }
 
 History history_of(const OwnSubject& subject, const Trial& trial) {
-  return trial.text ? read_history_text(*trial.text, trial.name)
+  return trial.text ? properties::read_history_text(*trial.text, trial.name)
                     : properties::generate_history(subject.seed, *trial.index, subject.layout,
                                                    subject.features);
 }
@@ -128,7 +130,7 @@ class Worker {
                   {"reached", verdict.reached.counts},
                   {"marks", marks.all}};
     if (const auto& failure = verdict.failure) {
-      reply["failure"] = {failure->invariant->id, failure->operations, failure->detail};
+      reply["failure"] = {failure->rule, failure->operations, failure->detail};
     }
     return reply;
   }
@@ -140,7 +142,7 @@ class Worker {
 campaigns::Failure failure_of(History history, const properties::Failure& failure,
                               const std::string& trouble = "") {
   history.operations.resize(failure.operations);
-  const std::string id = failure.invariant->id;
+  const std::string id = failure.rule;
   return {.invariant = id,
           .cause = trouble.empty() ? id : StrCat(id, ": ", trouble),
           .detail = failure.detail,
@@ -159,8 +161,7 @@ campaigns::Failure failure_of(History history, const Reply& reply, Seconds timeo
     return {"hang", absl::StrFormat("it did not return within %g s", timeout.count())};
   }();
   const int64_t operations = std::ssize(history.operations);
-  return failure_of(std::move(history), {properties::find_invariant("RUN-1"), operations, detail},
-                    trouble);
+  return failure_of(std::move(history), {"RUN-1", detail, operations}, trouble);
 }
 
 class ImplementationTarget final : public campaigns::Target {
@@ -211,8 +212,8 @@ class ImplementationTarget final : public campaigns::Target {
   }
 
   std::string mutate(const std::string& history, int64_t index) override {
-    return to_json_lines(
-        campaigns::mutant_of(read_history_text(history), subject_.seed, index, subject_.features));
+    return to_json_lines(properties::mutant_of(properties::read_history_text(history),
+                                               subject_.seed, index, subject_.features));
   }
 
   std::string picture(const std::string& history, const std::optional<campaigns::Failure>& failure,
@@ -223,8 +224,9 @@ class ImplementationTarget final : public campaigns::Target {
         packed({{"backend", backend_}, {"text", history}, {"picture", given}}), timeout);
     if (reply.kind == Reply::Kind::kAnswer) return unpacked(reply).at("page");
     // A crash or hang that is not shrunk may lie in any operation.
-    picture::Film film = picture::list_operations(
-        read_history_text(history), failure ? std::optional(failure_from(given)) : std::nullopt);
+    picture::Film film =
+        picture::list_operations(properties::read_history_text(history),
+                                 failure ? std::optional(failure_from(given)) : std::nullopt);
     film.subject = subject_name(subject_.fault);
     return to_html(film);
   }
@@ -232,7 +234,7 @@ class ImplementationTarget final : public campaigns::Target {
   void shrink(const std::string& history, const campaigns::FailsAfter& fails_after,
               const std::function<bool()>& has_time) override {
     properties::shrink(
-        read_history_text(history),
+        properties::read_history_text(history),
         [&](const History& candidate) { return fails_after(to_json_lines(candidate)); }, has_time);
   }
 

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "properties/search/target.h"
 #include "properties/cache/campaign.h"
+#include "properties/search/target.h"
 
 namespace kvproof::cli {
 

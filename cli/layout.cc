@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "properties/histories/config_file.h"
+#include "base/words.h"
 #include "cli/engine_layout.h"
 #include "cli/geometry_flags.h"
 #include "cli/report.h"
 #include "kernels/layouts.h"
 #include "model/addresses.h"
-#include "base/words.h"
+#include "properties/histories/config_file.h"
 
 namespace kvproof::cli {
 namespace {
@@ -107,7 +107,7 @@ Exit layout(const Flags& flags, Console& console) {
   if (!described.config) throw InputError("name a layout with --model, --preset or --config");
   if (flags.as_config) {
     ordered_json file = {{"version", kFormatVersion}};
-    file.update(to_json(config_of(flags, {}).value()));
+    file.update(properties::to_json(config_of(flags, {}).value()));
     print_json(file, console);
     return Exit::kHolds;
   }

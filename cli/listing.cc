@@ -8,13 +8,13 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "cli/history_file.h"
+#include "base/files/spelling.h"
 #include "cli/input.h"
 #include "cli/report.h"
-#include "base/files/spelling.h"
-#include "properties/faults/witnesses.h"
 #include "cli/spec/entries.h"
 #include "cli/spec/page.h"
+#include "properties/faults/witnesses.h"
+#include "properties/histories/history_file.h"
 
 namespace kvproof::cli {
 namespace {
@@ -47,7 +47,8 @@ void print_all(const Flags& flags, Console& console) {
   for (const Entry& entry : spec::entries()) {
     list.push_back(to_json(entry));
     if (flags.json) continue;
-    console.results << absl::StrFormat("%-9s %-11s %s\n", entry.id, entry.level, entry.statement);
+    console.results << absl::StrFormat("%-9s %-11s %s\n", entry.id, std::string(entry.level),
+                                       entry.statement);
     if (entry.bugs.empty()) continue;
     console.results << absl::StrFormat("%21s catches %s\n", "",
                                        absl::StrJoin(fault_names(entry), ", "));

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "base/words.h"
 #include "cli/geometry_flags.h"
 #include "cli/input.h"
 #include "cli/report.h"
@@ -16,7 +17,6 @@
 #include "proofs/prover.h"
 #include "proofs/solver.h"
 #include "properties/faults/faults.h"
-#include "base/words.h"
 
 namespace kvproof::cli {
 namespace {

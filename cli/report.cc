@@ -10,9 +10,10 @@
 #include <sstream>
 #include <system_error>
 
-#include "cli/history_file.h"
 #include "base/files/saving.h"
 #include "base/words.h"
+#include "properties/histories/history_file.h"
+#include "properties/search/rules.h"
 
 namespace kvproof::cli {
 namespace {
@@ -48,7 +49,7 @@ std::string describe(const properties::Counterexample& found) {
   std::ostringstream out;
   const auto& [history, failure, unshrunk] = found;
   const int64_t count = std::ssize(history.operations);
-  out << "FAILED  " << failure.invariant->id << "  " << failure.invariant->statement << "\n";
+  out << search::headline(failure.rule) << "\n";
   if (failure.operations > 0) {
     out << "  at operation " << failure.operations << " of " << count
         << (unshrunk > count ? StrCat(" (shrunk from ", unshrunk, ")") : "") << ": "
@@ -84,7 +85,7 @@ void save_counterexample(Report& report, const Flags& flags, Console& console) {
   const std::string text = to_json_lines(report.findings.counterexample->history);
   try {
     report.file =
-        files::save_history(flags.out, report.findings.counterexample->failure.invariant->id, text);
+        files::save_history(flags.out, report.findings.counterexample->failure.rule, text);
   } catch (const std::system_error& error) {
     console.notes << "kvproof: " << error.what() << ". Here is the history:\n" << text;
   }
@@ -118,7 +119,7 @@ ordered_json to_json(const Report& report) {
   object["failures"] = ordered_json::array();
   if (const auto& found = findings.counterexample) {
     object["failures"].push_back(
-        {{"invariant", found->failure.invariant->id},
+        {{"invariant", found->failure.rule},
          {"operations", found->failure.operations},
          {"file", report.file.empty() ? ordered_json() : ordered_json(report.file)},
          {"detail", found->failure.detail}});

@@ -7,10 +7,10 @@
 #include <optional>
 #include <string>
 
-#include "cli/commands.h"
 #include "base/files/shell_word.h"
-#include "properties/cache/campaign.h"
 #include "base/words.h"
+#include "cli/commands.h"
+#include "properties/cache/campaign.h"
 
 namespace kvproof::cli {
 

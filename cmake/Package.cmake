@@ -4,15 +4,14 @@ include(GNUInstallDirs)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/kvproof)
 
-# The target kvproof::NAME. Its first layer links the others.
+# The target kvproof::NAME, which links these layers.
 function(kvproof_component name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LAYERS)
   list(TRANSFORM arg_LAYERS PREPEND kvproof_)
-  list(GET arg_LAYERS 0 top)
   add_library(kvproof_${name} INTERFACE)
   add_library(kvproof::${name} ALIAS kvproof_${name})
   set_target_properties(kvproof_${name} PROPERTIES EXPORT_NAME ${name})
-  target_link_libraries(kvproof_${name} INTERFACE ${top})
+  target_link_libraries(kvproof_${name} INTERFACE ${arg_LAYERS})
   target_include_directories(kvproof_${name} INTERFACE
                              $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
   install(TARGETS kvproof_${name} ${arg_LAYERS} EXPORT ${name} COMPONENT library

@@ -96,7 +96,8 @@ std::vector<Case> cases_of(const Layout& layout) {
   return cases;
 }
 
-// The bounds below restate vocabulary/config.cc. "Divides" is said by building up from factors.
+// The bounds below restate base/vocabulary/config.cc. "Divides" is said by building up from
+// factors.
 Geometry::Geometry(Proof& of, const Case& one, const Code& under_test)
     : proof(of), subject(one), code(under_test), sizes(one.shape) {
   sizes.entry_tokens = 1;

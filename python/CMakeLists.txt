@@ -7,7 +7,7 @@ nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE
   bind_cache.cc bind_formula.cc bind_kernel.cc bind_manager.cc bind_pipeline.cc manager_host.cc
   module.cc)
 target_compile_options(nanobind-static PRIVATE -w)
-target_link_libraries(_core PRIVATE kvproof::cli kvproof::managers)
+target_link_libraries(_core PRIVATE kvproof::cli kvproof::kernel kvproof::wiring)
 # The process may hold another CUDA runtime, which must not be mixed with ours.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 
@@ -17,10 +17,11 @@ else()
   # With this folder on the PYTHONPATH, the package runs from its sources.
   set(package ${CMAKE_CURRENT_BINARY_DIR}/kvproof)
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-  file(MAKE_DIRECTORY ${package}/engines)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kvproof kvproof/engines)
   file(GLOB_RECURSE sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kvproof kvproof/*.py)
   foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    file(MAKE_DIRECTORY ${package}/${folder})
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kvproof/${folder})
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kvproof/${source} ${package}/${source} SYMBOLIC)
   endforeach()
 endif()

@@ -5,14 +5,14 @@
 #include <memory>
 #include <stdexcept>
 
-#include "properties/histories/config_file.h"
-#include "cli/history_file.h"
+#include "base/words.h"
 #include "kvproof/manager.h"
 #include "model/addresses.h"
 #include "model/cache.h"
 #include "model/events.h"
+#include "properties/histories/config_file.h"
+#include "properties/histories/history_file.h"
 #include "properties/histories/presets.h"
-#include "base/words.h"
 #include "python/bindings.h"
 
 namespace kvproof::python {
@@ -30,7 +30,7 @@ Config preset(const std::string& name) {
 Config config_of_json(const std::string& text) {
   Config config;
   cli::read_json_text("config", text,
-                      [&](const cli::Field& field) { config = cli::read_config(field); });
+                      [&](const cli::Field& field) { config = properties::read_config(field); });
   return config;
 }
 
@@ -43,7 +43,7 @@ class Cache {
     Operation operation;
     cli::read_json_text(name, json, [&](const cli::Field& field) {
       cli::Object fields(field);
-      operation = cli::read_operation(fields);
+      operation = properties::read_operation(fields);
       fields.finish();
     });
     if (config().kv_events && !manager_) before_ = contents();
@@ -78,7 +78,7 @@ class Cache {
     all.reserve(events_.size());
     for (const auto& [stored, prefix, group, tier] : events_) {
       all.emplace_back(stored, group, tier == Tier::kHost,
-                       cli::to_json_line(Probe{prefix.tokens, prefix.scope}));
+                       properties::to_json_line(Probe{prefix.tokens, prefix.scope}));
     }
     return all;
   }
@@ -171,7 +171,7 @@ class Cache {
 void bind_cache(nb::module_& module) {
   nb::class_<Config>(module, "Config")
       .def_static("of_preset", preset)
-      .def_static("of_file", cli::read_config_file)
+      .def_static("of_file", properties::read_config_file)
       .def_static("of_json", config_of_json);
   nb::class_<Cache>(module, "Cache")
       .def(nb::init<const Config&, bool>())

@@ -85,7 +85,7 @@ nb::bytes to_python(const Bytes& bytes) { return nb::bytes(bytes.data(), bytes.s
 
 // With the classes of _kernel_harness.py. Only a reproducer needs the expectations.
 nb::object to_python(const Case& one, bool with_expectations) {
-  const nb::module_ harness = nb::module_::import_("kvproof._kernel_harness");
+  const nb::module_ harness = nb::module_::import_("kvproof._kernel.harness");
   nb::list memories;
   for (const contracts::Memory& memory : one.memories) {
     nb::list views;

@@ -16,7 +16,7 @@ struct Interruption {
   std::exception_ptr cause;
 };
 
-nb::object shim_module() { return nb::module_::import_("kvproof._manager_shim"); }
+nb::object shim_module() { return nb::module_::import_("kvproof._manager.shim"); }
 
 template <class... Arguments>
 nb::object invoke(const nb::handle& owner, const char* method, const Arguments&... arguments) {

@@ -8,7 +8,7 @@ using contracts::Plan;
 
 // With the classes of _pipeline_harness.py.
 nb::object to_python(const Plan& plan) {
-  const nb::module_ harness = nb::module_::import_("kvproof._pipeline_harness");
+  const nb::module_ harness = nb::module_::import_("kvproof._wiring.harness");
   nb::list steps;
   for (const contracts::ServedStep& step : plan.steps) {
     nb::list rows;

@@ -11,7 +11,8 @@ class PythonHost final : public campaigns::ManagerHost {
  public:
   explicit PythonHost(std::string subject) : subject_(std::move(subject)) {
     in_python([&] {
-      host_ = nb::module_::import_("kvproof._host").attr("Host")(nb::bytes(subject_.c_str()));
+      host_ =
+          nb::module_::import_("kvproof._subjects.host").attr("Host")(nb::bytes(subject_.c_str()));
     });
   }
 
@@ -47,7 +48,7 @@ class PythonHost final : public campaigns::ManagerHost {
       return action();
     } catch (const nb::python_error& error) {
       const auto why = nb::cast<std::string>(
-          nb::module_::import_("kvproof._host").attr("one_line")(error.value()));
+          nb::module_::import_("kvproof._subjects.host").attr("one_line")(error.value()));
       throw files::InputError(absl::StrCat("--subject ", subject_, ": ", why));
     }
   }

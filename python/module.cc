@@ -5,7 +5,7 @@
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "properties/engine/dump.h"
-#include "contracts/rules.h"
+#include "properties/search/rules.h"
 #include "python/bindings.h"
 
 namespace kvproof::python {
@@ -48,7 +48,7 @@ NB_MODULE(_core, module) {
   nb::register_exception_translator(translate);
   module.def("run_command", run_command);
   module.def("inspect", inspect);
-  module.def("headline", [](const std::string& rule) { return contracts::headline(rule); });
+  module.def("headline", [](const std::string& rule) { return search::headline(rule); });
   bind_cache(module);
   bind_formula(module);
   bind_kernel(module);

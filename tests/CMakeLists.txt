@@ -7,7 +7,7 @@ add_executable(kvproof_tests
   layout_test.cc nightly_test.cc numerics_test.cc obligations_test.cc prove_test.cc
   regressions_test.cc rules_test.cc spec_test.cc streams_test.cc support.cc symbolic_test.cc
   vocabulary_test.cc)
-target_link_libraries(kvproof_tests PRIVATE kvproof::cli kvproof::managers GTest::gmock GTest::gtest_main)
+target_link_libraries(kvproof_tests PRIVATE kvproof::cli kvproof::kernel GTest::gmock GTest::gtest_main)
 set_target_properties(kvproof_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 gtest_discover_tests(kvproof_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST
                      NO_PRETTY_VALUES)

@@ -7,15 +7,15 @@
 #include <set>
 #include <stdexcept>
 
+#include "base/words.h"
+#include "impl/manager_subject.h"
+#include "model/blocks.h"
 #include "properties/cache/explorer/alphabet.h"
 #include "properties/cache/explorer/built_in_spaces.h"
 #include "properties/cache/explorer/explorer.h"
 #include "properties/cache/explorer/state_key.h"
-#include "impl/manager_subject.h"
-#include "model/blocks.h"
 #include "properties/faults/faults.h"
 #include "properties/histories/presets.h"
-#include "base/words.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {
@@ -106,7 +106,7 @@ TEST(Explore, finds_wrong_data_although_a_state_says_nothing_of_memory) {
     const Explored explored =
         explorer::explore({.spaces = {default_space(space)}, .implementation = fault(name)});
     ASSERT_EQ(explored.ending, Ending::kFailure) << name;
-    EXPECT_STREQ(explored.counterexample->failure.invariant->id, invariant);
+    EXPECT_EQ(explored.counterexample->failure.rule, invariant);
   }
 }
 
@@ -313,9 +313,9 @@ TEST(Explore, finds_a_refusal_that_changes_something) {
     return found.failure;
   };
   const properties::Failure visible = failure_of(with_manager<StopsOnRefusal>());
-  EXPECT_STREQ(visible.invariant->id, "REFUSE-1");
+  EXPECT_EQ(visible.rule, "REFUSE-1");
   EXPECT_EQ(visible.operations, 2);
-  EXPECT_STREQ(failure_of(with_manager<RemembersRefusal>()).invariant->id, "MODEL-1");
+  EXPECT_EQ(failure_of(with_manager<RemembersRefusal>()).rule, "MODEL-1");
 }
 
 TEST(Explore, gives_the_same_result_with_any_number_of_jobs) {

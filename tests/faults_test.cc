@@ -31,7 +31,7 @@ TEST_P(Faults, find_each_fault_and_shrink_it) {
       SCOPED_TRACE(testing::Message() << fault.name << ", seed " << campaign.seed);
       const auto found = run_campaign(campaign).counterexample;
       ASSERT_TRUE(found);
-      EXPECT_THAT(fault.caught_by, Contains(found->failure.invariant->id));
+      EXPECT_THAT(fault.caught_by, Contains(found->failure.rule));
       // A round trip through the host takes three requests, and so 14 operations.
       EXPECT_LE(found->history.operations.size(), is_founding ? 12 : 16);
       const auto replayed = [&](const properties::Implementation& implementation) {

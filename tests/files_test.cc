@@ -4,10 +4,10 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "properties/histories/config_file.h"
-#include "cli/history_file.h"
 #include "cli/trace_file.h"
+#include "properties/histories/config_file.h"
 #include "properties/histories/generator.h"
+#include "properties/histories/history_file.h"
 #include "properties/histories/presets.h"
 #include "tests/support.h"
 
@@ -35,7 +35,7 @@ class Files : public testing::Test {
   std::string complaint(Read read, const std::string& text) const {
     try {
       read(folder.write("file", text));
-    } catch (const cli::InputError& error) {
+    } catch (const files::InputError& error) {
       return StrReplaceAll(error.what(), {{folder.path(), ""}});
     }
     return "none";
@@ -47,21 +47,21 @@ class Files : public testing::Test {
 TEST_F(Files, any_history_is_read_as_it_was_written) {
   for (uint64_t index = 0; index < 200; ++index) {
     const properties::History history = properties::generate_history(2, index, {});
-    const std::string file = folder.write("history", cli::to_json_lines(history));
-    ASSERT_TRUE(cli::read_history_file(file) == history) << contents(file);
+    const std::string file = folder.write("history", properties::to_json_lines(history));
+    ASSERT_TRUE(properties::read_history_file(file) == history) << contents(file);
   }
 }
 
 TEST_F(Files, every_preset_is_read_as_it_was_written) {
   for (const std::string& name : properties::preset_names()) {
     const std::string file = folder.write("config", cli::to_json(preset(name)).dump(2));
-    EXPECT_TRUE(cli::read_config_file(file) == preset(name)) << name;
+    EXPECT_TRUE(properties::read_config_file(file) == preset(name)) << name;
   }
 }
 
 TEST_F(Files, no_field_of_a_version_1_history_is_lost) {
   const std::string stored = contents(kStoredHistory);
-  EXPECT_EQ(cli::to_json_lines(cli::read_history_file(kStoredHistory)),
+  EXPECT_EQ(properties::to_json_lines(properties::read_history_file(kStoredHistory)),
             stored.substr(stored.find('\n') + 1));
 }
 
@@ -71,9 +71,9 @@ TEST_F(Files, history_may_have_a_kernel_seed_and_no_operations) {
            StrReplaceAll(kConfig, {{"\n", ""}}) + "}";
   };
   const std::string file = folder.write("history", with_seed("18446744073709551615"));
-  EXPECT_EQ(cli::read_history_file(file).kernel_seed, ~uint64_t{0});
+  EXPECT_EQ(properties::read_history_file(file).kernel_seed, ~uint64_t{0});
   EXPECT_EQ(json_of({"replay", file}).at("operations"), 0);
-  EXPECT_THAT(complaint(cli::read_history_file, with_seed("1.5")),
+  EXPECT_THAT(complaint(properties::read_history_file, with_seed("1.5")),
               testing::StartsWith("file:1: kernel_seed: "));
 }
 
@@ -84,8 +84,8 @@ TEST_F(Files, history_may_be_saved_by_any_editor) {
         StrReplaceAll(clean, {{"\n", "\r"}}), StrReplaceAll(clean, {{"\n", " \n\t\n"}}),
         clean.substr(0, clean.size() - 1), StrReplaceAll(clean, {{":32,", ": 32.0 ,"}}),
         StrReplaceAll(clean, {{R"("op":"close","request":7)", R"("request":7,"op":"close")"}})}) {
-    EXPECT_TRUE(cli::read_history_file(folder.write("history", text)) ==
-                cli::read_history_file(kStoredHistory))
+    EXPECT_TRUE(properties::read_history_file(folder.write("history", text)) ==
+                properties::read_history_file(kStoredHistory))
         << text;
   }
 }
@@ -114,7 +114,7 @@ TEST_F(Files, bad_config_is_refused_with_its_line_field_and_cause) {
        "file:2: block_tokens: 4 is not a multiple of ranks"},
       {R"("max_requests": 2)", R"("version": 2)", "file:2: version: a later kvproof wrote this"}};
   for (const auto& [from, to, message] : cases) {
-    EXPECT_THAT(complaint(cli::read_config_file, StrReplaceAll(kConfig, {{from, to}})),
+    EXPECT_THAT(complaint(properties::read_config_file, StrReplaceAll(kConfig, {{from, to}})),
                 testing::StartsWith(message));
   }
 }
@@ -138,19 +138,21 @@ TEST_F(Files, bad_history_line_is_refused_with_its_line_field_and_cause) {
       {R"({"op":"settle")", "file:3: not valid JSON"},
       {"[]", "file:3: expected an object, found a list"}};
   for (const auto& [line, message] : cases) {
-    EXPECT_THAT(complaint(cli::read_history_file, header + line), testing::StartsWith(message));
+    EXPECT_THAT(complaint(properties::read_history_file, header + line),
+                testing::StartsWith(message));
   }
-  EXPECT_EQ(complaint(cli::read_history_file, R"({"op":"settle"})"), "file:1: version: is missing");
-  EXPECT_THAT(complaint(cli::read_history_file, ""), HasSubstr("no header line"));
+  EXPECT_EQ(complaint(properties::read_history_file, R"({"op":"settle"})"),
+            "file:1: version: is missing");
+  EXPECT_THAT(complaint(properties::read_history_file, ""), HasSubstr("no header line"));
 }
 
 TEST_F(Files, input_past_a_limit_is_refused) {
-  EXPECT_EQ(complaint(cli::read_config_file, std::string(100'000, '[')),
+  EXPECT_EQ(complaint(properties::read_config_file, std::string(100'000, '[')),
             "file:1: nested more than 32 deep");
   std::filesystem::resize_file(folder.write("huge", ""), (int64_t{1} << 30) + 1);
-  EXPECT_EQ(complaint([&](const auto&) { cli::read_config_file(folder.path("huge")); }, ""),
+  EXPECT_EQ(complaint([&](const auto&) { properties::read_config_file(folder.path("huge")); }, ""),
             "huge: larger than the limit of 1 GiB");
-  EXPECT_THAT(complaint(cli::read_config_file, std::string("\xFF\xFE{\0}\0", 6)),
+  EXPECT_THAT(complaint(properties::read_config_file, std::string("\xFF\xFE{\0}\0", 6)),
               HasSubstr("save it as UTF-8"));
 }
 
@@ -163,7 +165,7 @@ TEST_F(Files, control_characters_in_a_name_do_not_reach_the_terminal) {
        R"("groups": [{"name": "\u001b[2J", "kind": "pooled", "entry_tokens": 2, "ring": "x"},)"}};
   for (const auto& [from, to] : changes) {
     const std::string text = StrReplaceAll(kConfig, {{from, to}});
-    EXPECT_THAT(complaint(cli::read_config_file, text),
+    EXPECT_THAT(complaint(properties::read_config_file, text),
                 testing::AllOf(HasSubstr("[2J"), testing::Not(HasSubstr("\x1b"))));
   }
 }
@@ -178,7 +180,7 @@ TEST_F(Files, misspelt_key_or_name_gets_a_suggestion) {
             R"(:7: groups[0].latent: is not a field here; did you mean "latent_bytes"?)"},
            {"full", "ful", R"(found "ful"; did you mean "full"?)"},
            {"page_tokens", "colour", "colour: is not a field here; those are"}}) {
-    EXPECT_THAT(complaint(cli::read_config_file, StrReplaceAll(kConfig, {{from, to}})),
+    EXPECT_THAT(complaint(properties::read_config_file, StrReplaceAll(kConfig, {{from, to}})),
                 HasSubstr(expected));
   }
 }

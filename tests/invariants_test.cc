@@ -8,6 +8,7 @@
 #include "properties/faults/lies.h"
 #include "properties/faults/witnesses.h"
 #include "properties/faults/wrapper.h"
+#include "properties/search/rules.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {
@@ -35,10 +36,18 @@ class FlakyDevice final : public kernels::CpuDevice {
   }
 };
 
-class EachInvariant : public testing::TestWithParam<properties::Invariant> {};
+std::vector<std::string> ids_of_the_cache() {
+  std::vector<std::string> ids;
+  for (const search::Rule& rule : search::rules()) {
+    if (rule.is_of_the_cache()) ids.emplace_back(rule.id);
+  }
+  return ids;
+}
+
+class EachInvariant : public testing::TestWithParam<std::string> {};
 
 TEST_P(EachInvariant, can_fail) {
-  const std::string id = GetParam().id;
+  const std::string& id = GetParam();
   const Implementation shipped = properties::shipped_implementation();
   if (id == "MODEL-7") {
     FlakyDevice device(32);
@@ -51,7 +60,7 @@ TEST_P(EachInvariant, can_fail) {
     EXPECT_EQ(target->run({0}, properties::Seconds(60)).failure.value().invariant, id);
   } else {
     const auto [history, failure, unshrunk] = properties::find_witness(id).value().counterexample;
-    EXPECT_EQ(failure.invariant->id, id);
+    EXPECT_EQ(failure.rule, id);
     EXPECT_NE(failure.detail, "");
     EXPECT_LE(history.operations.size(), 16);
     kernels::CpuDevice device(32);
@@ -59,11 +68,9 @@ TEST_P(EachInvariant, can_fail) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Of, EachInvariant,
-                         testing::ValuesIn(properties::invariants().begin(),
-                                           properties::invariants().end()),
+INSTANTIATE_TEST_SUITE_P(Of, EachInvariant, testing::ValuesIn(ids_of_the_cache()),
                          [](const auto& test) {
-                           std::string name = test.param.id;
+                           std::string name = test.param;
                            std::ranges::replace(name, '-', '_');
                            return name;
                          });
@@ -125,8 +132,15 @@ TEST(Invariants, checks_of_a_lock_and_a_release_are_strict) {
 
 TEST(Invariants, have_distinct_ids) {
   std::set<std::string> ids;
-  for (const auto& invariant : properties::invariants()) {
-    EXPECT_TRUE(ids.insert(invariant.id).second) << invariant.id;
+  for (const search::Rule& rule : search::rules())
+    EXPECT_TRUE(ids.insert(rule.id).second) << rule.id;
+}
+
+TEST(Invariants, are_checked_by_the_function_that_the_table_names) {
+  for (const properties::Invariant& invariant : properties::invariants()) {
+    const search::Rule& rule = search::rule_of(invariant.id);
+    if (invariant.function == nullptr) continue;
+    EXPECT_STREQ(rule.source.function, invariant.function);
   }
 }
 

@@ -1,8 +1,8 @@
 // Every kernel agrees with the model; and a kernel with one mistake would not.
 #include "kernels/cpu_device.h"
 #include "properties/cache/campaign.h"
-#include "properties/histories/generator.h"
 #include "properties/cache/per_kernel/differential.h"
+#include "properties/histories/generator.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {

@@ -254,7 +254,7 @@ TEST_F(RealModels, glm_has_the_numbers_of_its_bug_report) {
       410);
   const Folder folder;
   const Output printed = kvproof(with(tp8, {"--num-blocks", "18356", "--as-config"}));
-  EXPECT_TRUE(cli::read_config_file(folder.write("glm.json", printed.results)) ==
+  EXPECT_TRUE(properties::read_config_file(folder.write("glm.json", printed.results)) ==
               preset("glm-5.3-flash"));
 }
 

@@ -7,14 +7,14 @@
 #include <nlohmann/json.hpp>
 #include <pugixml.hpp>
 
-#include "properties/search/campaign.h"
-#include "properties/search/corpus.h"
-#include "properties/search/reports/junit.h"
-#include "campaigns/mutants.h"
-#include "cli/history_file.h"
 #include "cli/implementation_target.h"
 #include "impl/manager_subject.h"
 #include "properties/histories/generator.h"
+#include "properties/histories/history_file.h"
+#include "properties/histories/mutants.h"
+#include "properties/search/campaign.h"
+#include "properties/search/corpus.h"
+#include "properties/search/reports/junit.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {
@@ -198,7 +198,7 @@ void expect_shrunk_failure(const std::string& cause, Seconds timeout, const Fold
   ASSERT_EQ(report.groups.size(), 1);
   EXPECT_EQ(report.groups[0].shortest.cause, cause);
   EXPECT_THAT(contents(report.groups[0].picture), HasSubstr(R"("result":"no result")"));
-  EXPECT_TRUE((cli::read_history_file(report.groups[0].file).operations ==
+  EXPECT_TRUE((properties::read_history_file(report.groups[0].file).operations ==
                std::vector<Operation>{Create{kA}, Resume{kA}, Resize{kA, 7}}));
 }
 
@@ -217,10 +217,10 @@ TEST_F(Nightly, shrinks_an_exception) {
 TEST(Mutants, repeat_and_differ_from_their_parent) {
   for (uint64_t index = 0; index < 50; ++index) {
     const properties::History parent = properties::generate_history(1, index, {});
-    const properties::History mutant = campaigns::mutant_of(parent, 2, index, {});
+    const properties::History mutant = properties::mutant_of(parent, 2, index, {});
     EXPECT_EQ(validate(mutant.config).message(), "");
     EXPECT_FALSE(mutant == parent);
-    EXPECT_TRUE(mutant == campaigns::mutant_of(parent, 2, index, {}));
+    EXPECT_TRUE(mutant == properties::mutant_of(parent, 2, index, {}));
   }
 }
 

@@ -1,8 +1,8 @@
 // The histories of the bugs that kvproof was founded on, with the values that are right.
-#include "cli/history_file.h"
 #include "impl/device_tables.h"
 #include "kernels/layouts.h"
 #include "properties/faults/faults.h"
+#include "properties/histories/history_file.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {
@@ -19,7 +19,7 @@ class Regression : public OnDevice {
  protected:
   // Leaves the last state in `view`, and the result of each probe in `hits`.
   void replay(const std::string& name) {
-    history_ = cli::read_history_file("tests/histories/" + name + ".jsonl");
+    history_ = properties::read_history_file("tests/histories/" + name + ".jsonl");
     const auto observe = [&](const Operation& operation, const Checker& checker) {
       EXPECT_TRUE(checker.last_result().ok()) << "operation " << checker.operations();
       if (std::holds_alternative<Probe>(operation))

@@ -1,8 +1,8 @@
 // Runs operations through the checker, for tests that state what must come of them.
 #pragma once
 
-#include "kernels/cpu_device.h"
 #include "base/words.h"
+#include "kernels/cpu_device.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {

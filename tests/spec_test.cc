@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "proofs/obligations.h"
 #include "cli/spec/entries.h"
+#include "proofs/obligations.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {

@@ -41,7 +41,7 @@ std::vector<Target> all_targets() {
 Config preset(const std::string& name) { return properties::find_preset(name).value(); }
 
 std::string verdict_of(const std::optional<properties::Failure>& failure) {
-  return failure ? failure->invariant->id + (": " + failure->detail) : "ok";
+  return failure ? failure->rule + ": " + failure->detail : "ok";
 }
 
 std::string data_file(const std::string& name) {

@@ -19,15 +19,13 @@ std::string Entry::assurance() const {
 }
 
 std::vector<Entry> entries() {
-  using properties::Stage;
   std::vector<Entry> all;
-  for (const properties::Invariant& one : properties::invariants()) {
-    all.push_back({{one.id, name_of(one.level), one.statement, one.explanation, one.source},
-                   true,
-                   one.stage == Stage::kManager || one.stage == Stage::kDevice});
+  for (const search::Rule& rule : search::rules()) {
+    const auto is_explored = [&](const properties::Invariant& one) {
+      return std::string_view(one.id) == rule.id && one.stage != properties::Stage::kKernelsAlone;
+    };
+    all.push_back({rule, std::ranges::any_of(properties::invariants(), is_explored)});
   }
-  std::ranges::sort(all, {}, [](const Entry& one) { return std::string_view(one.id); });
-  for (const contracts::Rule& rule : contracts::rules()) all.push_back({rule});
   for (Entry& entry : all) {
     const auto consider = [&](const properties::Bug& bug) {
       if (std::ranges::count(bug.caught_by, entry.id) > 0) entry.bugs.push_back(&bug);

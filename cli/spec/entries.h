@@ -4,13 +4,12 @@
 #include <string>
 #include <vector>
 
-#include "contracts/rules.h"
 #include "properties/faults/faults.h"
+#include "properties/search/rules.h"
 
 namespace kvproof::spec {
 
-struct Entry : contracts::Rule {
-  bool is_of_the_cache = false;  // Or else of an engine's own code.
+struct Entry : search::Rule {
   bool is_explored = false;
   std::vector<const properties::Bug*> bugs;  // Those that it catches.
 

@@ -47,7 +47,7 @@ std::string section_of(const Entry& entry) {
       "\n### %s\n\n**%s.**\n\n```text\n%s\n```\n\n%s\n\n- Checked by [`%s`](../%s), at the %s "
       "level: %s.\n",
       entry.id, statement, entry.explanation.formula, entry.explanation.why, entry.source.function,
-      entry.source.file, entry.level, entry.assurance());
+      entry.source.file, std::string(entry.level), entry.assurance());
   if (!entry.obligations().empty())
     StrAppend(&text, "- Obligations: `", absl::StrJoin(entry.obligations(), "`, `"), "`.\n");
   std::vector<std::string> reported;
@@ -70,7 +70,7 @@ std::string markdown_page() {
   for (const bool is_of_the_cache : {true, false}) {
     page += is_of_the_cache ? "\n## The cache\n" : "\n## Your own code\n";
     for (const Entry& entry : all) {
-      if (entry.is_of_the_cache == is_of_the_cache) page += section_of(entry);
+      if (entry.is_of_the_cache() == is_of_the_cache) page += section_of(entry);
     }
   }
   return StrCat(page, "\n", with_links(kAssertions, all));

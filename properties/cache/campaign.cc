@@ -142,7 +142,7 @@ Counterexample shrink_failure(const History& history, const Failure& failure,
   // The shrinker keeps every candidate that fails, so the last failure is that of its result.
   const auto fails_after = [&](const History& candidate) -> std::optional<int64_t> {
     const std::optional<Failure> again = check_history(candidate, implementation, device).failure;
-    if (!again || again->invariant != failure.invariant) return {};
+    if (!again || again->rule != failure.rule) return {};
     smallest.failure = *again;
     return again->operations;
   };

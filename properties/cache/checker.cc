@@ -8,7 +8,7 @@
 namespace kvproof::properties {
 namespace {
 
-const Invariant& stray_write_invariant() { return *find_invariant("MEM-3"); }
+constexpr char kStrayWrite[] = "MEM-3";
 
 Config with_deep_checks(Config config) {
   config.deep_checks = true;
@@ -19,7 +19,7 @@ std::optional<Failure> check_kernels_alone(uint64_t seed, kernels::Device& devic
   for (const Invariant& invariant : invariants()) {
     if (invariant.stage != Stage::kKernelsAlone) continue;
     if (Violation violation = invariant.check_alone(seed, device)) {
-      return Failure{&invariant, 0, std::move(*violation)};
+      return Failure{invariant.id, std::move(*violation)};
     }
   }
   return {};
@@ -39,8 +39,7 @@ Attempt attempt(const History& history, const Implementation& implementation,
     if (failure || (observer && !observer(operation, checker))) break;
   }
   if (!failure) failure = checker.drain();
-  const bool swept_clean =
-      failure ? failure->invariant != &stray_write_invariant() : checker.sweeps_clean();
+  const bool swept_clean = failure ? failure->rule != kStrayWrite : checker.sweeps_clean();
   return {{checker.operations(), checker.reached(), std::move(failure)}, swept_clean};
 }
 
@@ -50,7 +49,7 @@ std::optional<Failure> check_stage(Stage stage, const Evidence& evidence) {
   for (const Invariant& invariant : invariants()) {
     if (invariant.stage != stage) continue;
     if (Violation violation = invariant.check(evidence)) {
-      return Failure{&invariant, 0, std::move(*violation)};
+      return Failure{invariant.id, std::move(*violation)};
     }
   }
   return {};
@@ -138,8 +137,8 @@ Verdict check_history(const History& history, const Implementation& implementati
   if (traced.failure) return traced;
   // It does not repeat, but it did happen.
   if (!first.verdict.failure) {
-    first.verdict.failure = {&stray_write_invariant(), first.verdict.operations,
-                             "the last sweep found a changed byte"};
+    first.verdict.failure = {kStrayWrite, "the last sweep found a changed byte",
+                             first.verdict.operations};
   }
   return first.verdict;
 }

@@ -9,18 +9,15 @@
 #include <vector>
 
 #include "properties/cache/engine.h"
-#include "properties/histories/history.h"
 #include "properties/cache/implementation.h"
 #include "properties/cache/invariants.h"
 #include "properties/cache/situations.h"
+#include "properties/histories/history.h"
+#include "properties/search/failure.h"
 
 namespace kvproof::properties {
 
-struct Failure {
-  const Invariant* invariant = nullptr;
-  int64_t operations = 0;  // Those run, the failing one included; none for a kernel alone.
-  std::string detail;
-};
+using search::Failure;
 
 // The first invariant of this stage that the evidence breaks.
 std::optional<Failure> check_stage(Stage stage, const Evidence& evidence);

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <span>
 
+#include "base/words.h"
 #include "model/addresses.h"
 #include "properties/cache/checks.h"
 #include "properties/cache/step_tokens.h"
-#include "base/words.h"
 
 namespace kvproof::properties {
 namespace {

@@ -6,10 +6,10 @@
 #include <set>
 #include <tuple>
 
+#include "base/words.h"
 #include "model/blocks.h"
 #include "properties/cache/claims.h"
 #include "properties/cache/step_tokens.h"
-#include "base/words.h"
 
 namespace kvproof::picture {
 namespace {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "properties/picture/film.h"
-#include "properties/cache/node_ids.h"
 #include "properties/cache/evidence.h"
+#include "properties/cache/node_ids.h"
+#include "properties/picture/film.h"
 
 namespace kvproof::picture {
 

@@ -1,10 +1,14 @@
 #include "properties/cache/engine.h"
 
+#include "kernels/cpu_streams.h"
+
 #include <algorithm>
 #include <array>
 #include <utility>
 
 namespace kvproof::properties {
+
+static_assert(Queueing::kFixedOrders == kernels::CpuStreams::kFixedOrders);
 namespace {
 
 // About half a millisecond: time for the host to enqueue several operations.

@@ -7,8 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "properties/histories/history.h"
 #include "properties/cache/rank.h"
+#include "properties/histories/history.h"
 
 namespace kvproof::properties {
 

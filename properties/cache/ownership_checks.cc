@@ -6,10 +6,10 @@
 #include <set>
 #include <utility>
 
+#include "base/words.h"
 #include "model/blocks.h"
 #include "properties/cache/checks.h"
 #include "properties/cache/claims.h"
-#include "base/words.h"
 
 namespace kvproof::properties {
 namespace {

@@ -6,10 +6,11 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "model/blocks.h"
-#include "properties/cache/differences.h"
-#include "properties/cache/claims.h"
 #include "base/words.h"
+#include "model/blocks.h"
+#include "properties/cache/claims.h"
+#include "properties/cache/differences.h"
+#include "properties/search/rules.h"
 
 namespace kvproof::picture {
 namespace {
@@ -176,8 +177,8 @@ class Recorder {
 Film titled(const std::optional<properties::Failure>& failure) {
   Film film;
   if (!failure) return film;
-  film.invariant = failure->invariant->id;
-  film.statement = failure->invariant->statement;
+  film.invariant = failure->rule;
+  film.statement = search::rule_of(failure->rule).statement;
   film.detail = failure->detail;
   return film;
 }
@@ -188,7 +189,7 @@ Film record(const properties::History& history, const std::optional<properties::
             const properties::Implementation& implementation, kernels::Device& device) {
   Film film = titled(failure);
   film.config = history.config;
-  const bool ends_badly = failure && failure->invariant->stage == Stage::kWholeRun;
+  const bool ends_badly = failure && !failure->trouble.empty();
   const int64_t count = failure ? failure->operations : std::ssize(history.operations);
   Recorder recorder(history.config, film);
   properties::Checker checker(history.config, implementation, device, history.queue);

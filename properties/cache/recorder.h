@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "properties/picture/film.h"
 #include "properties/cache/checker.h"
+#include "properties/picture/film.h"
 
 namespace kvproof::picture {
 

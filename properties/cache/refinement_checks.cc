@@ -7,9 +7,9 @@
 #include <tuple>
 #include <utility>
 
+#include "base/words.h"
 #include "properties/cache/checks.h"
 #include "properties/cache/claims.h"
-#include "base/words.h"
 
 namespace kvproof::properties {
 namespace {

@@ -5,11 +5,11 @@
 #include <set>
 #include <tuple>
 
+#include "base/words.h"
 #include "model/addresses.h"
 #include "model/blocks.h"
 #include "properties/cache/checks.h"
 #include "properties/cache/claims.h"
-#include "base/words.h"
 
 namespace kvproof::properties {
 namespace {

@@ -8,9 +8,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "properties/engine/dump.h"
-#include "contracts/rules.h"
 #include "base/words.h"
+#include "properties/engine/dump.h"
+#include "properties/search/rules.h"
 
 namespace kvproof::contracts {
 namespace {
@@ -264,7 +264,7 @@ std::string finding_words(const DumpFinding& finding) {
   if (finding.request) place.push_back(StrCat("request ", *finding.request));
   if (finding.position) place.push_back(StrCat("position ", *finding.position));
   if (finding.count > 1) place.push_back(StrCat("and ", finding.count - 1, " more"));
-  std::string text = StrCat(headline(finding.rule), "\n  ", absl::StrJoin(place, ", "),
+  std::string text = StrCat(search::headline(finding.rule), "\n  ", absl::StrJoin(place, ", "),
                             place.empty() ? "" : "\n    ");
   for (const char letter : finding.detail) text += letter == '\n' ? "\n    " : std::string{letter};
   return text + "\n";

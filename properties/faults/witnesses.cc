@@ -178,7 +178,7 @@ std::optional<Witness> find_witness(std::string_view invariant_id) {
     const History drawn = generate_history(1, index, {});
     const History history{drawn.config, drawn.operations};
     const auto failure = check_history(history, mistake->implementation, *device).failure;
-    if (!failure || failure->invariant->id != invariant_id) continue;
+    if (!failure || failure->rule != invariant_id) continue;
     return Witness{
         mistake->text, mistake->fault,
         shrink_failure(history, *failure, mistake->implementation, *device, Seconds(3600))};

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "model/cache.h"
-#include "properties/search/dice.h"
 #include "properties/histories/geometry.h"
+#include "properties/search/dice.h"
 
 namespace kvproof::properties {
 

@@ -5,9 +5,14 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-namespace kvproof::cli {
+namespace kvproof::properties {
 namespace {
 
+using files::check_version;
+using files::Field;
+using files::kFormatVersion;
+using files::Object;
+using files::read_json;
 using nlohmann::ordered_json;
 
 // In the order of the enums.
@@ -155,4 +160,4 @@ ordered_json to_json(const Config& config) {
   return object;
 }
 
-}  // namespace kvproof::cli
+}  // namespace kvproof::properties

@@ -4,15 +4,15 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
-#include "cli/input.h"
+#include "base/files/json_input.h"
 #include "kvproof/config.h"
 
-namespace kvproof::cli {
+namespace kvproof::properties {
 
 // These throw InputError, also for a config that is not valid.
-Config read_config(const Field& field);
+Config read_config(const files::Field& field);
 Config read_config_file(const std::string& file);
 
 nlohmann::ordered_json to_json(const Config& config);
 
-}  // namespace kvproof::cli
+}  // namespace kvproof::properties

@@ -4,8 +4,8 @@
 #include <cstdint>
 
 #include "kvproof/config.h"
-#include "properties/search/dice.h"
 #include "properties/histories/features.h"
+#include "properties/search/dice.h"
 
 namespace kvproof::properties {
 

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/overloaded.h"
 #include "kvproof/config.h"
 #include "kvproof/operation.h"
 
@@ -15,6 +16,9 @@ inline constexpr int32_t kMostQueuedOperations = 64;
 
 // How far the host runs ahead of the device, and what the device does with that freedom.
 struct Queueing {
+  // Orders below this rank the streams in each possible way; the others seed random choices.
+  static constexpr uint64_t kFixedOrders = 6;
+
   // The operations whose work may be waiting when the next one starts.
   int32_t depth = 0;
   // Which stream goes first, where events allow several.
@@ -32,14 +36,6 @@ struct History {
 
   friend bool operator==(const History&, const History&) = default;
 };
-
-// For std::visit.
-template <class... Cases>
-struct Overloaded : Cases... {
-  using Cases::operator()...;
-};
-template <class... Cases>
-Overloaded(Cases...) -> Overloaded<Cases...>;
 
 // None for a probe, a step, a settle and an injected failure. Of a fork, the parent.
 inline std::optional<RequestId> request_of(const Operation& operation) {

@@ -1,4 +1,4 @@
-#include "cli/history_file.h"
+#include "properties/histories/history_file.h"
 
 #include <absl/strings/str_cat.h>
 
@@ -6,17 +6,21 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "properties/histories/config_file.h"
 #include "base/files/token_lists.h"
 #include "base/words.h"
+#include "properties/histories/config_file.h"
 
-namespace kvproof::cli {
+namespace kvproof::properties {
 namespace {
 
+using files::check_version;
+using files::Field;
+using files::InputError;
+using files::kFormatVersion;
 using files::kMostTokens;
+using files::Object;
 using files::read_tokens;
 using nlohmann::ordered_json;
-using properties::Overloaded;
 
 constexpr int32_t kMostPaddingTokens = 1 << 16;
 
@@ -52,9 +56,9 @@ Step read_step(const Field& rows, bool settles) {
   return step;
 }
 
-properties::Queueing read_queue(const Field& field) {
+Queueing read_queue(const Field& field) {
   Object fields(field);
-  properties::Queueing queue{fields.get("depth").int32(0, properties::kMostQueuedOperations)};
+  Queueing queue{fields.get("depth").int32(0, kMostQueuedOperations)};
   if (const auto order = fields.find("order")) queue.order = order->bits();
   fields.finish();
   return queue;
@@ -155,12 +159,12 @@ Operation read_operation(Object& fields) {
   return Close{request};
 }
 
-properties::History read_history_file(const std::string& file) {
+History read_history_file(const std::string& file) {
   return read_history_text(files::read_text(file), file);
 }
 
-properties::History read_history_text(std::string_view text, const std::string& name) {
-  std::optional<properties::History> history;
+History read_history_text(std::string_view text, const std::string& name) {
+  std::optional<History> history;
   files::read_json_lines_text(name, text, [&](const Field& line) {
     Object fields(line);
     if (!history && std::ranges::count(fields.keys(), "limits") > 0) {
@@ -185,15 +189,15 @@ properties::History read_history_text(std::string_view text, const std::string& 
 
 std::string to_json_line(const Operation& operation) { return to_json(operation).dump() + "\n"; }
 
-std::string to_json_lines(const properties::History& history) {
-  ordered_json header = {{"version", kFormatVersion}, {"config", cli::to_json(history.config)}};
+std::string to_json_lines(const History& history) {
+  ordered_json header = {{"version", kFormatVersion},
+                         {"config", properties::to_json(history.config)}};
   const auto [depth, order] = history.queue;
-  if (history.queue != properties::Queueing{})
-    header["queue"] = {{"depth", depth}, {"order", order}};
+  if (history.queue != Queueing{}) header["queue"] = {{"depth", depth}, {"order", order}};
   if (history.kernel_seed) header["kernel_seed"] = *history.kernel_seed;
   std::string text = header.dump() + "\n";
   for (const Operation& operation : history.operations) text += to_json_line(operation);
   return text;
 }
 
-}  // namespace kvproof::cli
+}  // namespace kvproof::properties

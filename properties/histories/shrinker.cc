@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "properties/search/halving.h"
 #include "properties/histories/request_rewrites.h"
 #include "properties/histories/simplifications.h"
+#include "properties/search/halving.h"
 
 namespace kvproof::properties {
 namespace {

@@ -5,7 +5,6 @@
 #include <set>
 #include <utility>
 
-#include "kernels/cpu_streams.h"
 #include "properties/histories/presets.h"
 
 namespace kvproof::properties {
@@ -153,8 +152,7 @@ void leave_out_features(Variants& variants, const History& history) {
   // With all work queued, dropping an operation moves no wait.
   if (history.queue.depth > 0)
     variants.add([](History& one) { one.queue.depth = kMostQueuedOperations; });
-  for (uint64_t order = 0; order < std::min(history.queue.order, kernels::CpuStreams::kFixedOrders);
-       ++order) {
+  for (uint64_t order = 0; order < std::min(history.queue.order, Queueing::kFixedOrders); ++order) {
     variants.add([&](History& one) { one.queue.order = order; });
   }
   if (history.config.ranks > 1)

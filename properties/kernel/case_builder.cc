@@ -5,8 +5,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "properties/kernel/elements.h"
 #include "properties/cache/stamps.h"
+#include "properties/kernel/elements.h"
 
 namespace kvproof::contracts {
 namespace {

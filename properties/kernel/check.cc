@@ -7,9 +7,9 @@
 
 #include "properties/kernel/case_text.h"
 #include "properties/kernel/judge.h"
-#include "contracts/rules.h"
 #include "properties/kernel/scene_shrinker.h"
 #include "properties/kernel/scene_source.h"
+#include "properties/search/rules.h"
 
 namespace kvproof::contracts {
 namespace {
@@ -87,9 +87,9 @@ Checked check(std::string_view kernel, const Runner& runner, const Conventions& 
     const std::string how = shrink_failure(*failure, scene, contract, runner, conventions, options);
     Case& failing = failure->cases[failure->failing];
     report.rule = failure->verdict.rule;
-    report.text = StrCat(headline(report.rule), "\n  ", contract.name, ": ", contract.statement,
-                         "\n  ", runner.subject, ", case ", report.cases, " of seed ", options.seed,
-                         ", ", how, "\n  ", failure->verdict.text, "\n",
+    report.text = StrCat(search::headline(report.rule), "\n  ", contract.name, ": ",
+                         contract.statement, "\n  ", runner.subject, ", case ", report.cases,
+                         " of seed ", options.seed, ", ", how, "\n  ", failure->verdict.text, "\n",
                          case_text(failing, failure->observation), detectors);
     return {std::move(report), std::move(failing)};
   }

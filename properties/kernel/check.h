@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "properties/kernel/case.h"
 #include "kvproof/check_kernel.h"
+#include "properties/kernel/case.h"
 
 namespace kvproof::contracts {
 

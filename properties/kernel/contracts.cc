@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "properties/kernel/stage.h"
 #include "base/words.h"
+#include "properties/kernel/stage.h"
 
 namespace kvproof::contracts {
 namespace {

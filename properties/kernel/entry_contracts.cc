@@ -6,10 +6,10 @@
 #include <cstring>
 #include <utility>
 
-#include "properties/kernel/elements.h"
-#include "properties/kernel/stage.h"
 #include "model/entries.h"
 #include "properties/cache/provenance.h"
+#include "properties/kernel/elements.h"
+#include "properties/kernel/stage.h"
 
 namespace kvproof::contracts {
 namespace {

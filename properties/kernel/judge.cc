@@ -8,8 +8,8 @@
 #include <ranges>
 #include <utility>
 
-#include "properties/kernel/elements.h"
 #include "base/words.h"
+#include "properties/kernel/elements.h"
 
 namespace kvproof::contracts {
 namespace {

@@ -3,9 +3,9 @@
 #include <array>
 #include <map>
 
+#include "model/entries.h"
 #include "properties/kernel/elements.h"
 #include "properties/kernel/stage.h"
-#include "model/entries.h"
 
 namespace kvproof::contracts {
 namespace {

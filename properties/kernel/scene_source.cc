@@ -6,9 +6,9 @@
 #include <stdexcept>
 #include <utility>
 
-#include "properties/histories/served_steps.h"
 #include "properties/histories/generator.h"
 #include "properties/histories/presets.h"
+#include "properties/histories/served_steps.h"
 
 namespace kvproof::contracts {
 namespace {

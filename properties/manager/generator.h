@@ -6,6 +6,8 @@
 namespace kvproof::managers {
 
 History random_history(const Declaration& declaration, uint64_t seed, uint64_t index);
+// Operations depend on no state, so a few are dropped, moved, repeated or added.
+History mutant_of(History parent, uint64_t seed, uint64_t index, const Declaration& declaration);
 
 // One request grows to `tokens`, and a second hits nearly all of it.
 History longest_context(const Declaration& declaration, int32_t tokens);

@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "campaigns/mutants.h"
-#include "contracts/rules.h"
 #include "base/files/shell_word.h"
 #include "base/files/text_input.h"
 #include "properties/manager/declaration.h"
@@ -15,6 +13,7 @@
 #include "properties/manager/history_file.h"
 #include "properties/manager/shrinker.h"
 #include "properties/picture/film.h"
+#include "properties/search/rules.h"
 
 namespace kvproof::campaigns {
 namespace {
@@ -36,7 +35,7 @@ Failure failure_of(History history, const ManagerHost::Answer& answer) {
   const managers::Verdict& verdict = answer.verdict;
   if (verdict.stop >= 0) history.operations.resize(verdict.stop);
   const int64_t operations = std::ssize(history.operations);
-  std::string text = StrCat(contracts::headline(verdict.rule), "\n  within ", operations,
+  std::string text = StrCat(search::headline(verdict.rule), "\n  within ", operations,
                             operations == 1 ? " operation" : " operations", "\n  ",
                             absl::StrReplaceAll(verdict.detail, {{"\n", "\n  "}}), "\n");
   if (!verdict.story.empty()) {
@@ -115,7 +114,7 @@ class ManagerTarget final : public Target {
     if (failure) {
       film.invariant = failure->invariant;
       film.statement =
-          std::ranges::find(contracts::rules(), film.invariant, &contracts::Rule::id)->statement;
+          std::ranges::find(search::rules(), film.invariant, &search::Rule::id)->statement;
       film.detail = failure->detail;
     }
     const bool runs = !failure || !failure->is_hang();

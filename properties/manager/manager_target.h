@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "properties/search/target.h"
 #include "properties/manager/verdict.h"
+#include "properties/search/target.h"
 
 namespace kvproof::campaigns {
 

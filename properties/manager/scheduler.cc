@@ -1,10 +1,10 @@
 // How the server comes by a batch: it offers places to a manager, or checks a scheduler's choice.
 #include <algorithm>
 
+#include "base/words.h"
 #include "properties/manager/declaration.h"
 #include "properties/manager/server.h"
 #include "properties/manager/verdict.h"
-#include "base/words.h"
 
 namespace kvproof::managers {
 

@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <system_error>
 
-#include "contracts/rules.h"
 #include "base/files/saving.h"
+#include "base/words.h"
 #include "properties/manager/declaration.h"
 #include "properties/manager/generator.h"
 #include "properties/manager/history_file.h"
 #include "properties/manager/shrinker.h"
-#include "base/words.h"
+#include "properties/search/rules.h"
 
 namespace kvproof::managers {
 namespace {
@@ -91,7 +91,7 @@ class Search {
     if (options_.replay.empty()) history = shrunk(std::move(history), verdict);
     report_.rule = verdict.rule;
     report_.text = StrCat(
-        contracts::headline(verdict.rule), "\n  ", subject_.name, ", ", label, ", at operation ",
+        search::headline(verdict.rule), "\n  ", subject_.name, ", ", label, ", at operation ",
         verdict.stop, first_seen > verdict.stop ? StrCat(" (shrunk from ", first_seen, ")") : "",
         "\n  ", absl::StrReplaceAll(verdict.detail, {{"\n", "\n  "}}));
     if (!verdict.story.empty()) {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "properties/manager/declaration.h"
 #include "base/words.h"
+#include "properties/manager/declaration.h"
 
 namespace kvproof::managers {
 namespace {

@@ -1,8 +1,8 @@
 // How the worker words what it finds.
 #include <algorithm>
 
-#include "properties/manager/worker.h"
 #include "base/words.h"
+#include "properties/manager/worker.h"
 
 namespace kvproof::managers {
 

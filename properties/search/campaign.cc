@@ -8,9 +8,9 @@
 #include <mutex>
 #include <system_error>
 
+#include "base/files/text_input.h"
 #include "properties/search/corpus.h"
 #include "properties/search/signals.h"
-#include "base/files/text_input.h"
 
 namespace kvproof::campaigns {
 namespace {

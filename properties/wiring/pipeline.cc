@@ -7,11 +7,11 @@
 #include <stdexcept>
 #include <utility>
 
-#include "contracts/rules.h"
+#include "base/words.h"
 #include "properties/histories/generator.h"
 #include "properties/histories/presets.h"
 #include "properties/histories/shrinker.h"
-#include "base/words.h"
+#include "properties/search/rules.h"
 
 namespace kvproof::contracts {
 namespace {
@@ -145,8 +145,8 @@ PipelineReport check_pipeline(const PipelineShape& shape, const PipelineCheck& c
     shrink_failure(history, plan, *failure, check);
     report.rule = failure->rule;
     report.text =
-        StrCat(headline(report.rule), "\n  ", check.subject, ", history ", index + 1, " of seed ",
-               check.seed, ", at step ", plan.steps.size(),
+        StrCat(search::headline(report.rule), "\n  ", check.subject, ", history ", index + 1,
+               " of seed ", check.seed, ", at step ", plan.steps.size(),
                first_seen > plan.steps.size() ? StrCat(" (shrunk from ", first_seen, ")") : "",
                "\n  ", failure->text, "\n", plan_words(plan));
     report.failing_plan = std::move(plan);

@@ -2,13 +2,13 @@
 
 from kvproof import managers
 from kvproof._cache import Event, Item, Manager, Model, Result
-from kvproof._conventions import Conventions
-from kvproof._formula import Int, Table, prove_formula
-from kvproof._kernel import check_kernel
-from kvproof._manager import check_manager
+from kvproof._kernel.conventions import Conventions
+from kvproof._formula.prove import Int, Table, prove_formula
+from kvproof._kernel.check import check_kernel
+from kvproof._manager.check import check_manager
 from kvproof._outcomes import Failure, Finding, Report, Undecided
-from kvproof._pipeline import check_pipeline
-from kvproof._pipeline_harness import Pipeline, Step
+from kvproof._wiring.check import check_pipeline
+from kvproof._wiring.harness import Pipeline, Step
 from kvproof._step import check_step
 
 __all__ = [

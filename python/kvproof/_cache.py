@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from kvproof import _core
-from kvproof._running import whole_number
+from kvproof._subjects.running import whole_number
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from kvproof._kernel_harness import Case
-from kvproof._pipeline_harness import Plan
-from kvproof._running import Trouble
+from kvproof._kernel.harness import Case
+from kvproof._wiring.harness import Plan
+from kvproof._subjects.running import Trouble
 from kvproof.managers import Declaration, Limits
 
 def run_command(arguments: list[bytes], /) -> int: ...

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kvproof import _core
-from kvproof._devices import to_numpy
+from kvproof._subjects.devices import to_numpy
 from kvproof._outcomes import Failure, Finding, Report
 
 

@@ -11,14 +11,14 @@
 #include <sstream>
 #include <stdexcept>
 
-#include "properties/search/known_failures.h"
-#include "properties/search/reports/report_file.h"
-#include "properties/histories/config_file.h"
 #include "cli/geometry_flags.h"
-#include "cli/history_file.h"
 #include "cli/npz_file.h"
 #include "cli/trace_file.h"
+#include "properties/histories/config_file.h"
+#include "properties/histories/history_file.h"
 #include "properties/manager/history_file.h"
+#include "properties/search/known_failures.h"
+#include "properties/search/reports/report_file.h"
 
 namespace kvproof::fuzz {
 namespace {
@@ -46,13 +46,14 @@ using Reader = void (*)(const std::string& file);
 const std::map<std::string, Reader> kReaders = {
     {"config",
      [](const std::string& file) {
-       expect_round_trip(file,
-                         [](auto& in) { return cli::to_json(cli::read_config_file(in)).dump(); });
+       expect_round_trip(
+           file, [](auto& in) { return cli::to_json(properties::read_config_file(in)).dump(); });
      }},
     {"history",
      [](const std::string& file) {
-       expect_round_trip(file,
-                         [](auto& in) { return cli::to_json_lines(cli::read_history_file(in)); });
+       expect_round_trip(file, [](auto& in) {
+         return properties::to_json_lines(properties::read_history_file(in));
+       });
      }},
     {"manager-history",
      [](const std::string& file) {

@@ -16,7 +16,7 @@ from mutation.mutants import shuffled_mutants
 from mutation.program import MutationError, Workshop
 from mutation.report import Outcome, report
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def positive(text: str) -> int:
@@ -42,7 +42,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def run(arguments: argparse.Namespace) -> bool:
-    explanations = read_explanations(ROOT / "mutation/survivors.txt")
+    explanations = read_explanations(ROOT / "tests/mutation/survivors.txt")
     workshop = Workshop(ROOT, ROOT / "build", ROOT / "build-mutants", arguments.jobs)
     candidates = shuffled_mutants(ROOT, arguments.seed)
     sample = dict(enumerate(workshop.first_that_compile(candidates, arguments.sample), 1))

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from command_line import kvproof
-from test_subjects import run_without_kvproof
+from test_reproducers import run_without_kvproof
 
 ROOT = Path(__file__).parents[2]
 

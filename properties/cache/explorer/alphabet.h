@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "properties/cache/explorer/space.h"
 #include "kvproof/operation.h"
 #include "model/cache.h"
+#include "properties/cache/explorer/space.h"
 
 namespace kvproof::explorer {
 

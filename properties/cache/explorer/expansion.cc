@@ -4,8 +4,8 @@
 #include <memory>
 #include <utility>
 
-#include "properties/cache/explorer/state_key.h"
 #include "model/operations.h"
+#include "properties/cache/explorer/state_key.h"
 
 namespace kvproof::explorer {
 namespace {

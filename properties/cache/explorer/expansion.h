@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "properties/cache/explorer/alphabet.h"
 #include "properties/cache/campaign.h"
+#include "properties/cache/explorer/alphabet.h"
 
 namespace kvproof::explorer {
 

@@ -7,8 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "properties/cache/explorer/space.h"
 #include "properties/cache/campaign.h"
+#include "properties/cache/explorer/space.h"
 
 namespace kvproof::explorer {
 

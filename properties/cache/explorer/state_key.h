@@ -9,8 +9,8 @@
 
 #include <string>
 
-#include "properties/cache/explorer/orphans.h"
 #include "model/cache.h"
+#include "properties/cache/explorer/orphans.h"
 
 namespace kvproof::explorer {
 

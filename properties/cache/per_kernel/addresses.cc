@@ -3,9 +3,9 @@
 #include <set>
 #include <tuple>
 
-#include "properties/histories/geometry.h"
 #include "properties/cache/per_kernel/differential.h"
 #include "properties/cache/per_kernel/scene.h"
+#include "properties/histories/geometry.h"
 
 namespace kvproof::properties {
 namespace {

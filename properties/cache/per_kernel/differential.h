@@ -10,8 +10,8 @@
 #include "kernels/pooled.h"
 #include "kernels/tables.h"
 #include "kernels/top_k.h"
-#include "properties/search/dice.h"
 #include "properties/cache/evidence.h"
+#include "properties/search/dice.h"
 
 namespace kvproof::properties {
 

@@ -10,12 +10,12 @@
 #include <string>
 #include <vector>
 
+#include "base/words.h"
 #include "kernels/buffer.h"
 #include "model/addresses.h"
-#include "properties/search/dice.h"
 #include "properties/cache/evidence.h"
 #include "properties/histories/features.h"
-#include "base/words.h"
+#include "properties/search/dice.h"
 
 namespace kvproof::properties {
 

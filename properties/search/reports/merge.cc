@@ -9,10 +9,10 @@
 #include <set>
 #include <system_error>
 
-#include "properties/search/corpus.h"
-#include "properties/search/reports/report_file.h"
 #include "base/files/saving.h"
 #include "base/files/text_input.h"
+#include "properties/search/corpus.h"
+#include "properties/search/reports/report_file.h"
 
 namespace kvproof::campaigns {
 namespace {

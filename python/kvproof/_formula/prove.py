@@ -9,8 +9,8 @@ from typing import Any
 from kvproof import _core
 from kvproof._core import Fact, Term
 from kvproof._outcomes import Failure, Report, Undecided
-from kvproof._running import excerpt, name_of, seconds, whole_number
-from kvproof._symbolic import (
+from kvproof._subjects.running import excerpt, name_of, seconds, whole_number
+from kvproof._formula.symbolic import (
     WIDTHS,
     Paths,
     Symbolic,

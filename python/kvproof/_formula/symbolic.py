@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from kvproof import _core
 from kvproof._core import Fact, Term
-from kvproof._running import printable
+from kvproof._subjects.running import printable
 
 WIDTHS = (16, 32, 64)
 MOST_BRANCHES = 4096

@@ -5,13 +5,14 @@ import os
 from collections.abc import Callable
 from typing import Any, Literal
 
-from kvproof import _core, _kernel_reproducer
-from kvproof._conventions import Conventions, plain_fields
-from kvproof._kernel_harness import Call, Case, WrongReturn
+from kvproof import _core
+from kvproof._kernel import reproducer as _kernel_reproducer
+from kvproof._kernel.conventions import Conventions, plain_fields
+from kvproof._kernel.harness import Call, Case, WrongReturn
 from kvproof._outcomes import Failure, Report
-from kvproof._reproducer import write_reproducer
-from kvproof._running import Trouble, attempt, name_of, seconds, whole_number
-from kvproof._worker import runner
+from kvproof._reproducers.writing import write_reproducer
+from kvproof._subjects.running import Trouble, attempt, name_of, seconds, whole_number
+from kvproof._subjects.worker import runner
 
 DETECTORS = {
     "zones": "poisoned zones (a read that is discarded needs another `detector`)",

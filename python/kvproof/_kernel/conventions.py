@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from kvproof._devices import dtype_name
+from kvproof._subjects.devices import dtype_name
 
 Sizes = int | Sequence[int]
 

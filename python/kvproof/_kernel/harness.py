@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kvproof._devices import is_array, numpy_dtype, to_numpy
+from kvproof._subjects.devices import is_array, numpy_dtype, to_numpy
 
 GUARD_BYTES = 16 << 20
 

@@ -5,10 +5,10 @@ import os
 from typing import Any
 
 from kvproof import _core
-from kvproof._manager_shim import Factory, build
+from kvproof._manager.shim import Factory, build
 from kvproof._outcomes import Failure, Report
-from kvproof._running import Trouble, name_of, seconds, whole_number
-from kvproof._worker import runner
+from kvproof._subjects.running import Trouble, name_of, seconds, whole_number
+from kvproof._subjects.worker import runner
 
 
 def run_history(factory: Factory, history: str | None) -> Any:

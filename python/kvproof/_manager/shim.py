@@ -4,7 +4,7 @@ import reprlib
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-from kvproof._running import trouble_of
+from kvproof._subjects.running import trouble_of
 from kvproof.managers import Copy, Declaration, Group, Limits, Removed, Request, Stored
 
 Factory = Callable[[Limits], Any]

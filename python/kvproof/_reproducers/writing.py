@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from types import ModuleType
 
-from kvproof._running import printable
-from kvproof._source import Import, ModuleSource, NoSource, SubjectSource, bound_names, global_names
+from kvproof._subjects.running import printable
+from kvproof._reproducers.source import Import, ModuleSource, NoSource, SubjectSource, bound_names, global_names
 
 FIRST_LINE = "# A failure that kvproof found. This test needs no kvproof.\n"
 

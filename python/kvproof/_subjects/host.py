@@ -10,10 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from kvproof._manager import run_history, verdict_of
-from kvproof._pickling import pickled
-from kvproof._running import Trouble, printable, seconds
-from kvproof._worker import MOST_LOAD_SECONDS, Worker
+from kvproof._manager.check import run_history, verdict_of
+from kvproof._subjects.pickling import pickled
+from kvproof._subjects.running import Trouble, printable, seconds
+from kvproof._subjects.worker import MOST_LOAD_SECONDS, Worker
 
 
 def factory_named(subject: str) -> Any:

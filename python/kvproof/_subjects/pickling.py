@@ -13,7 +13,7 @@ from typing import Any
 
 import cloudpickle
 
-from kvproof._running import innermost
+from kvproof._subjects.running import innermost
 
 
 def global_of(module: str, name: str) -> Any:

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
-from kvproof._devices import wait_for_gpu
+from kvproof._subjects.devices import wait_for_gpu
 
 T = TypeVar("T")
 
@@ -71,7 +71,7 @@ def gpu_is_lost() -> bool:
 def trouble_of(error: BaseException) -> Trouble:
     text = f"it raised {type(error).__name__}: {excerpt(str(error))}"
     frames = traceback.extract_tb(error.__traceback__)
-    ours = re.compile(re.escape(__file__.rpartition("/")[0]) + r"(/engines)?/_\w+\.py")
+    ours = re.compile(re.escape(__file__.rsplit("/", 2)[0]) + r"(/engines)?/_[\w/]+\.py")
     theirs = [frame for frame in frames if not ours.fullmatch(frame.filename)]
     for frame in theirs[:1] + theirs[1:][-1:]:
         text += printable(f"\n    at {frame.filename}:{frame.lineno}, in {frame.name}")

@@ -17,8 +17,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kvproof._pickling import pickled
-from kvproof._running import Trouble, excerpt, name_of, seconds
+from kvproof._subjects.pickling import pickled
+from kvproof._subjects.running import Trouble, excerpt, name_of, seconds
 
 In = TypeVar("In")
 Out = TypeVar("Out")
@@ -36,7 +36,7 @@ class Worker:
         self.connection: Connection | None = None
         log.touch()
         slow_imports = [name for name in ("torch", "triton") if name in sys.modules]
-        command = [sys.executable, "-m", "kvproof._worker_server", str(log), *slow_imports]
+        command = [sys.executable, "-m", "kvproof._subjects.worker_server", str(log), *slow_imports]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         if under_sanitizer:
             command = [*sanitizer_command(log), *command]

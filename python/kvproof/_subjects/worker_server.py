@@ -10,8 +10,8 @@ import socket
 import sys
 from multiprocessing.connection import Connection
 
-from kvproof._pickling import unpickled
-from kvproof._running import trouble_of
+from kvproof._subjects.pickling import unpickled
+from kvproof._subjects.running import trouble_of
 
 
 def work(connection: Connection, log: str) -> None:

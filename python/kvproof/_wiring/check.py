@@ -4,12 +4,13 @@ import functools
 import os
 from collections.abc import Callable
 
-from kvproof import _core, _pipeline_harness
+from kvproof import _core
+from kvproof._wiring import harness as _pipeline_harness
 from kvproof._outcomes import Failure, Report
-from kvproof._pipeline_harness import Broken, Geometry, Misfit, Pipeline, Plan, Server
-from kvproof._reproducer import write_reproducer
-from kvproof._running import Trouble, name_of, seconds, trouble_of, whole_number
-from kvproof._worker import runner
+from kvproof._wiring.harness import Broken, Geometry, Misfit, Pipeline, Plan, Server
+from kvproof._reproducers.writing import write_reproducer
+from kvproof._subjects.running import Trouble, name_of, seconds, trouble_of, whole_number
+from kvproof._subjects.worker import runner
 
 Factory = Callable[[int, int], Pipeline]
 Verdict = tuple[str, int, str]  # The rule, the step and the details.

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from kvproof._devices import to_numpy, wait_for_gpu
+from kvproof._subjects.devices import to_numpy, wait_for_gpu
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
-from kvproof._manager_shim import Misfit
+from kvproof._manager.shim import Misfit
 
 Class = TypeVar("Class", bound=type)
 

@@ -1,0 +1,9 @@
+kvproof_layer(cache
+  SOURCES cache_memory.cc campaign.cc checker.cc claims.cc device_checks.cc differences.cc engine.cc
+          entry_runner.cc expected_writes.cc feature_situations.cc implementation.cc invariants.cc
+          meetings.cc ownership_checks.cc per_kernel/addresses.cc per_kernel/bytes.cc
+          per_kernel/cases.cc per_kernel/entries.cc per_kernel/scene.cc provenance.cc rank.cc
+          recorder.cc refinement_checks.cc request_checks.cc situations.cc stamp_runners.cc
+          workload.cc
+  USES kvproof::histories kvproof::picture kvproof::impl)
+kvproof_kernel_source(kvproof_cache check_kernels.cc)

@@ -1,0 +1,3 @@
+kvproof_layer(wiring
+  SOURCES pipeline.cc
+  USES kvproof::histories kvproof::picture)

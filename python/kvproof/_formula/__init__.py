@@ -1,0 +1,1 @@
+"""Proves an address formula."""

@@ -1,0 +1,1 @@
+"""Checks a cache manager through its adapter."""

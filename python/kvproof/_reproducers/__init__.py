@@ -1,0 +1,1 @@
+"""Writes a failure as a test of its own."""

@@ -1,0 +1,1 @@
+"""Checks the tables, slots and cache of one group together."""
