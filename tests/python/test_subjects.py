@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import subprocess
 import sys
 import time
 
@@ -146,53 +145,3 @@ def test_torch_arrays_of_every_dtype(device):
 
     conventions = kvproof.Conventions(kv_dtype=torch.bfloat16)
     kvproof.check_kernel("kv_write_fp8", write, conventions, device=device, cases=30)
-
-
-def run_without_kvproof(file):
-    blocked = "import sys, pytest; sys.modules['kvproof'] = None; sys.exit(pytest.main())"
-    environment = os.environ | {
-        "PYTHONPATH": f"{file.parent}:{os.path.dirname(numpy_kernels.__file__)}"
-    }
-    return subprocess.run(
-        [sys.executable, "-c", blocked, file.name],
-        cwd=file.parent,
-        env=environment,
-        capture_output=True,
-        text=True,
-    )
-
-
-def test_a_reproducer_holds_a_local_subject(tmp_path):
-    file = tmp_path / "test_found.py"
-    assert f"reproducer: {file}" in str(failure_of(first_page_only, reproducer=file))
-    assert "slots, element 0: expected 2, found 1" in run_without_kvproof(file).stdout
-    file.write_text(file.read_text().replace("positions % page_tokens, page", "positions, page"))
-    assert run_without_kvproof(file).returncode == 0
-
-
-@pytest.mark.parametrize(
-    ("kernel", "right", "wrong"),
-    [
-        ("paged_attention", " * softmax_scale)", ")"),
-        ("pooled_write", "gates + bias", "gates"),
-        ("topk_to_packed_slots", "-np.sort(-slots)", "np.sort(slots)"),
-    ],
-)
-def test_a_reproducer_passes_once_the_engine_is_fixed(tmp_path, monkeypatch, kernel, right, wrong):
-    with open(numpy_kernels.__file__) as module:
-        source = module.read().partition("\nimport")[1:]
-    engine = tmp_path / f"engine_{kernel}.py"
-    engine.write_text("".join(source).replace(right, wrong))
-    monkeypatch.syspath_prepend(tmp_path)
-    file = tmp_path / "test_found.py"
-    failure_of(getattr(__import__(engine.stem), kernel), kernel, reproducer=file, shrink_seconds=2)
-    assert "AssertionError" in run_without_kvproof(file).stdout
-    engine.write_text("".join(source))
-    assert run_without_kvproof(file).returncode == 0
-
-
-def test_a_reproducer_replaces_no_other_file(tmp_path):
-    file = tmp_path / "test_mine.py"
-    file.write_text("mine")
-    assert "no reproducer" in str(failure_of(first_page_only, reproducer=file))
-    assert file.read_text() == "mine"

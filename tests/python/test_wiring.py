@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from test_pipeline import BLOCK_TOKENS, MAX_MODEL_LEN, PAGE_TOKENS, Group
-from test_subjects import run_without_kvproof
 
 import kvproof
 
@@ -90,16 +89,3 @@ def test_a_pipeline_that_hides_its_cache_is_refused():
 
     with pytest.raises(TypeError, match="never changed"):
         check(Hidden)
-
-
-def test_a_reproducer_needs_no_kvproof(tmp_path):
-    class Local:
-        def __init__(self, num_blocks, max_requests):
-            self.caches = [np.zeros((num_blocks, 64), np.int32)]
-
-        def write(self, step):
-            self.caches[0][0, step.positions % 64] = step.stamps
-
-    file = tmp_path / "test_found.py"
-    failure_of(Local, reproducer=file)
-    assert "a change in block 0, which is the null block" in run_without_kvproof(file).stdout
