@@ -44,7 +44,7 @@ def test_the_readme_kernel_fails_with_a_mistake_and_is_reproduced(readme_example
     assert "AssertionError: slots, element" in run_without_kvproof(file).stdout
 
 
-@pytest.mark.parametrize("page", ["docs/formulas.md", "docs/library.md"])
+@pytest.mark.parametrize("page", ["docs/concepts.md", "docs/formulas.md", "docs/library.md"])
 def test_a_page_runs(page):
     assert snippets(page)
     for source in snippets(page):
