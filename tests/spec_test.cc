@@ -22,8 +22,7 @@ TEST(Specification, names_functions_and_obligations_that_exist) {
                 std::string::npos);
     for (const std::string& id : entry.obligations())
       EXPECT_EQ(std::ranges::count(proofs::obligations(), id, &proofs::Obligation::id), 1) << id;
-    // The others get a history, for which EachInvariant.can_fail searches.
-    EXPECT_EQ(*entry.explanation.example == '\0', entry.is_explored);
+    EXPECT_STRNE(entry.explanation.example, "");
   }
 }
 
