@@ -49,7 +49,8 @@ class BlockPool {
   int32_t free_count(Tier tier) const { return level(tier).free_count(); }
   int32_t queued_count(Tier tier) const { return level(tier).queued; }
   int32_t movable_count() const { return movable_; }
-  // Whether, since the last call, one user's doing has made a block movable that another holds.
+  // Whether, since the last call, a block that one request holds has become movable through another
+  // request's action.
   bool take_shared_became_movable() { return std::exchange(shared_became_movable_, false); }
   const Block& operator[](Handle handle) const { return blocks_[handle.value]; }
   BlockId id_of(Handle handle) const { return handle == kNoHandle ? kNoBlock : (*this)[handle].id; }
@@ -64,7 +65,8 @@ class BlockPool {
   // The block must have a user.
   void publish(Handle handle, NodeId node, int32_t priority);
   void unpublish(Handle handle);
-  // To a free block of the other tier, and there to the end of its queue.
+  // Moves the block to a free id in the other tier. If it is queued, it goes to the end of the
+  // queue there.
   void move(Handle handle);
 
   // The queue must not be empty.

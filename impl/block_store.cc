@@ -66,7 +66,7 @@ void BlockStore::publish(NodeId node, int32_t group, Handle block, int32_t prior
   }
 }
 
-// No published block covers another, so this one covers at most one.
+// No published block covers another, so the new block covers at most one.
 [[gnu::noinline]] void BlockStore::drop_covered(NodeId node, int32_t group) {
   NodeId shorter = node;
   do {

@@ -17,10 +17,10 @@ struct Retention {
 
   Role role = Role::kList;
   int32_t pool = 0;
-  // Of a list. Every block of a group without a window counts as a sink.
+  // For a group with a block list: how many blocks hold sinks. Without a window, every block does.
   int32_t sink_blocks = 0;
   int32_t window_tokens = 0;
-  std::vector<int32_t> tables;  // Its own, and those of its riders.
+  std::vector<int32_t> tables;  // The group's own, and those of groups that ride on it.
 };
 
 class BlockStore {
@@ -57,21 +57,21 @@ class BlockStore {
   // The group's block for the prefix that ends with `tail`, less than a block, below `node`.
   Handle find_block(NodeId node, std::span<const Token> tail, int32_t group) const;
 
-  // Takes the place of a shorter block that it covers.
+  // The new block replaces a shorter one that it covers.
   void publish(NodeId node, int32_t group, Handle block, int32_t priority);
   void unpublish(NodeId node, int32_t group);
-  // Takes back nodes that are left without a block.
+  // Prunes nodes that are left without a block.
   void prune_if_empty(NodeId node);
 
-  // Until so many device blocks are free, or none is droppable.
+  // Evicts until that many device blocks are free, or until no block is droppable.
   void evict_from_device(int32_t pool, int64_t needed);
-  // Of a movable block. The host must have a free or a droppable one.
+  // The block must be movable, and the host must have a free or a droppable block.
   void offload(int32_t group, Handle block);
   // The device must have a free block.
   void onboard(int32_t group, Handle block);
   // Without a source, zeroes the destination.
   void copy(int32_t group, Handle source, Handle destination);
-  // Ends an operation: asks for the offloads of those blocks that it has not dropped again.
+  // Ends an operation. Asks for its offloads, except of blocks that it has evicted since.
   void flush_offloads();
 
  private:
@@ -92,7 +92,7 @@ class BlockStore {
   bool is_leaf(NodeId node) const;
   BlockCopy move(int32_t group, Handle block);
   void announce(KvEvent::Kind kind, int32_t group, Handle block);
-  // For the group and each of its riders.
+  // Adds the copy for the group, and for each group that rides on it.
   void append_copy(std::vector<BlockCopy>& list, BlockCopy copy) const;
 
   int32_t block_tokens_;

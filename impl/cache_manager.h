@@ -124,7 +124,7 @@ class BasicCacheManager {
   int32_t block_tokens_;
   int32_t groups_;
   bool has_host_tier_ = state_.config.has_host_tier();
-  // A ring, whose vectors keep their memory.
+  // A circular buffer, whose vectors keep their memory.
   std::array<std::vector<BatchRow>, kMaxUnsettledSteps> unsettled_steps_;
   size_t oldest_step_ = 0;
   size_t unsettled_count_ = 0;

@@ -18,7 +18,7 @@ BasicCacheManager<Rules>::BasicCacheManager(const Config& config)
       groups_(config.group_count()),
       needed_(config.pools.size()),
       snapshots_(groups_) {
-  // What the operations of a decode step can ask for.
+  // Reserve the most that the operations of a decode step can ask for.
   const size_t rows = config.max_requests;
   state_.commands.batch.reserve(rows);
   state_.commands.table_updates.reserve(2 * static_cast<size_t>(groups_));

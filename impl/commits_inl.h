@@ -67,7 +67,8 @@ void BasicCacheManager<Rules>::take_snapshots(Request& request) {
     if (role != Role::kState && (role != Role::kList || tail.empty())) continue;
     if (collected_.empty()) Rules::reattach(tree, request.cursor);
     collected_.push_back({last, group});
-    // One that exists takes no new block, but may not be evicted to make room either.
+    // A snapshot that exists needs no new block. It must not be evicted to make room for the
+    // others.
     const Handle existing = snapshots_[group] = store_.find_block(request.cursor, tail, group);
     if (existing == kNoHandle) {
       ++needed_[store_.group(group).pool];

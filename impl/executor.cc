@@ -7,7 +7,7 @@
 namespace kvproof::impl {
 namespace {
 
-// The host may be so many operations with table updates ahead of the device.
+// How many operations with table updates the host may be ahead of the device.
 constexpr int32_t kStagingBuffers = 4;
 
 }  // namespace
@@ -32,7 +32,7 @@ Executor::Executor(Streams streams, const Config& config,
   }
 }
 
-// Memory is freed in the order of its own stream, which another may not have caught up with.
+// Freeing a buffer waits only for the buffer's own stream, and another stream may still use it.
 Executor::~Executor() {
   try {
     join();
@@ -72,7 +72,8 @@ void Executor::transfer(const Commands& commands, kernels::ErrorWord errors) {
     in_transit_.insert(key_of(in.group, in.destination));
 }
 
-// No table names a block when its transfer is planned, so no step can reach it before an update.
+// When a block's transfer is planned, no table names that block. So a step can reach it only after
+// a table update, and it is enough that the update waits.
 void Executor::await_transfers(const Commands& commands) {
   if (in_transit_.empty()) return;
   const auto is_moving = [&](int32_t group, BlockId block) {

@@ -1,6 +1,6 @@
 // Runs a manager's commands for one rank, on three streams that only events keep in order. The
-// result is as if each command had run to its end before the next, yet the host runs ahead, and a
-// transfer overlaps every step until one of its blocks gets a new use.
+// result is as if each command had finished before the next began. Yet the host runs ahead of the
+// device, and a transfer overlaps later steps until one of its blocks gets a new use.
 #pragma once
 
 #include <absl/container/flat_hash_set.h>
@@ -19,7 +19,7 @@
 
 namespace kvproof::impl {
 
-// Of one card. They must outlive the executor.
+// The streams of one card. They must outlive the executor.
 struct Streams {
   kernels::Device& compute;   // Steps, table updates, and copies within the device.
   kernels::Device& upload;    // Lists of table updates, on their way to the device.
@@ -41,7 +41,7 @@ enum class Wait : uint8_t {
   kComputeAfterTransfer,  // The next use of a device block that a transfer reads or writes.
 };
 
-// Makes the stream wait, or the host if there is none.
+// Makes the stream wait for the event. If the stream is null, the host waits.
 using WaitFor = void (*)(Wait why, kernels::Device* stream, kernels::Event& event);
 void always_wait(Wait why, kernels::Device* stream, kernels::Event& event);
 

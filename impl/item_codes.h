@@ -21,7 +21,7 @@ struct TokenSpan {
 
 class ItemCodes {
  public:
-  // A code lives while it is held. This holds those that it appends.
+  // A code lives while it is held. This call holds each code that it appends.
   void append(std::vector<Token>& coded, TokenSpan tokens) {
     if (tokens.tokens.size() == 1) {
       coded.push_back(tokens.tokens[0]);
@@ -38,7 +38,7 @@ class ItemCodes {
   }
 
   Tokens decode(std::span<const Token> coded) const;
-  // By token, then without an item before with one, then by digest.
+  // Orders by token. For equal tokens, plain text comes first, and items follow by digest.
   bool precedes(Token a, Token b) const;
   // Of all codes together.
   int64_t hold_count() const;

@@ -84,7 +84,8 @@ struct ManagerState {
   ManagerState(const Config& geometry, BlockStore::MayPrune may_prune)
       : config(geometry), store(geometry, may_prune, commands) {}
 
-  // Puts the request last among those that give way to others, or takes it off that list.
+  // Puts the request at the end of the list of suspended requests whose blocks may be offloaded, or
+  // takes it off that list.
   void list_as_suspended(Request& request, bool is_suspended);
 
   Config config;
@@ -103,8 +104,8 @@ struct ManagerState {
 
 inline constexpr std::string_view kInjectedRefusal = "an allocation failed";
 
-// Frees so many device blocks in each pool, for an operation that also takes `table_rows`. Or else
-// refuses, and moves and evicts nothing.
+// Frees the given number of device blocks in each pool, for an operation that also takes
+// `table_rows` rows. If that is not possible, it refuses, and moves and evicts nothing.
 Result make_room(ManagerState& state, std::span<const int64_t> needed, int32_t table_rows = 0);
 
 CacheView describe(const ManagerState& state);

@@ -59,7 +59,7 @@ class ManagerSubject : public Subject, protected BasicCacheManager<Rules> {
 
   std::span<const Token> flattened(const Tokens& tokens, const Step& step) {
     if (flat_.empty()) {
-      // For all rows, since those before must not move.
+      // Reserve for all rows now, because earlier rows point into this memory.
       size_t count = 0;
       for (const StepRow& row : step.rows) count += row.tokens.size();
       flat_.reserve(count);

@@ -59,7 +59,7 @@ void BasicCacheManager<Rules>::update_tables(const Request& request, Place place
   }
 }
 
-// `lock` or `unlock` for a stretch of a list's ordinals, without the cost of finding each.
+// Does `lock` or `unlock` for a range of one group's ordinals, faster than one call for each.
 template <class Rules>
 template <bool kLocks>
 void BasicCacheManager<Rules>::exchange_cells(Request& request, int32_t group, int32_t first,

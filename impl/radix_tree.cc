@@ -18,7 +18,8 @@ RadixTree::RadixTree(const Config& config, std::vector<KvEvent>& events)
   for (const PoolConfig& pool : config.pools) {
     for (const Tier tier : kTiers) blocks += pool.blocks_in(tier);
   }
-  // A good hash would hide a wrong comparison of keys. A small tree can afford that they collide.
+  // A good hash would hide a wrong comparison of keys. So `deep_checks` cuts the hash to one bit,
+  // if the tree is small enough to afford the collisions.
   constexpr int64_t kMostCollidingBlocks = 256;
   if (config.deep_checks && blocks <= kMostCollidingBlocks) hash_mask_ = 1;
   constexpr int64_t kMostReservedTokens = int64_t{1} << 28U;

@@ -1,9 +1,9 @@
 // The nodes of the radix tree, in flat arrays, with one hash set from (parent, tokens) to child.
-// Most nodes are an only child, and those are not in it.
+// Most nodes are an only child, and an only child is not entered in the set.
 //
-// A node is attached, and can be matched, or an orphan: pruned, but kept for its tokens because a
-// request's path runs through it. A node lives while it is attached or has a reference, from a
-// child or from a request. Roots are never pruned; they go with their last reference.
+// An attached node can be matched. An orphan has been pruned, but is kept for its tokens because a
+// request's path runs through it. A node lives while it is attached, or while a child or a request
+// refers to it. Roots are never pruned; they go with their last reference.
 //
 // With partial reuse, a node may have fewer tokens than a block, and then has no children.
 #pragma once
@@ -67,8 +67,9 @@ class RadixTree {
   // The same, but makes it if need be.
   NodeId child(NodeId parent, std::span<const Token> tokens);
 
-  // These three need partial reuse. Among the children with a block for the group: how many of the
-  // tokens the best one starts with, and the first that starts with them all.
+  // These three need partial reuse. The first two look among the children that have a block for the
+  // group. One returns the most leading tokens that such a child shares with `tokens`. The other
+  // returns the first such child that starts with all of `tokens`.
   int32_t longest_cover(NodeId parent, std::span<const Token> tokens, int32_t group) const;
   NodeId first_cover(NodeId parent, std::span<const Token> tokens, int32_t group) const;
   // The longest child that the tokens start with.
@@ -133,7 +134,7 @@ class RadixTree {
     return nodes_[id].previous_sibling != kNoNode || nodes_[id].next_sibling != kNoNode;
   }
   NodeId only_sibling(NodeId id) const;
-  // In the sets and the events. Most nodes need neither, so these are kept out of line.
+  // These update the sets and emit the events. Most nodes need neither, so they are not inlined.
   void list(NodeId id);
   void unlist(NodeId id);
   void free_root(NodeId id);

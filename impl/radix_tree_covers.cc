@@ -1,5 +1,5 @@
-// The searches of partial reuse. Siblings that start alike are neighbours in dictionary order, so
-// each takes a logarithmic search, and a step for each neighbour that has lost the group's block.
+// The searches of partial reuse. Siblings that start alike are neighbours in dictionary order. So a
+// search takes logarithmic time, plus one step for each neighbour that lacks the group's block.
 #include <algorithm>
 
 #include "impl/radix_tree.h"
@@ -21,7 +21,7 @@ int32_t RadixTree::longest_cover(NodeId parent, std::span<const Token> tokens,
                                  int32_t group) const {
   const ChildKey key{parent, tokens};
   size_t longest = 0;
-  // Further from the key, siblings have ever less in common with it.
+  // The further a sibling sorts from the key, the fewer tokens it shares with the key.
   const auto search = [&](auto at, auto end) {
     for (; at != end && common_prefix(*at, key) > longest; ++at) {
       if (blocks(*at)[group] != kNoHandle) longest = common_prefix(*at, key);
@@ -43,7 +43,8 @@ NodeId RadixTree::first_cover(NodeId parent, std::span<const Token> tokens, int3
 }
 
 NodeId RadixTree::longest_start(NodeId parent, std::span<const Token> tokens) const {
-  // The last sibling up to the key is the answer, or has all that the answer could have of the key.
+  // Take the last sibling that sorts at or before the key. If the key does not start with it, the
+  // answer is no longer than the tokens that the two share.
   for (ChildKey key{parent, tokens}; !key.tokens.empty();) {
     auto at = ordered_children_.upper_bound(key);
     if (at == ordered_children_.begin()) break;

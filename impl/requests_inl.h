@@ -29,7 +29,7 @@ Result BasicCacheManager<Rules>::probe(TokenSpan prompt, const Scope& scope, int
   return operate([&] { return match(prompt, scope, limit, found); });
 }
 
-// May move every other request.
+// Growing the array of requests may invalidate references to the others.
 template <class Rules>
 Request& BasicCacheManager<Rules>::open_row(RequestId id) {
   if (state_.free_rows.empty()) {
@@ -109,8 +109,8 @@ void BasicCacheManager<Rules>::need_private_blocks(int32_t history_tokens) {
   need(Role::kState, 1 + state_.config.draft_tokens);
 }
 
-// Also makes room for what is needed so far. Unless it is refused, the request's blocks stay
-// pinned.
+// Brings the blocks to the device, and also makes room for the blocks in `needed_`. Unless this is
+// refused, the request's blocks stay pinned.
 template <class Rules>
 Result BasicCacheManager<Rules>::bring_to_device(Request& request) {
   const auto for_each_hosted = [&](auto visit) {
@@ -130,8 +130,8 @@ Result BasicCacheManager<Rules>::bring_to_device(Request& request) {
   return room;
 }
 
-// Gives the request its own open blocks, rings and states: copies of those that it shares so far,
-// and of its parent's.
+// Gives the request its own open blocks, rings and states. Each is a copy of a block that it has
+// hit, or of its parent's block.
 template <class Rules>
 void BasicCacheManager<Rules>::add_private_blocks(Request& request, const Request* parent) {
   const int32_t last = ordinal_count(request) - 1;
@@ -157,7 +157,8 @@ void BasicCacheManager<Rules>::add_private_blocks(Request& request, const Reques
       store_.copy(group, source, request.live[first].block);
     }
   }
-  // Only now, so that no block is both the source of one copy and the destination of another.
+  // The sources are released only now. Otherwise one could be reused as the destination of another
+  // copy.
   for (int32_t group = 0; group < groups_; ++group) {
     if (snapshots_[group] != kNoHandle) store_.pool_of(group).release(snapshots_[group], true);
   }

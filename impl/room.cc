@@ -17,7 +17,8 @@ void offload_held_blocks(ManagerState& state, int32_t index, int64_t needed) {
   const auto lacks_room = [&] { return pool.free_count(Tier::kDevice) < needed; };
   for (auto next = state.suspended.lower_bound(until); lacks_room(); ++next) {
     const Request& request = state.requests[next->second];
-    // One that is being resumed is off the list afterwards, or at its end.
+    // `until` may pass a request that is being resumed, whose blocks are pinned. That is safe,
+    // since the request is afterwards off the list, or at its end.
     until = next->first;
     request.for_each_block(state.store.group_count(), [&](int32_t group, Handle block) {
       if (state.store.group(group).pool == index && pool[block].is_movable() && lacks_room()) {

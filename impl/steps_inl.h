@@ -94,7 +94,7 @@ void BasicCacheManager<Rules>::leave_stale_blocks(Request& request, int32_t toke
   release_collected(request);
 }
 
-// One more of its steps has settled.
+// Called when one more step of the request has settled.
 template <class Rules>
 void BasicCacheManager<Rules>::release_retired(Request& request) {
   std::ranges::sort(request.retired, {},

@@ -43,7 +43,7 @@ class Buffer {
     return span();
   }
 
-  // From device or pinned memory, which must stay as it is until the stream gets there.
+  // The source is device or pinned memory. It must not change until the stream has run the copy.
   Span<T> copy(Span<const T> source) {
     resize(source.size);
     if (size_ > 0) device().copy(memory_.get(), source.data, size_ * kBytes);
@@ -141,7 +141,7 @@ class RowsBuffer {
             {reinterpret_cast<const Index*>(words + 2 * count + 1), count}};
   }
 
-  // In all rows of the last list.
+  // The total size of the rows that were last uploaded.
   int32_t elements() const { return elements_; }
 
  private:

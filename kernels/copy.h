@@ -43,7 +43,8 @@ struct BlockPair {
 struct CopyBlocks {
   static constexpr int32_t kItemBytes = 4096;
 
-  // With one page per block. They may be the same, and either may be in pinned host memory.
+  // Each view has one page per block. The two may be the same tensor, and either may be in pinned
+  // host memory.
   TensorView from;
   TensorView to;
   Span<const BlockPair> copies;

@@ -39,7 +39,7 @@ class CpuDevice : public Device {
   Backend backend() const override { return Backend::kCpu; }
   std::string description() const override;
   void* allocate(int64_t bytes) override;
-  // Memory that is released as the other kind aborts the process, as a wrong free() would.
+  // Releasing device memory as pinned, or the reverse, aborts the process, as a wrong free() would.
   void release(void* memory) noexcept override { release_as(false, memory); }
   void* allocate_pinned(int64_t bytes) override;
   void release_pinned(void* memory) noexcept override { release_as(true, memory); }
@@ -56,7 +56,7 @@ class CpuDevice : public Device {
   int32_t lanes() const { return lanes_; }
   // For all streams of the card; see CpuStreams.
   void hold_work(std::optional<uint64_t> order) { card_->streams.hold(order); }
-  // From now on, launches on any of them append their writes to the log.
+  // From now on, launches on any stream of the card append their writes to the log.
   void start_log(std::vector<Access>& log) { card_->logs.push_back(&log); }
   void stop_log(std::vector<Access>& log) { std::erase(card_->logs, &log); }
 
@@ -82,7 +82,7 @@ class CpuDevice : public Device {
   void release_as(bool is_pinned, void* memory) noexcept;
 
   static void append(std::vector<Access>& log, const Access& access) {
-    // Lanes take turns between a few arrays, so the access to extend is among the last few.
+    // Lanes alternate between a few arrays, so an access usually continues one of the last few.
     Access* const end = log.data() + log.size();
     for (Access *recent = end, *last = end - std::min<size_t>(log.size(), 4); recent != last;) {
       if ((--recent)->item != access.item) break;

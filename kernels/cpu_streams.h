@@ -1,6 +1,6 @@
-// The streams of one cpu card. Usually work runs at once. Told to hold it, they run nothing until
-// the host waits, and then in a chosen order among those that events allow. So a missing wait gives
-// the same wrong result every time.
+// The streams of one cpu card. Usually work runs at once. If told to hold work, the streams run
+// nothing until the host waits. They then run it in a chosen order, among the orders that events
+// allow. So a missing wait gives the same wrong result every time.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,8 @@ class CpuStreams {
     int64_t count = 0;
   };
 
-  // Orders below this rank three streams in each possible way; the others seed random choices.
+  // Each order below this number is one ranking of three streams. A higher one seeds random
+  // choices.
   static constexpr uint64_t kFixedOrders = 6;
 
   CpuStreams() = default;
@@ -37,7 +38,7 @@ class CpuStreams {
 
   void push(size_t stream, std::function<void()> work, Mark after);
   Mark end_of(size_t stream) const;
-  // If a piece throws, all others are forgotten.
+  // If a piece of work throws, all other held work is dropped.
   void run_until(Mark mark);
   // Frees the memory once no held work can touch it.
   void release(void* memory) noexcept;

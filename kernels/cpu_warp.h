@@ -65,7 +65,8 @@ class CpuWarp {
     for (int32_t index = 0; index < count; ++index) body(index);
   }
 
-  // `use(index, fetch(index))`, shared likewise. A GPU's lane has `kDepth` fetches under way.
+  // Calls `use(index, fetch(index))`, with the indices shared among the lanes. On a GPU, each lane
+  // has `kDepth` fetches under way.
   template <int32_t kDepth, class Fetch, class Use>
   void stream(int32_t count, Fetch fetch, Use use) {
     static_assert(kDepth > 0);

@@ -1,5 +1,5 @@
-// Every address formula, once, for the GPU, the CPU and a prover. `Int` is a 32-bit integer, and
-// `widen` makes a 64-bit one of it. Divisions round down, and nothing divided is negative.
+// The address formulas, written once for the GPU, the CPU and a prover. `Int` is a 32-bit integer,
+// and `widen` converts it to 64 bits. Divisions round down, and no dividend is negative.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@
 
 namespace kvproof::kernels {
 
-// Another integer type brings its own three.
+// Another integer type defines its own versions of these three.
 KVPROOF_HOST_DEVICE constexpr int64_t widen(int32_t value) { return value; }
 KVPROOF_HOST_DEVICE constexpr int32_t narrow(int64_t value) { return static_cast<int32_t>(value); }
 KVPROOF_HOST_DEVICE constexpr int32_t larger(int32_t a, int32_t b) { return a < b ? b : a; }
@@ -38,7 +38,7 @@ KVPROOF_HOST_DEVICE Int table_columns(Int max_model_len, Int block_tokens, Int p
   return ceil_div(max_model_len, block_tokens) * pages_per_block;
 }
 
-// The cell, and below the page, of the `part`th page of a block.
+// The table column of a block's page number `part`. The next formula gives that page's index.
 template <class Int>
 KVPROOF_HOST_DEVICE ColumnOf<Int> expanded_column(OrdinalOf<Int> ordinal, Int pages_per_block,
                                                   Int part) {
@@ -68,7 +68,7 @@ KVPROOF_HOST_DEVICE Int owner_rank(PositionOf<Int> position, Int ranks, Int inte
   return position.value / interleave_tokens % ranks;
 }
 
-// Its place among the tokens of its own rank.
+// The token's position among the tokens of its own rank.
 template <class Int>
 KVPROOF_HOST_DEVICE PositionOf<Int> local_position(PositionOf<Int> position, Int ranks,
                                                    Int interleave_tokens) {
@@ -78,7 +78,7 @@ KVPROOF_HOST_DEVICE PositionOf<Int> local_position(PositionOf<Int> position, Int
 
 // --- Drafts
 
-// From 1 for a row's drafts, and 0 for the tokens before them.
+// A row's drafts are numbered from 1. The tokens before them get 0.
 template <class Int>
 KVPROOF_HOST_DEVICE Int draft_number(Int draft_tokens, Int tokens_after) {
   return larger(draft_tokens - tokens_after, Int{0});
@@ -121,7 +121,7 @@ KVPROOF_HOST_DEVICE SlotOf<WideOf<Int>> slot_of(PageIndexOf<Int> page, Int page_
   return SlotOf<WideOf<Int>>{widen(page.value) * widen(page_rows) + widen(row)};
 }
 
-// Wide, because a slot from outside may be anything.
+// The result has 64 bits, because a slot from a caller may have any value.
 template <class Int>
 KVPROOF_HOST_DEVICE PageIndexOf<WideOf<Int>> page_of(SlotOf<WideOf<Int>> slot, Int page_rows) {
   return PageIndexOf<WideOf<Int>>{slot.value / widen(page_rows)};

@@ -23,7 +23,7 @@ struct GatherEntries {
 
   int64_t items() const { return ceil_div<int64_t>(scales.size, kItemEntries); }
 
-  // Each lane finds one entry, and then they all move each one's values.
+  // Each lane looks up one entry. Then all lanes together copy the values of each entry.
   template <class Warp>
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
     const int64_t first = item * kItemEntries;
@@ -68,7 +68,7 @@ struct GatherEntries {
   KVPROOF_DEVICE void move_values(Warp& warp, int64_t first, int32_t count, uint64_t found,
                                   const Lanes& pages, const Lanes& page_rows) const {
     const auto exists = [&](int32_t piece) { return (found >> piece / kTiles & 1U) != 0; };
-    // Rounded up, as no lane may be left out of `value_of`.
+    // The count is rounded up, because all lanes must call `value_of` together.
     warp.template stream<8>(
         ceil_div(count * kTiles, Warp::kLanes) * Warp::kLanes,
         [&](int32_t piece) {

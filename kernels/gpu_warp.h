@@ -16,7 +16,7 @@ struct GpuWarp {
   static constexpr int32_t kLanes = 32;
 #endif
 
-  // A lane can only name its own.
+  // A lane can reach only its own value.
   template <class T>
   struct PerLane {
     T own;

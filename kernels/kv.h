@@ -17,7 +17,8 @@ KVPROOF_HOST_DEVICE inline int32_t token_bytes(const KvPart& part) {
   return part.heads * part.head_bytes;
 }
 
-// Calls `move(in_cache, in_dense)` for each contiguous run of one token's bytes.
+// Calls `move(in_cache, in_dense)` for each contiguous run of one token's bytes. Adjacent heads are
+// joined into one run, which is tested but not proved.
 template <class Byte, class Move>
 KVPROOF_DEVICE void for_each_run(const TensorView& cache, const KvLayout& layout, Spot spot,
                                  const Both<Span<Byte>>& dense, int64_t token, Move move) {

@@ -17,7 +17,7 @@ TensorLayout tensor_layout(const Config& config, int32_t group);
 
 // The group's tensor in one tier, with a whole block for a page.
 TensorLayout block_layout(const Config& config, int32_t group, Tier tier);
-// What a copy of one of its blocks moves.
+// The bytes that a copy of one of the group's blocks moves. Tested, but not proved.
 int32_t copied_bytes(const Config& config, int32_t group);
 
 // Of a full, window or ssm group.

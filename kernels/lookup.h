@@ -1,5 +1,6 @@
-// From a position to its page, slot and byte, with every guard on the way. Kernels add only the
-// loads and stores, so that a prover which runs these templates covers the code that ships.
+// From a position to its page, slot and byte, with every guard on the way. The prover runs these
+// very templates. Some kernels add arithmetic of their own, which is only tested; docs/proofs.md
+// lists it.
 #pragma once
 
 #include <cstdint>
@@ -54,7 +55,7 @@ struct TensorLayoutOf {
   PageRangeOf<Int> pages;
 };
 
-// A row of a page, or of none.
+// A page and a row in it, or no place at all.
 template <class Int>
 struct SpotOf {
   PageIndexOf<Int> page{-1};
@@ -108,7 +109,8 @@ KVPROOF_DEVICE SpotOf<Int> find_spot(const TableLayoutOf<Int>& table, Int table_
                       : ring_row(position, table.page_tokens)};
 }
 
-// A rank's table is indexed by this. It is -1 for another rank's token, and for no token.
+// The token's position on this rank, by which the rank's table is indexed. It is -1 for another
+// rank's token, and for a negative position.
 template <class Int>
 KVPROOF_HOST_DEVICE PositionOf<Int> stored_position(const ShardOf<Int>& shard,
                                                     PositionOf<Int> position) {
@@ -119,7 +121,8 @@ KVPROOF_HOST_DEVICE PositionOf<Int> stored_position(const ShardOf<Int>& shard,
                 : PositionOf<Int>{-1};
 }
 
-// As `find_spot`, for a token that `tokens_after` follow in a row that ends in `draft_tokens`.
+// As `find_spot`, but the state after a draft goes to its own cell. The batch row ends in
+// `draft_tokens` drafts, and `tokens_after` tokens follow this one.
 template <class Int, class ReadCell>
 KVPROOF_DEVICE SpotOf<Int> spot_to_write(TableLayoutOf<Int> table, Int table_row,
                                          PositionOf<Int> position, Int draft_tokens,
@@ -131,7 +134,7 @@ KVPROOF_DEVICE SpotOf<Int> spot_to_write(TableLayoutOf<Int> table, Int table_row
   return find_spot(table, table_row, position, read_cell);
 }
 
-// None also for a token that closes no entry.
+// A token that closes no entry has no slot either.
 template <class Int>
 KVPROOF_HOST_DEVICE SlotOf<WideOf<Int>> slot_to_write(const TableLayoutOf<Int>& table,
                                                       SpotOf<Int> spot, PositionOf<Int> position) {
@@ -186,7 +189,7 @@ KVPROOF_DEVICE PositionOf<Int> listed_token(PositionOf<Int> query, Int entry_tok
   return token.value <= query.value ? token : none;
 }
 
-// None also for a slot past `largest`.
+// There is no slot if the spot does not exist, or if the slot would exceed `largest`.
 template <class Int>
 KVPROOF_HOST_DEVICE SlotOf<WideOf<Int>> slot_to_attend(SpotOf<Int> spot, Int page_stride_rows,
                                                        WideOf<Int> largest) {

@@ -31,7 +31,7 @@ KVPROOF_HOST_DEVICE inline Bf16 to_bf16(float value) {
   return {static_cast<uint16_t>(round_bits(bits_as<uint32_t>(value), 16))};
 }
 
-// To a few units in the last place, of a number that is not positive.
+// An exponential that is right to a few units in the last place. The argument must be <= 0.
 KVPROOF_DEVICE inline float quick_exp(float value) {
 #if defined(KVPROOF_GPU_SOURCE)
   return __expf(value);
@@ -40,7 +40,7 @@ KVPROOF_DEVICE inline float quick_exp(float value) {
 #endif
 }
 
-// Likewise, for a divisor from 1 to 2^126.
+// A division that is as accurate. The divisor must be from 1 to 2^126.
 KVPROOF_DEVICE inline float quick_ratio(float dividend, float divisor) {
 #if defined(KVPROOF_GPU_SOURCE)
   return __fdividef(dividend, divisor);
@@ -49,7 +49,7 @@ KVPROOF_DEVICE inline float quick_ratio(float dividend, float divisor) {
 #endif
 }
 
-// Passes over a NaN in `other`. On the host, fmaxf is a call.
+// Ignores a NaN in `other`. The host avoids fmaxf, which is a function call there.
 KVPROOF_HOST_DEVICE inline float larger_float(float known, float other) {
   return other > known ? other : known;
 }

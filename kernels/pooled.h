@@ -13,16 +13,16 @@ namespace kvproof::kernels {
 // Keys and gates, each [tokens, 128]. The gates are without the bias.
 using RawTokens = Both<Span<const Bf16>>;
 
-// Makes the entry that each token with a slot closes: pools, transforms, quantizes and writes it.
-// Then keeps the last tokens of each row in its ring, as many as that holds, which both seeds the
-// ring after a prefill chunk and updates it in a decode step. With one token per entry it only
-// quantizes the key, and needs no gates, bias or ring.
+// For each token that has a slot, makes the entry that the token closes: pools, transforms,
+// quantizes and writes it. Then stores each row's last tokens in its ring, after prefill and decode
+// alike. With one token per entry it only quantizes the key, and needs no gates, bias or ring.
 //
-// The first items write the rings, a few for each row. Where an entry needs the ring, one of them
-// does all for that row, so that reads come before writes. The others make the other entries.
+// The first items write the rings, `kRowItems` items for each row. If a row completes an entry from
+// its ring, the ring must be read before it is overwritten. So one item then makes that entry and
+// writes the whole ring. The remaining items make the entries that lie wholly in the batch.
 struct WriteEntries {
   static constexpr int32_t kRowItems = 4;
-  static constexpr int32_t kTokens = 4;  // Of an entry, that are fetched at once.
+  static constexpr int32_t kTokens = 4;  // How many tokens of an entry are fetched at once.
 
   TensorView cache;
   PageLayout page_layout = PageLayout::kLinear;
@@ -40,7 +40,7 @@ struct WriteEntries {
   KVPROOF_HOST_DEVICE int32_t ring_items() const {
     return entry_tokens == 1 ? 0 : kRowItems * narrow(batch.table_rows.size);
   }
-  // In long rows, so many tokens close about one entry.
+  // The tokens that one item looks at. In long rows they close about one entry.
   KVPROOF_HOST_DEVICE int32_t item_tokens() const {
     return slots.size >= entry_tokens * batch.table_rows.size ? entry_tokens : 1;
   }
@@ -105,7 +105,7 @@ struct WriteEntries {
     return has_slot && closes && last.before >= entry_tokens - 1;
   }
 
-  // The row's token that closes an entry begun before this step, or -1.
+  // The row's token that closes an entry begun before this step, or -1. Tested, but not proved.
   template <class Warp>
   KVPROOF_DEVICE int32_t straddler(Warp& warp, int32_t row) const {
     const int32_t position = load(warp, batch.firsts, row).value;
@@ -137,7 +137,7 @@ struct WriteEntries {
         const int32_t row = ring_row(Position{last.index.value - back}, rows);
         return as<const Pair>(ring.slice(tail.page, ring_byte(rows, half, row), kRingRowBytes));
       };
-      // The usual size, as a constant, needs no running sums.
+      // An entry of the usual size is fetched in one go, so it needs no running sums.
       !kStraddles&& entry_tokens == kTokens ? pool<kTokens>(warp, entry, raw)
                                             : pool<0>(warp, entry, raw);
       transform(warp, entry);
@@ -158,7 +158,7 @@ struct WriteEntries {
       Channels<Warp> scores[kTokens];
       KVPROOF_UNROLL
       for (int32_t at = 0; at < kTokens; ++at) {
-        // Past the entry's end, its last token is read again, and later passed over.
+        // Past the entry's end, the last token is read again. That value is ignored later.
         const int32_t back = larger(count - 1 - first - at, 0);
         const auto key = warp.read(raw(0, back));
         const auto gate = warp.read(raw(1, back));

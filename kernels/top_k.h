@@ -32,8 +32,9 @@ struct ExpandTopK {
   }
 };
 
-// Translates each query's tokens through its table row. -1, padding rows and another rank's tokens
-// give -1; so, with a report, does a token that has no page or whose slot does not fit `Int`.
+// Translates each query's tokens to slots through its table row. The slot is -1 for a token of -1,
+// a padding row, and another rank's token. It is also -1, and an error is reported, if the token
+// has no page or its slot does not fit `Int`.
 template <class Int>
 struct TopKToSlots {
   static constexpr int64_t kLargest = std::numeric_limits<Int>::max();
@@ -77,8 +78,9 @@ struct TopKToSlots {
     warp.for_each(1, [&](int32_t /*lane*/) { store(warp, counts, row, count); });
   }
 
-  // The usual case: every token of a stretch has a slot, so none is reported and none moves up.
-  // Otherwise this writes nothing.
+  // The fast path, for a stretch in which every token has a slot: nothing is reported, and no slot
+  // moves to the front. If some token has none, this writes nothing and returns false. Its masks
+  // are tested, but not proved.
   template <class Warp, class In, class Out>
   KVPROOF_DEVICE bool translate_all(Warp& warp, const TableView& known, int32_t table_row, In in,
                                     int32_t first, Out out, int32_t count) const {
@@ -88,8 +90,10 @@ struct TopKToSlots {
       KVPROOF_UNROLL
       for (int32_t at = 0; at < kDepth; ++at)
         fetched[at] = in[widen(first + lane) + at * Warp::kLanes];
-      // Each lookup is made twice, first only to learn its cell. Then no load waits for a guard.
-      // The masks spare a compiler the signs, and `signs` has those that they hide.
+      // Each lookup runs twice. The first pass only finds the cell and loads it, so no load waits
+      // for a guard.
+      // Masking with INT32_MAX shows the compiler that a number is not negative, so it drops those
+      // guards. `signs` collects the masked sign bits, and any of them rejects the stretch.
       PageIndex pages[kDepth];
       KVPROOF_UNROLL
       for (int32_t at = 0; at < kDepth; ++at) {
@@ -124,7 +128,7 @@ struct TopKToSlots {
     return true;
   }
 
-  // A column for each lane. Returns how many slots it has written.
+  // The general path: each lane translates one column. Returns how many slots were written.
   template <class Warp, class In, class Out>
   KVPROOF_DEVICE int32_t translate_some(Warp& warp, int64_t row, In in, int32_t first, Out out,
                                         int32_t count) const {

@@ -26,15 +26,15 @@ using TableLayout = TableLayoutOf<int32_t>;
 using TensorLayout = TensorLayoutOf<int32_t>;
 using Spot = SpotOf<int32_t>;
 
-// Whether it is of whole tokens on one rank, in pages whose size is a power of two.
+// Whether the layout is paged, not pooled, on one rank, and has a power of two as its page size.
 KVPROOF_HOST_DEVICE inline bool is_plain(const TableLayout& layout) {
   const int32_t size = layout.page_tokens;
   return layout.mapping == Mapping::kPaged && layout.entry_tokens == 1 && layout.shard.ranks == 1 &&
          size >= 1 && size < 1 << 16 && (size & (size - 1)) == 0;
 }
 
-// For a plain layout an equal one, spelt so that a compiler sees that it is plain, and divides by
-// shifting.
+// Returns a plain layout unchanged, but written so that the compiler can see that it is plain. The
+// compiler then divides by shifting.
 KVPROOF_HOST_DEVICE inline TableLayout visibly_plain(TableLayout layout) {
   int32_t shift = 0;
   while (layout.page_tokens >> shift > 1) ++shift;
@@ -61,7 +61,8 @@ struct TensorView {
   TensorLayout layout;
   Span<uint8_t> bytes;  // From the first page on.
 
-  // None for a negative slot, which means "skip"; also, with a report, for one outside the pool.
+  // A negative slot means "skip", and has no spot. A slot outside the pool has none either, and is
+  // reported.
   template <class Warp>
   KVPROOF_DEVICE Spot find(Warp& warp, Slot slot, ErrorWord errors, int64_t index) const {
     const Spot spot = spot_of_slot(layout, slot);
@@ -107,7 +108,8 @@ struct RowsView {
       return {at, load(warp, table_rows, at), Index{static_cast<int32_t>(index)}, before,
               start[at + 1] - element - 1};
     };
-    // This is right for a decode step and for a single row, and saves their chain of loads.
+    // Guess the row first. The guess is right for a decode step and for a batch of one row, and
+    // saves the loads of a binary search.
     const Member<Index> guess = in_row(element < end ? element : end - 1);
     if (guess.before >= 0 && guess.after >= 0) return guess;
     if (element >= start[end]) return {};

@@ -37,8 +37,9 @@ Slot slot_of(const Config& config, int32_t group, const BlockList& blocks, Posit
 Slot slot_on_rank(const Config& config, int32_t group, int32_t rank, const BlockList& blocks,
                   Position position);
 
-// The blocks that a row's token is written through, if `draft_tokens` end the row and `after`
-// tokens follow it: the state after a draft goes to that draft's own block.
+// The block list through which one token of a batch row is written. The row ends in `draft_tokens`
+// drafts, and `after` tokens follow this one. The state after a draft goes to that draft's own
+// block.
 BlockList blocks_to_write(const Config& config, int32_t group, const BlockList& blocks,
                           int32_t draft_tokens, int32_t after);
 
@@ -59,8 +60,9 @@ std::vector<ByteRange> bytes_of(const Config& config, int32_t group, BlockId blo
 // What a copy of the block may write.
 ByteRange bytes_of(const Config& config, int32_t group, BlockId block);
 
-// The tokens that a query attends to when it picks these entries, of which -1 is absent: those of
-// the entries it can see, then those of its open entry. Padded with -1 to `width`.
+// The tokens that a query attends to, given the entries that it picks (-1 is no pick). First come
+// the tokens of the picked entries that it can see, then those of its open entry. The list is
+// padded with -1 to `width`.
 std::vector<Position> selected_tokens(std::span<const Entry> picks, Position query,
                                       int32_t entry_tokens, int32_t width);
 

@@ -23,9 +23,10 @@ inline Tier tier_of(const Config& config, int32_t group, BlockId block) {
   return config.pools[pool_of(config, group)].tier_of(block);
 }
 
-// Where the last of so many tokens is.
+// The ordinal of the block that holds the last of `tokens` tokens.
 Ordinal last_ordinal(const Config& config, int32_t tokens);
-// The blocks of lists that the next token would be written into, if they have tokens already.
+// The blocks that are only partly filled after `tokens` tokens: one in each group with a block
+// list, or none.
 std::vector<Place> open_places(const Config& config, int32_t tokens);
 // Each ring, each state, and a state for each draft.
 std::vector<Place> live_places(const Config& config);
@@ -42,7 +43,7 @@ std::set<BlockId> named_by_requests(const Cache& cache, int32_t pool, Tier tier)
 // In the order of eviction: the lowest priority first, then the least recently released.
 std::vector<Key> droppable_blocks(const Cache& cache, int32_t pool, Tier tier);
 int32_t count_free_blocks(const Cache& cache, int32_t pool, Tier tier);
-// Which ones is no part of the contract. There must be that many.
+// Which free blocks are chosen is no part of the contract. At least `count` must be free.
 std::vector<BlockId> some_free_blocks(const Cache& cache, int32_t pool, Tier tier, int64_t count);
 
 // Makes every request and key that names `from` name `to`.

@@ -14,8 +14,9 @@ Key key_of(const Config& config, const Request& request, Place place) {
   return key_at(config, {request.history, request.scope}, place);
 }
 
-// Publishes the request's block, unless the tree has one. Then everyone uses that (a rebase), or
-// the request's if the tree's is on the host.
+// Publishes the request's block, unless the tree has a block for that prefix. In that case the
+// request switches to the tree's block (a rebase). But if the tree's block is on the host, everyone
+// switches to the request's block.
 void publish_or_rebase(Cache& cache, Request& request, Place place, int64_t steps_in_flight) {
   const Key key = key_of(cache.config, request, place);
   BlockId& own = request.blocks.at(place);
@@ -34,8 +35,8 @@ void publish_or_rebase(Cache& cache, Request& request, Place place, int64_t step
   }
 }
 
-// Publishes a copy of each state and each open block that the tree lacks: all, or without room
-// none.
+// Publishes a copy of each state and each open block that the tree lacks. Without room for all of
+// them, it publishes none.
 void take_snapshots(Cache& cache, Request& request) {
   const Config& config = cache.config;
   std::vector<Place> places = open_places(config, request.history.size());

@@ -26,7 +26,7 @@ Result run(Cache& cache, const Settle& settle);
 Result run(Cache& cache, Request& request, const Accept& accept);
 // Its rows in the unsettled steps, the oldest first.
 std::vector<StepRow> rows_in_flight(const Cache& cache, RequestId id);
-// What it has computed or will compute past its history.
+// The request's tokens past its history: drafts, and tokens in flight.
 Tokens tokens_ahead(const Cache& cache, RequestId id);
 // Whether it has drafts, in flight or computed, that await `accept`.
 bool has_drafts(const Cache& cache, RequestId id);

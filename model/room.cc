@@ -57,7 +57,8 @@ void move_block(Cache& cache, int32_t pool, BlockId block, Tier tier) {
   cache.released_at[{pool, free}] = ++cache.clock;
 }
 
-// With the host full, its first droppable block goes, unless the newcomer matters less.
+// The block to lose when the host is full: the host's first droppable block, unless the newcomer
+// has a lower priority.
 Key first_to_go(const Cache& cache, int32_t pool, const Key& newcomer) {
   if (cache.config.pools[pool].host_blocks == 0) return newcomer;
   const std::vector<Key> hosted = droppable_blocks(cache, pool, kHost);
@@ -71,7 +72,8 @@ void evict(Cache& cache, const Request& asker, int32_t pool, int64_t missing) {
   const auto is_freed = [&](Block lost) {
     return lost.pool == pool && config.tier_of(lost.id) == kDevice && !named.contains(lost.id);
   };
-  // Droppable blocks go first: to the host, once something there has made way, or else for good.
+  // Droppable blocks go first. Each moves to the host if room can be made there, and is otherwise
+  // lost.
   for (const Key& victim : droppable_blocks(cache, pool, kDevice)) {
     const auto is_waiting = [&] { return missing > 0 && cache.published.contains(victim); };
     while (is_waiting() && count_free_blocks(cache, pool, kHost) == 0) {
@@ -81,7 +83,7 @@ void evict(Cache& cache, const Request& asker, int32_t pool, int64_t missing) {
     move_block(cache, pool, cache.published.at(victim).block, kHost);
     --missing;
   }
-  // Then held ones, for which any droppable block on the host makes way.
+  // Then held blocks move to the host. Any droppable block there is evicted for them.
   for (; missing > 0; --missing) {
     if (count_free_blocks(cache, pool, kHost) == 0) {
       drop(cache, droppable_blocks(cache, pool, kHost).front());

@@ -1,5 +1,5 @@
-// How a request gets blocks on the device, and what gives way: first droppable blocks, which go to
-// the host or are lost, then the blocks of suspended requests, which can only go to the host.
+// How a request gets blocks on the device. Droppable blocks make room first: they go to the host,
+// or are lost. Next come the blocks of suspended requests, which can only go to the host.
 #pragma once
 
 #include <cstdint>
@@ -9,12 +9,13 @@
 
 namespace kvproof::model {
 
-// Frees a device block for each place, moving and evicting as few as it can, and none of the
-// asker's. Or else it is refused for all of them. `table_rows` more are allocated with them.
+// Frees one device block for each place, and checks that `table_rows` rows are free. It moves and
+// evicts as few blocks as it can, and none of the asker's. Without room for everything, it refuses.
 Result make_room(Cache& cache, const Request& asker, const std::vector<Place>& places,
                  int32_t table_rows = 0);
 
-// Gives the request a new block at each place, whatever it named there. Room has been made.
+// Gives the request a new block at each place, replacing any that it had there. Call `make_room`
+// first.
 void allocate(Cache& cache, Request& request, const std::vector<Place>& places);
 
 std::vector<Place> places_on_host(const Config& config, const Request& request);

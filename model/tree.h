@@ -1,7 +1,8 @@
 // The radix tree: what can be hit, and what is lost with a block.
 //
-// A block of a list also holds its data for every shorter prefix that ends in it: it *covers* them.
-// With partial reuse such a prefix can be hit, and is published only while no block covers it.
+// A block of a paged group also has the data of every shorter prefix that ends in it: it *covers*
+// those prefixes. With partial reuse they can be hit. A prefix that is covered is not published
+// again.
 #pragma once
 
 #include <cstdint>
@@ -12,10 +13,12 @@
 
 namespace kvproof::model {
 
-// The key for this place: the sequence up to the end of that block, or up to its own end.
+// The key under which the block at this place is published: the sequence, cut at the end of that
+// block.
 Key key_at(const Config& config, const Prefix& sequence, Place place);
 
-// The published block with the data for this key. Of several, the first by its tokens.
+// The published block with the data for this key. If several cover the key, the one whose tokens
+// sort first.
 std::optional<BlockId> find_block(const Cache& cache, const Key& key);
 
 // Whether a hit may have this length.
@@ -30,7 +33,8 @@ int32_t hit_length(const Cache& cache, const Probe& probe);
 // Adds the block to the tree, in place of any that it covers.
 void publish(Cache& cache, const Key& key, Published block);
 
-// Unpublishes a block, and with it the whole subtree if all descendants need it. Returns them all.
+// Unpublishes a block. If all its descendants need it, its whole subtree goes too. Returns every
+// block that was unpublished.
 std::vector<Block> drop(Cache& cache, const Key& victim);
 
 }  // namespace kvproof::model

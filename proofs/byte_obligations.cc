@@ -1,5 +1,6 @@
-// From rows of pages to bytes. With `expansion_keeps_address`, these give different tokens of live
-// blocks different bytes: by their blocks, or else their pages, or else their rows.
+// From rows of pages to bytes. With `expansion_keeps_address`, these show that two different tokens
+// share no byte. The tokens lie in different blocks, or in different pages of one block, or in
+// different rows of one page, and each of those cases has an obligation.
 #include "proofs/lemmas.h"
 #include "proofs/obligations.h"
 

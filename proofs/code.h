@@ -75,7 +75,7 @@ struct Code {
 
 Code shipped_code();
 
-// None for a fault that is not in the code above.
+// Returns nothing for a fault that does not change the code above.
 std::optional<Code> code_with_fault(std::string_view name);
 
 }  // namespace kvproof::proofs

@@ -157,7 +157,7 @@ PageContents Geometry::contents() const {
   page.page_stride_bytes = size("page_stride_bytes", page_bytes(page.sizes), kMaxStrideBytes);
   page.stride_bytes = pages_per_block * page.page_stride_bytes;
   proof.assume(page.stride_bytes <= kMaxStrideBytes);
-  // A mistake in a table does not move the pages.
+  // A fault may change the table's layout, but the pages stay where they are.
   const Table sound = shipped_code().table_layout(sizes);
   page.tensor = code.tensor_layout(sound, I64(page.stride_bytes));
   return page;

@@ -12,7 +12,7 @@
 
 namespace kvproof::proofs {
 
-// An engine's layout as it is, right or wrong. What is not given is proved for every value.
+// An engine's layout as it is, right or wrong. A size that is not given is proved for every value.
 struct Layout {
   // Valid, except that a ring may be too small.
   std::optional<Config> config;

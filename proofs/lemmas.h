@@ -8,11 +8,12 @@
 
 namespace kvproof::proofs {
 
-// Multiples of a number that is not negative are in the order of their factors, a step apart.
+// For step >= 0, the multiples of `step` are in the order of their factors: if x < y, then x * step
+// + step <= y * step.
 Fact multiples_are_ordered(const Term& x, const Term& y, const Term& step);
 
-// The goal's own hints, and that lemma for each product in it: against 0, and against each
-// other product with the same factor.
+// The goal's own hints, and instances of that lemma. Each product in the goal is compared with 0,
+// and with every other product that shares a factor with it.
 std::vector<Fact> hints_for(const Goal& goal);
 
 }  // namespace kvproof::proofs

@@ -1,6 +1,6 @@
-// Symbolic stand-ins for int32_t and int64_t. The value is a mathematical integer, and each
-// operation adds the goal that C++ computes just that: the result fits, and a division is of a
-// number that is not negative by one that is positive. A comparison branches.
+// Symbolic stand-ins for int32_t and int64_t. The value is a mathematical integer. Each operation
+// adds a goal which says that C++ computes that same value: the result fits its type, a dividend is
+// not negative, and a divisor is positive. A comparison branches.
 #pragma once
 
 #include <cstdint>

@@ -12,7 +12,8 @@ struct Obligation {
   const char* id;
   const char* statement;
   bool (*applies)(const Case& one);
-  // One of the two. The second is the same in every case, and is proved once.
+  // Exactly one of these two is set. The second does not depend on the geometry, and is proved
+  // once.
   std::function<void(const Geometry&)> of_geometry;
   std::function<void(Proof&, const Code&)> of_code;
 };

@@ -29,7 +29,7 @@ std::vector<Goal> Proof::unfold(const std::function<void(Proof&)>& obligation) {
     }
     std::ranges::move(proof.goals_, std::back_inserter(goals));
 
-    // Depth first: the last branch that has only said yes now says no.
+    // Depth first: flip the last branch whose false side has not been taken yet.
     decisions = std::move(proof.decisions_);
     while (!decisions.empty() && !decisions.back()) decisions.pop_back();
     if (decisions.empty()) return goals;
@@ -84,7 +84,7 @@ void Proof::computing(Words subject, Words fix) {
 }
 
 void Proof::add_goal(const Fact& fact, bool is_arithmetic, Words failure, Words fix) {
-  // An earlier path has made the goals that come before the point where this one leaves it.
+  // While this path still repeats an earlier one, that path has made the same goals already.
   if (taken_ >= repeated_) {
     Goal& goal = goals_.emplace_back(so_far_);
     goal.claim = fact;

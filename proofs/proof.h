@@ -1,6 +1,6 @@
-// An obligation is ordinary C++ that names its inputs, assumes some facts, runs the shipped code on
-// symbolic integers and claims others. It is run once for each way through its branches, and every
-// claim on every path becomes a goal for the solver.
+// An obligation is ordinary C++. It names its inputs, assumes some facts, runs the shipped code on
+// symbolic integers, and claims other facts. It is run once for each path through its branches.
+// Every claim on every path becomes a goal for the solver.
 #pragma once
 
 #include <cstdint>
@@ -49,7 +49,7 @@ class Proof {
   // What follows may rely on it.
   void claim(const Fact& fact, Words failure, Words fix = {});
 
-  // Takes each answer on a path of its own.
+  // Splits the run into one path on which the fact holds, and one on which it does not.
   bool branch(const Fact& fact);
   bool either() { return next_decision(); }
 

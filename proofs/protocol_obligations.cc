@@ -1,9 +1,10 @@
-// The page-index protocol, by induction: a cell names a block exactly while the request locks that
-// block at that ordinal. A new request is suspended and its cells are bad, so it holds at first.
+// The page-index protocol, by induction. The invariant: a cell names a block exactly while the
+// request locks that block at that ordinal. It holds at first, since a new request is suspended and
+// its cells are -1.
 //
-// Each obligation is one step on one ordinal, from any state in which it holds. The exchange of a
-// cell and both checks are the manager's own; which of them a step calls is transcribed from
-// impl/page_index_inl.h and impl/cache_manager_inl.h.
+// Each obligation is one step on one ordinal, from any state in which the invariant holds. Only the
+// exchange of a cell and the two checks are the manager's own code. All else is restated by hand
+// from impl/page_index_inl.h and impl/cache_manager_inl.h, and does not follow changes there.
 #include <functional>
 
 #include "proofs/obligations.h"
@@ -13,7 +14,7 @@ namespace {
 
 using Locks = std::function<Fact(const Term& ordinal)>;
 
-// A row of any length is seen at two ordinals: the one that a step is about, and any other.
+// Two ordinals stand for a row of any length: the one that a step changes, and any other.
 class Row {
  public:
   Row(Proof& proof, const Code& code, const Term& least_ordinal = 0)
@@ -145,7 +146,7 @@ void suspend_clears_the_row(Proof& proof, const Code& code) {
   row.finish([&](const Term& at) { return all.is_live(at) && at > row.ordinal; });
 }
 
-// The reverse.
+// The same for `resume`: it starts with no locks, and ends with those of an active request.
 void resume_restores_the_row(Proof& proof, const Code& code) {
   Row row(proof, code);
   const Ordinals all(proof, row.ordinal);

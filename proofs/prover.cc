@@ -91,7 +91,8 @@ class Worker {
     }
   }
 
-  // A claim whose premises cannot hold says nothing. Any one path to it will do.
+  // A claim whose premises cannot hold proves nothing. It is enough that one path can reach the
+  // claim.
   bool every_claim_is_reached(const std::vector<Goal>& goals) {
     std::map<std::string, bool> reached;
     for (const Goal& goal : goals) {
@@ -162,7 +163,7 @@ class Worker {
   std::string name_;
 };
 
-// With a solver of its own, a task goes the same way whatever its thread did before.
+// Each task has its own solver, so its result does not depend on the thread's earlier tasks.
 Finding decide(const Task& task, const Code& code, const Effort& effort) {
   const Obligation& obligation = *task.obligation;
   const std::vector<Goal> goals = Proof::unfold([&](Proof& proof) {

@@ -23,7 +23,8 @@ struct Counterexample {
   std::string subject;  // The case's name. Empty if the obligation is the same for all.
   std::string failure;
   std::string fix;  // May be empty.
-  // Each is as near to zero as those before it allow, unless the solver ran out of time.
+  // Each value is minimized in turn, with the earlier ones fixed, unless the solver ran out of
+  // time.
   std::vector<std::pair<std::string, int64_t>> values;
   std::vector<std::string> other_subjects;  // That are refuted too.
 };

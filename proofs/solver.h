@@ -15,8 +15,8 @@ enum class Answer : uint8_t { kImpossible, kPossible, kUnknown };
 
 enum class Products : uint8_t {
   kExact,
-  // Each product of variables is just another variable. That is quick and alike in every Z3, and it
-  // only adds solutions: the answer is impossible or unknown.
+  // Treats each product of variables as a new variable. That is quick, and works alike in every Z3.
+  // It can only add solutions, so the answer is "impossible" or "unknown", never "possible".
   kOpaque,
 };
 

@@ -47,17 +47,19 @@ struct KvEvent {
 
   Kind kind = Kind::kStored;
   int64_t node = 0;  // May be used again once it is removed.
-  // For one of the node's blocks.
+  // Set if the event is about one of the node's blocks.
   std::optional<int32_t> group;
   Tier tier = Tier::kDevice;
-  // For the node itself, when it is stored: what it adds to its parent, or else to its scope.
+  // Set if the event stores the node itself: its parent, or its scope if it has no parent, and the
+  // tokens that it adds.
   std::optional<int64_t> parent;
   Scope scope;
   Tokens tokens;
 };
 
 struct Commands {
-  // First, because a step that settles at once clears cells that its batch still reads.
+  // The batch comes first, because a step that settles at once clears cells that its batch still
+  // reads.
   std::vector<BatchRow> batch;
   std::vector<BlockCopy> offloads;  // From the device to the host.
   std::vector<BlockCopy> onboards;  // From the host to the device.

@@ -97,7 +97,8 @@ struct Config {
   // The most speculative tokens in a row of a step. Rings need room for them, and each takes a
   // block in every ssm group.
   int32_t draft_tokens = 0;
-  // Makes a manager recount its bookkeeping after every operation.
+  // For tests. Makes a manager recount its bookkeeping after every operation. In a small cache it
+  // also cuts the tree's hash to one bit, so that keys collide.
   bool deep_checks = false;
   std::vector<PoolConfig> pools;
   std::vector<GroupConfig> groups;
@@ -105,8 +106,9 @@ struct Config {
   bool partial_reuse = false;
   // Makes a manager report each change to its tree.
   bool kv_events = false;
-  // Context parallelism: the tokens of paged groups are dealt to the ranks, so many at a time.
-  // Every rank has the same block ids and tables, and its own copy of each ring and state.
+  // Context parallelism: the tokens of paged groups are dealt to the ranks in turn,
+  // `interleave_tokens` at a time. Every rank has the same block ids and tables, and its own copy
+  // of each ring and state.
   int32_t ranks = 1;
   int32_t interleave_tokens = 1;
 

@@ -30,7 +30,7 @@ struct Probe {
 struct Create {
   RequestId request;
   Probe match;
-  // Of the blocks that the request publishes. The lowest is evicted first.
+  // The priority of the blocks that the request publishes. The lowest is evicted first.
   int32_t priority = kDefaultPriority;
 
   friend bool operator==(const Create&, const Create&) = default;
@@ -60,7 +60,7 @@ struct Resize {
 struct StepRow {
   std::optional<RequestId> request;
   Tokens tokens;
-  // So many of them, at the end, are guesses that await `accept`.
+  // How many of the last tokens are drafts, which await `accept`.
   int32_t draft_tokens = 0;
 
   friend bool operator==(const StepRow&, const StepRow&) = default;
@@ -124,7 +124,7 @@ struct Prefetch {
   friend bool operator==(const Prefetch&, const Prefetch&) = default;
 };
 
-// For tests: after so many more table rows and device blocks, one allocation fails.
+// For tests: lets `after` more table rows and device blocks be allocated, and fails the next one.
 struct FailAllocation {
   int32_t after = 0;
 
@@ -139,7 +139,7 @@ enum class Outcome : uint8_t {
   kOk,
   kOutOfMemory,         // Refused; nothing changed.
   kBrokenPrecondition,  // Refused; nothing changed.
-  kFailedCheck,         // The manager caught itself out, and answers this from now on.
+  kFailedCheck,         // A check of the manager's own failed. It answers this from now on.
 };
 
 struct Result {

@@ -20,8 +20,9 @@ inline constexpr int32_t kRetired = 1;
 struct BlockUse {
   int32_t group = 0;
   Ordinal ordinal;
-  // 0 for the block that it uses there. Under kBadBlockOrdinal, i for the state after the ith
-  // draft; at any other ordinal, kRetired.
+  // Tells apart several blocks at one group and ordinal. It is 0 for the block in use. Under
+  // kBadBlockOrdinal, i marks the state after the ith draft. At any other ordinal, it may be
+  // kRetired.
   int32_t beside = 0;
   BlockId block;
   bool locked = false;  // Otherwise held.
@@ -37,9 +38,9 @@ struct RequestView {
   int32_t history_tokens = 0;
   int32_t capacity_tokens = 0;
   std::vector<BlockUse> blocks;  // Sorted.
-  // Past the history: those of unsettled steps, and drafts that await `accept`.
+  // The tokens past the history: those of unsettled steps, and drafts that await `accept`.
   int32_t ahead_tokens = 0;
-  // Until then, a block that its hit ends in is not its own.
+  // Until its first resume, a request still shares the block in which its hit ends.
   bool has_resumed = false;
 
   friend bool operator==(const RequestView&, const RequestView&) = default;

@@ -33,8 +33,8 @@ struct Item {
   friend auto operator<=>(const Item&, const Item&) = default;
 };
 
-// A sequence stored as its longest runs, so a long synthetic prompt is a few bytes and equal
-// sequences have equal runs. The order is arbitrary but total.
+// A sequence, stored as maximal runs of consecutive token ids. So a long synthetic prompt takes a
+// few bytes, and equal sequences have equal runs. The order of sequences is arbitrary but total.
 class Tokens {
  public:
   Tokens() = default;
