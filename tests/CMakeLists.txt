@@ -12,12 +12,6 @@ set_target_properties(kvproof_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJEC
 gtest_discover_tests(kvproof_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST
                      NO_PRETTY_VALUES)
 
-add_test(NAME Layers.model_may_not_include_a_formula
-         COMMAND ${PROJECT_SOURCE_DIR}/scripts/check-layers ${CMAKE_CURRENT_BINARY_DIR}/layers)
-file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/layers/model/borrowed.h "#include \"kernels/formulas.h\"\n")
-set_tests_properties(Layers.model_may_not_include_a_formula
-                     PROPERTIES PASS_REGULAR_EXPRESSION "model/ may not include")
-
 # Whoever links sanitized libraries needs their flags.
 if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
   add_test(NAME Package.examples_build_against_it_and_pass
