@@ -37,6 +37,10 @@ struct Positions {
   friend bool operator==(const Positions&, const Positions&) = default;
 };
 
+inline Positions tokens_of_block(Ordinal ordinal, int32_t block_tokens) {
+  return {Position{ordinal.value * block_tokens}, Position{(ordinal.value + 1) * block_tokens}};
+}
+
 // The tokens of some whole cells, in two runs that do not overlap. Either run may be empty.
 struct Footprint {
   Positions sinks;
@@ -56,7 +60,8 @@ struct Queries {
   Position end() const { return Position{first.value + token_count}; }
 };
 
-// The oldest token past the sinks that this query attends to. It never moves back for a later query.
+// The oldest token past the sinks that this query attends to. It never moves back for a later
+// query.
 Position oldest_attended(const Policy& policy, Position query);
 // Whether the token at `query` attends to the token at `key`.
 bool attends_to(const Policy& policy, Position query, Position key);

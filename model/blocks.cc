@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/attention.h"
+
 namespace kvproof::model {
 namespace {
 
@@ -72,18 +74,10 @@ std::vector<Place> live_places(const Config& config) {
   return places;
 }
 
-bool attends_to(const GroupConfig& group, Position query, Position key) {
-  return group.kind != GroupKind::kWindow || key.value < group.sink_tokens ||
-         query.value - key.value < group.window_tokens;
-}
-
 bool is_stale(const Config& config, Place place, int32_t history_tokens) {
-  // Sinks come first and the window last, so a block's two ends decide for all its tokens.
-  const GroupConfig& group = config.groups[place.group];
-  const Position first{place.ordinal.value * config.block_tokens};
-  const Position last{first.value + config.block_tokens - 1};
-  const Position next{history_tokens};
-  return !attends_to(group, next, first) && !attends_to(group, next, last);
+  return is_left_behind(policy_of(config, place.group),
+                        tokens_of_block(place.ordinal, config.block_tokens),
+                        Position{history_tokens});
 }
 
 bool is_locked(const Config& config, const Request& request, Place place) {

@@ -31,9 +31,6 @@ std::vector<Place> open_places(const Config& config, int32_t tokens);
 // Each ring, each state, and a state for each draft.
 std::vector<Place> live_places(const Config& config);
 
-// Whether the token at `query` attends to the earlier (or same) token at `key`.
-bool attends_to(const GroupConfig& group, Position query, Position key);
-
 // Whether no token after the first `history_tokens` will attend to any token at this place.
 bool is_stale(const Config& config, Place place, int32_t history_tokens);
 

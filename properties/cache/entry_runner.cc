@@ -55,6 +55,7 @@ class EntryRunner final : public GroupRunner {
   }
 
   void read(const Pass& pass) override {
+    const model::Policy policy = context_.policy();
     std::vector<kernels::RowsBuffer<Entry>::Row> rows;
     expected_.clear();
     origins_.clear();
@@ -63,11 +64,12 @@ class EntryRunner final : public GroupRunner {
       const auto entries = context_.provenance.entries(step.request, context_.group);
       const auto digests = context_.provenance.digests(step.request);
       rows.push_back({step.row.table_row, Entry{0}, 0});
-      for (int32_t entry = 0; entry < std::ssize(entries); ++entry) {
+      for (const Position last : model::cells_of(policy, model::reads(policy, step.queries()))) {
+        const int32_t entry = last.value / shape_.entry_tokens;
         const Position first{entry * shape_.entry_tokens};
         if (!model::is_on_rank(context_.config, context_.group, context_.rank, first)) continue;
         expected_.push_back(entries[entry]);
-        origins_.push_back({step.request, first, digests[first.value + shape_.entry_tokens - 1]});
+        origins_.push_back({step.request, first, digests[last.value]});
         ++rows.back().token_count;
       }
     }

@@ -12,13 +12,8 @@ namespace {
 void add_tokens(const Evidence& evidence, int32_t rank, std::vector<ExpectedWrite>& writes) {
   const Config& config = evidence.config;
   for_each_step_token(evidence, [&](const StepToken& token) {
-    const auto& [group, request, blocks, position, after, drafts, index] = token;
-    const GroupConfig& shape = config.groups[group];
-    if ((shape.kind == GroupKind::kSsm && after > drafts) ||
-        (shape.kind == GroupKind::kRing && after >= shape.ring_tokens) ||
-        model::slot_on_rank(config, group, rank, blocks, position) == kNoSlot) {
-      return;
-    }
+    const auto& [group, request, blocks, position, is_kept, index] = token;
+    if (!is_kept || model::slot_on_rank(config, group, rank, blocks, position) == kNoSlot) return;
     const BlockId block = model::block_of(config, group, blocks, position);
     for (const model::ByteRange range : model::bytes_of(config, group, block, position)) {
       writes.push_back({group, Tier::kDevice, range});

@@ -10,6 +10,7 @@
 
 #include "impl/device_tables.h"
 #include "kernels/layouts.h"
+#include "model/attention.h"
 #include "properties/cache/cache_memory.h"
 #include "properties/cache/evidence.h"
 #include "properties/cache/implementation.h"
@@ -24,6 +25,7 @@ struct Stretch {
 
   int32_t begin() const { return row.first_position.value; }
   int32_t end() const { return begin() + row.token_count; }
+  model::Queries queries() const { return {row.first_position, row.token_count, row.draft_tokens}; }
 };
 
 // One step, once its slots are mapped.
@@ -48,6 +50,7 @@ struct RunnerContext {
   ErrorWord errors;  // For the kernels under test.
   ErrorWord wrong;   // For the checker's.
 
+  model::Policy policy() const { return model::policy_of(config, group); }
   kernels::TensorView tensor(int32_t of_group) const {
     return {kernels::tensor_layout(config, of_group), memory.bytes(of_group)};
   }

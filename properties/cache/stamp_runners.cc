@@ -4,7 +4,7 @@
 #include <cstring>
 #include <utility>
 
-#include "model/blocks.h"
+#include "model/addresses.h"
 #include "properties/cache/group_runners.h"
 
 namespace kvproof::properties {
@@ -108,20 +108,18 @@ class TokenRunner final : public StampRunner {
 
   void read(const Pass& pass) override {
     const Config& config = context().config;
+    const model::Policy policy = context().policy();
     std::vector<Read> reads;
     for (const Stretch& step : pass.stretches) {
-      // The first query looks furthest back, and the step's own tokens are all read.
-      bool goes_on = false;
-      for (Position key{0}; key.value < step.end(); ++key.value) {
-        const bool is_read =
-            model::attends_to(config.groups[context().group], step.row.first_position, key) &&
-            model::is_on_rank(config, context().group, context().rank, key);
-        if (is_read && !goes_on) {
+      std::optional<Position> next;  // The token that would lengthen the last read.
+      for (const Position key : model::cells_of(policy, model::reads(policy, step.queries()))) {
+        if (!model::is_on_rank(config, context().group, context().rank, key)) continue;
+        if (key != next) {
           reads.push_back(
               {step.request, key, {step.row.table_row, model::local_position(config, key), 0}});
         }
-        if (is_read) ++reads.back().local.token_count;
-        goes_on = is_read;
+        ++reads.back().local.token_count;
+        next = Position{key.value + 1};
       }
     }
     check_stamps(std::move(reads));
@@ -135,16 +133,18 @@ class StateRunner final : public StampRunner {
   using StampRunner::StampRunner;
 
   void write(const Pass& pass) override {
+    const model::Policy policy = context().policy();
     std::vector<Read> reads;
     std::vector<int32_t> tokens;
     std::vector<Digest> digests;
     for (size_t row = 0; row < pass.stretches.size(); ++row) {
-      const auto& [request, step] = pass.stretches[row];
-      reads.push_back({request,
-                       Position{step.first_position.value - 1},
-                       {step.table_row, step.first_position, 1}});
-      for (int32_t back = 0; back <= step.draft_tokens; ++back) {
-        digests.push_back(pass.digests[tokens.emplace_back(pass.last_tokens[row] - back)]);
+      const Stretch& step = pass.stretches[row];
+      // Before the first token the step needs no state, but our manager must have zeroed it.
+      const Position before{model::reads(policy, step.queries()).recent.end.value - 1};
+      reads.push_back({step.request, before, {step.row.table_row, step.row.first_position, 1}});
+      for (const Position kept : model::cells_of(policy, model::writes(policy, step.queries()))) {
+        tokens.push_back(pass.last_tokens[row] - (step.end() - 1 - kept.value));
+        digests.push_back(pass.digests[tokens.back()]);
       }
     }
     check_stamps(std::move(reads));

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "model/addresses.h"
+#include "model/attention.h"
 #include "properties/cache/evidence.h"
 
 namespace kvproof::properties {
@@ -15,9 +16,9 @@ struct StepToken {
   std::optional<RequestId> request;  // None for padding, which has no blocks.
   const model::BlockList& blocks;
   Position position;
-  int32_t after = 0;         // The tokens of its row that follow it,
-  int32_t draft_tokens = 0;  // and how many drafts end that row.
-  size_t index = 0;          // In [group, token of the batch].
+  // Whether the step leaves its cell written. A later token may replace a state or a ring's row.
+  bool is_kept = false;
+  size_t index = 0;  // In [group, token of the batch].
 };
 
 // The batch must have been checked against the step.
@@ -33,10 +34,12 @@ void for_each_step_token(const Evidence& evidence, Visit visit) {
           request
               ? model::locked_blocks(evidence.config, group, evidence.before.requests.at(*request))
               : model::BlockList();
+      const model::Footprint written =
+          model::writes(model::policy_of(evidence.config, group), {first, count, drafts});
       for (int32_t after = count - 1; after >= 0; --after) {
         const Position position{first.value + count - 1 - after};
         const auto through = [&](const model::BlockList& blocks) {
-          visit(StepToken{group, request, blocks, position, after, drafts, index++});
+          visit(StepToken{group, request, blocks, position, written.contains(position), index++});
         };
         after >= drafts
             ? through(own)

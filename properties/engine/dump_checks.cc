@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/words.h"
+#include "model/attention.h"
 #include "properties/engine/dump.h"
 #include "properties/search/rules.h"
 
@@ -23,6 +24,15 @@ constexpr int64_t kMostPagesInBlock = 4096;
 constexpr size_t kMostShownFindings = 12;
 
 int64_t ceil_div(int64_t count, int64_t size) { return (count + size - 1) / size; }
+
+// `read_dump` keeps every size and length within 32 bits.
+Position position_at(int64_t position) { return Position{static_cast<int32_t>(position)}; }
+
+model::Policy policy_of(const DumpGroup& group) {
+  return {.window_tokens = static_cast<int32_t>(group.window_tokens),
+          .entry_tokens = static_cast<int32_t>(group.entry_tokens),
+          .ring_tokens = static_cast<int32_t>(group.ring_tokens)};
+}
 
 // Where a page or a slot is used.
 struct Use {
@@ -146,11 +156,14 @@ class Inspector {
 
   void check_row(const DumpGroup& group, int64_t request) {
     const int64_t length = dump_.seq_lens[request];
+    if (length == 0) return;  // Padding.
     const bool is_ring = group.ring_tokens > 0;
-    // The tokens of an open entry are in no page yet.
-    const int64_t stored = length / group.entry_tokens * group.entry_tokens;
-    const int64_t needed =
-        is_ring ? std::min<int64_t>(length, 1) : ceil_div(stored, group.page_tokens);
+    const int64_t queries = query_tokens(request);
+    const model::Positions read = model::reads(policy_of(group), {position_at(length - queries),
+                                                                  static_cast<int32_t>(queries)})
+                                      .recent;
+    // A ring is one cell of the table, whatever its positions.
+    const int64_t needed = is_ring ? 1 : ceil_div(read.end.value, group.page_tokens);
     if (needed > group.columns) {
       const int64_t reach = group.columns * group.page_tokens;
       report("DUMP-1", group, {request, reach}, [&] {
@@ -161,10 +174,8 @@ class Inspector {
             reach, " tokens", is_ring ? "" : wrong_unit_words(dump_, group, length));
       });
     }
-    if (!group.cells) return;
-    const int64_t oldest = length - query_tokens(request) - group.window_tokens + 1;
-    const int64_t start = group.window_tokens == 0 || is_ring ? 0 : std::max<int64_t>(oldest, 0);
-    for (int64_t column = is_ring ? 0 : start / group.page_tokens;
+    if (!group.cells || (read.empty() && !is_ring)) return;
+    for (int64_t column = is_ring ? 0 : read.begin.value / group.page_tokens;
          column < std::min(needed, group.columns); ++column) {
       check_cell(group, {request, column * group.page_tokens}, column);
     }
@@ -193,14 +204,15 @@ class Inspector {
 
   // None where the table does not say.
   std::optional<int64_t> slot_of(const DumpGroup& group, Use use) const {
-    if (use.position % group.entry_tokens != group.entry_tokens - 1) return dump_.pad_slot;
+    const model::Policy policy = policy_of(group);
+    if (!model::closes_cell(policy, position_at(use.position))) return dump_.pad_slot;
     const bool is_ring = group.ring_tokens > 0;
     const int64_t column = is_ring ? 0 : use.position / group.page_tokens;
     if (!group.cells || column >= group.columns) return {};
     const int64_t page = (*group.cells)[use.request * group.columns + column];
     if (!is_in_pool(group, page)) return {};
     const int64_t tokens = is_ring ? group.ring_tokens : group.page_tokens;
-    return (page * tokens + use.position % tokens) / group.entry_tokens;
+    return (page * tokens + use.position % tokens) / policy.cell_tokens();
   }
 
   void check_slots(const DumpGroup& group) {

@@ -92,8 +92,9 @@ class Attention {
     for (const bool attended : {false, true}) {
       for (int32_t index = 0; index < std::ssize(scene_.rows); ++index) {
         const Row& row = scene_.rows[index];
-        const int32_t start = row.is_padding ? 0 : scene_.window_start(row.first_position);
-        for (int32_t at = attended ? start : 0; at < (attended ? row.end() : start); ++at) {
+        const model::Footprint read = model::reads(scene_.policy(), row.queries());
+        for (int32_t at = 0; at < row.end(); ++at) {
+          if (read.contains(Position{at}) != attended) continue;
           const Slot slot = stage_.slot_of(kPagedGroup, {index, at});
           for (int64_t head = 0; head < scene_.kv_heads && slot != kNoSlot; ++head) {
             const uint64_t token = token_bits(row, at, head);
@@ -121,7 +122,9 @@ class Attention {
     }
     std::vector<double> sums(scene_.head_size);
     double weights = 0;
-    for (int32_t seen = scene_.window_start(position); seen <= position; ++seen) {
+    const model::Policy policy = scene_.policy();
+    const model::Footprint read = model::reads(policy, {Position{position}, 1});
+    for (const auto [seen] : model::cells_of(policy, read)) {
       const uint64_t token =
           token_bits(scene_.rows[index], seen, head / scene_.queries_per_kv_head);
       double score = 0;

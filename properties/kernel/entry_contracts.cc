@@ -150,6 +150,7 @@ void pooled_write(Stage& stage) {
   const Tensor ring = add_ring(stage, Role::kInput);
   if (entry_tokens > 1) stage.add_slots("ring_slots", kOwnGroup);
 
+  const model::Policy ring_policy{.entry_tokens = entry_tokens, .ring_tokens = scene.ring_tokens};
   DrawnEntry entry;
   for (int64_t at = 0; at < std::ssize(stage.tokens); ++at) {
     const StepToken token = stage.tokens[at];
@@ -158,15 +159,18 @@ void pooled_write(Stage& stage) {
     if (place == 0 || token.position == scene.rows[token.row].first_position) {
       entry = draw_entry(stage, token.row, token.position / entry_tokens, biases);
       // Earlier steps have left the start of the entry in the ring.
-      for (int32_t earlier = 0; earlier < place; ++earlier) {
-        const StepToken kept{token.row, token.position - place + earlier};
-        set_channels(ring, ring_place(stage, kept, 0), entry.tokens[earlier].key);
-        set_channels(ring, ring_place(stage, kept, 1), entry.tokens[earlier].gate);
+      const model::Footprint left = model::reads(ring_policy, {Position{token.position}, 1});
+      for (const auto [position] : model::cells_of(ring_policy, left)) {
+        const RawToken& earlier = entry.tokens[position % entry_tokens];
+        set_channels(ring, ring_place(stage, {token.row, position}, 0), earlier.key);
+        set_channels(ring, ring_place(stage, {token.row, position}, 1), earlier.gate);
       }
     }
     set_channels(key, {at}, entry.tokens[place].key);
     set_channels(gate, {at}, entry.tokens[place].gate);
-    if (place == entry_tokens - 1) expect_entry(stage, cache, token, entry);
+    if (model::closes_cell(scene.policy(), Position{token.position})) {
+      expect_entry(stage, cache, token, entry);
+    }
   }
   if (stage.conventions.pad_slot != 0) return;
   for (const Shape& place : entry_places(stage, BlockId{0}, 0)) cache.allow_anything(place, 1);

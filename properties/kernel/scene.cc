@@ -44,10 +44,6 @@ bool is_legal(const Row& row, const Scene& scene, const Contract& contract,
 
 }  // namespace
 
-int32_t Scene::window_start(int32_t position) const {
-  return window_tokens == 0 ? 0 : std::max(position - window_tokens + 1, 0);
-}
-
 int32_t Scene::step_tokens() const {
   int32_t tokens = padded_tokens;
   for (const Row& row : rows) tokens += row.token_count;

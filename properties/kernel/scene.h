@@ -8,6 +8,7 @@
 #include "kvproof/config.h"
 #include "kvproof/conventions.h"
 #include "model/addresses.h"
+#include "model/attention.h"
 
 namespace kvproof::contracts {
 
@@ -22,6 +23,9 @@ struct Row {
   model::BlockList draft_blocks;  // For the state after each of the drafts that end it.
 
   int32_t end() const { return is_padding ? 0 : first_position + token_count; }
+  model::Queries queries() const {
+    return is_padding ? model::Queries{} : model::Queries{Position{first_position}, token_count};
+  }
 
   friend bool operator==(const Row&, const Row&) = default;
 };
@@ -56,8 +60,13 @@ struct Scene {
   int32_t blocks_for(int32_t tokens) const {
     return (tokens + block_tokens() - 1) / block_tokens();
   }
-  // The first position that a query at this one attends to.
-  int32_t window_start(int32_t position) const;
+  // Of the paged group.
+  model::Policy policy() const {
+    return {.window_tokens = window_tokens, .entry_tokens = entry_tokens};
+  }
+  int32_t window_start(int32_t query) const {
+    return model::oldest_attended(policy(), Position{query}).value;
+  }
   int32_t step_tokens() const;
   // Those that the rows name, ascending, and without `first_block`.
   std::vector<int32_t> used_blocks() const;

@@ -166,14 +166,14 @@ void Stage::add_token_rows() {
 }
 
 std::vector<StepToken> Stage::add_gather_batch() {
+  const model::Policy policy{.entry_tokens = scene.entry_tokens};
   std::vector<StepToken> gathered;
   std::vector<int64_t> starts = {0};
   std::vector<int64_t> lengths;
   for (int32_t row = 0; row < std::ssize(scene.rows); ++row) {
     lengths.push_back(scene.rows[row].end());
-    for (int32_t end = scene.entry_tokens; end <= lengths.back(); end += scene.entry_tokens) {
-      gathered.push_back({row, end - 1});
-    }
+    const model::Footprint read = model::reads(policy, scene.rows[row].queries());
+    for (const auto [last] : model::cells_of(policy, read)) gathered.push_back({row, last});
     starts.push_back(std::ssize(gathered));
   }
   add_list("seq_lens", conventions.index_dtype, lengths, 1);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/words.h"
+#include "model/attention.h"
 #include "properties/manager/declaration.h"
 
 namespace kvproof::managers {
@@ -11,9 +12,15 @@ namespace {
 using absl::StrCat;
 using properties::mismatch;
 
-// Past the sinks.
-int32_t first_attended(const Group& group, int32_t query) {
-  return group.kind == GroupKind::kWindow ? std::max(query - group.window_tokens + 1, 0) : 0;
+// A declaration has a window and sinks only in a window group.
+model::Policy policy_of(const Group& group) {
+  return {.window_tokens = group.window_tokens,
+          .sink_tokens = group.sink_tokens,
+          .is_state = group.kind == GroupKind::kSsm};
+}
+
+model::Queries queries_between(int32_t start, int32_t end) {
+  return {Position{start}, end - start};
 }
 
 void find_prefixes(const Row& row, std::vector<Digest>& prefixes) {
@@ -95,7 +102,7 @@ void Worker::execute(int32_t step, std::span<const Row> rows, std::span<const Pl
     write_tokens(row, group, table);
   });
   for_each(true, [&](const Row& row, int32_t group, const Table& table, const States&) {
-    read_tokens(*row.live, group, table, row.start, row.kept_end());
+    read_tokens(*row.live, group, table, queries_between(row.start, row.kept_end()));
   });
   if (std::ranges::any_of(pools_, [](const Pool& pool) { return !pool.suspects.empty(); })) {
     read_the_idle(running);
@@ -131,7 +138,8 @@ void Worker::run_copies() {
 }
 
 void Worker::read_state(const Row& row, int32_t group, const States& states) {
-  if (row.start == 0) return;
+  const model::Policy policy = policy_of(declaration_.groups[group]);
+  if (model::reads(policy, queries_between(row.start, row.end)).recent.empty()) return;
   const Live& live = *row.live;
   if (!is_block(states.source)) report_no_block(place_words(live, group, row.start), states.source);
   const Stamp expected = stamp_of(live.digests[row.start], live.scope_digest(), group);
@@ -161,9 +169,12 @@ void Worker::write_tokens(const Row& row, int32_t group, const Table& table) {
   find_prefixes(row, prefixes_);
   const int32_t block_tokens = declaration_.groups[group].block_tokens;
   const Table& held = row.live->holdings[group].blocks;
-  for (int32_t start = row.start; start < row.end;) {
+  const model::Positions written =
+      model::writes(policy_of(declaration_.groups[group]), queries_between(row.start, row.end))
+          .recent;
+  for (int32_t start = written.begin.value; start < written.end.value;) {
     const int32_t column = start / block_tokens;
-    const int32_t end = std::min(row.end, (column + 1) * block_tokens);
+    const int32_t end = std::min(written.end.value, (column + 1) * block_tokens);
     const int32_t block = block_at(*row.live, group, table, start);
     write(*row.live, group, block, start,
           std::span(prefixes_).subspan(start - row.start, end - start),
@@ -198,17 +209,16 @@ void Worker::write(const Live& live, int32_t group, int32_t block, int32_t start
   }
 }
 
-void Worker::read_tokens(Live& live, int32_t group, const Table& table, int32_t first_query,
-                         int32_t end) {
+void Worker::read_tokens(Live& live, int32_t group, const Table& table, model::Queries queries) {
   const Group& declared = declaration_.groups[group];
   const int32_t size = declared.block_tokens;
   Pool& pool = pool_of(group);
   Table& held = live.holdings[group].blocks;
-  held.resize(std::max<size_t>(held.size(), ceil_div(end, size)), Holding::kNone);
-  const int32_t sinks = std::min(declared.sink_tokens, end);
-  const int32_t first = first_attended(declared, first_query);
-  for (const auto& [from, to] : {std::pair(0, sinks), std::pair(first, end)}) {
-    const int32_t columns = from < to ? ceil_div(to, size) : 0;
+  held.resize(std::max<size_t>(held.size(), ceil_div(queries.end().value, size)), Holding::kNone);
+  const auto [sinks, recent] = model::reads(policy_of(declared), queries);
+  for (const model::Positions run : {sinks, recent}) {
+    const int32_t from = run.begin.value;
+    const int32_t columns = run.empty() ? 0 : ceil_div(run.end.value, size);
     const int32_t listed = std::min(columns, static_cast<int32_t>(table.size()));
     for (int32_t column = from / size; column < columns; ++column) {
       if (pool.suspects.empty()) {
@@ -218,8 +228,11 @@ void Worker::read_tokens(Live& live, int32_t group, const Table& table, int32_t 
       const int32_t start = column * size;
       const int32_t block = block_at(live, group, table, std::max(start, from));
       if (block == held[column] && !pool.suspects.contains(block)) continue;
-      read_column(live, group, block, start, std::min(start + size, sinks));
-      read_column(live, group, block, std::max(start, first), std::min(start + size, end));
+      // One block may have both the last sinks and the start of the window.
+      for (const auto [begin, end] : {sinks, recent}) {
+        read_column(live, group, block, std::max(start, begin.value),
+                    std::min(start + size, end.value));
+      }
       if (held[column] != Holding::kNone) pool.memory.release(held[column]);
       pool.memory.hold(held[column] = block);
     }
@@ -256,7 +269,7 @@ void Worker::read_the_idle(std::span<Live* const> running) {
     const int32_t computed = live->request.computed_tokens;
     for (int32_t group = 0; group < group_count(); ++group) {
       if (!is_paged(declaration_.groups[group].kind)) continue;
-      read_tokens(*live, group, tables[group], computed, computed);
+      read_tokens(*live, group, tables[group], {Position{computed}});
     }
   }
 }
@@ -264,10 +277,14 @@ void Worker::read_the_idle(std::span<Live* const> running) {
 void Worker::move_window(Live& live, int32_t group, int32_t next_query) {
   const Group& declared = declaration_.groups[group];
   Holding& holding = live.holdings[group];
-  const int32_t sink_columns = ceil_div(declared.sink_tokens, declared.block_tokens);
-  const int32_t passed = first_attended(declared, next_query) / declared.block_tokens;
-  for (int32_t column = std::max(holding.passed_columns, sink_columns); column < passed; ++column) {
-    if (holding.blocks[column] == Holding::kNone) continue;
+  const model::Policy policy = policy_of(declared);
+  const Position next{next_query};
+  const int32_t passed = model::oldest_attended(policy, next).value / declared.block_tokens;
+  for (int32_t column = holding.passed_columns; column < passed; ++column) {
+    const model::Positions tokens = model::tokens_of_block(Ordinal{column}, declared.block_tokens);
+    if (holding.blocks[column] == Holding::kNone || !model::is_left_behind(policy, tokens, next)) {
+      continue;
+    }
     pool_of(group).memory.release(std::exchange(holding.blocks[column], Holding::kNone));
     ++tally_["a window leaves a block"];
   }

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "model/attention.h"
 #include "properties/manager/memory.h"
 
 namespace kvproof::managers {
@@ -58,8 +59,7 @@ class Worker {
   void write_tokens(const Row& row, int32_t group, const Table& table);
   void write(const Live& live, int32_t group, int32_t block, int32_t start,
              std::span<const Digest> prefixes, bool holds_it);
-  // For the queries at [first_query, end).
-  void read_tokens(Live& live, int32_t group, const Table& table, int32_t first_query, int32_t end);
+  void read_tokens(Live& live, int32_t group, const Table& table, model::Queries queries);
   void read_column(const Live& live, int32_t group, int32_t block, int32_t start, int32_t end);
   void read_the_idle(std::span<Live* const> running);
   void move_window(Live& live, int32_t group, int32_t next_query);
