@@ -4,7 +4,8 @@ include(GNUInstallDirs)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/kvproof)
 
-# The target kvproof::NAME, which links these layers.
+# The target kvproof::NAME, which links these layers. Every component has the vocabulary, so that
+# is exported once, apart from them.
 function(kvproof_component name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" LAYERS)
   list(TRANSFORM arg_LAYERS PREPEND kvproof_)
@@ -14,6 +15,16 @@ function(kvproof_component name)
   target_link_libraries(kvproof_${name} INTERFACE ${arg_LAYERS})
   target_include_directories(kvproof_${name} INTERFACE
                              $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include>)
+  if(kvproof_vocabulary IN_LIST arg_LAYERS)
+    list(REMOVE_ITEM arg_LAYERS kvproof_vocabulary)
+    install(TARGETS kvproof_vocabulary EXPORT vocabulary COMPONENT library
+            INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+    install(EXPORT vocabulary NAMESPACE kvproof:: DESTINATION ${package_folder} COMPONENT library)
+  endif()
+  # As in kvproofConfig.cmake.in, for a project that adds this one as a subdirectory.
+  if(name STREQUAL check)
+    target_link_libraries(kvproof_check INTERFACE $<BUILD_INTERFACE:kvproof::engine>)
+  endif()
   install(TARGETS kvproof_${name} ${arg_LAYERS} EXPORT ${name} COMPONENT library
           INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
   install(EXPORT ${name} NAMESPACE kvproof:: DESTINATION ${package_folder} COMPONENT library)

@@ -96,5 +96,6 @@ Transition apply(Cache cache, const Operation& operation);
 
 // The model has no table rows, so every `table_row` is 0.
 CacheView view(const Cache& cache);
+RequestView view(const Cache& cache, RequestId id);
 
 }  // namespace kvproof::model

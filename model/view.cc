@@ -7,7 +7,19 @@
 namespace kvproof::model {
 namespace {
 
-RequestView view(const Cache& cache, RequestId id, const Request& request) {
+PoolView view(const Cache& cache, int32_t pool, Tier tier) {
+  if (cache.config.pools[pool].blocks_in(tier) == 0) return {};
+  PoolView seen{count_free_blocks(cache, pool, tier)};
+  for (const Key& key : droppable_blocks(cache, pool, tier)) {
+    seen.droppable.push_back(cache.published.at(key).block);
+  }
+  return seen;
+}
+
+}  // namespace
+
+RequestView view(const Cache& cache, RequestId id) {
+  const Request& request = cache.requests.at(id);
   RequestView seen{.active = request.active,
                    .committing = request.committing,
                    .committed_tokens = request.committed_tokens,
@@ -24,21 +36,10 @@ RequestView view(const Cache& cache, RequestId id, const Request& request) {
   return seen;
 }
 
-PoolView view(const Cache& cache, int32_t pool, Tier tier) {
-  if (cache.config.pools[pool].blocks_in(tier) == 0) return {};
-  PoolView seen{count_free_blocks(cache, pool, tier)};
-  for (const Key& key : droppable_blocks(cache, pool, tier)) {
-    seen.droppable.push_back(cache.published.at(key).block);
-  }
-  return seen;
-}
-
-}  // namespace
-
 CacheView view(const Cache& cache) {
   const Config& config = cache.config;
   CacheView seen;
-  for (const auto& [id, request] : cache.requests) seen.requests[id] = view(cache, id, request);
+  for (const auto& [id, request] : cache.requests) seen.requests[id] = view(cache, id);
   for (const auto& [key, published] : cache.published) {
     // The node exists, and so do all its ancestors.
     Prefix node = key.prefix;

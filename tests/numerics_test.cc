@@ -70,8 +70,8 @@ TEST(Tolerance, tells_one_token_of_an_entry_from_another) {
       const properties::ExpectedEntry wrong = properties::expected_entry(tokens, bias);
       int32_t rejected_channels = 0;
       for (int32_t channel = 0; channel < kEntryChannels; ++channel) {
-        ASSERT_TRUE(right.accepts(channel, kernels::to_float(right.values[channel])));
-        if (!right.accepts(channel, kernels::to_float(wrong.values[channel]))) ++rejected_channels;
+        ASSERT_TRUE(accepts(right, channel, kernels::to_float(right.values[channel])));
+        if (!accepts(right, channel, kernels::to_float(wrong.values[channel]))) ++rejected_channels;
       }
       ASSERT_GE(rejected_channels, 16) << "with " << entry_tokens << " tokens per entry";
     }

@@ -7,6 +7,7 @@
 #include "kernels/numerics.h"
 #include "kernels/views.h"
 #include "properties/cache/stamps.h"
+#include "properties/histories/entry_data.h"
 
 namespace kvproof::properties {
 
@@ -73,22 +74,10 @@ struct CheckStamps {
   }
 };
 
-// How far a dequantized value may be from the model's. FP8 rounds by up to 1/16 of a value; the
-// rest allows for fp32 and approximate exponentials.
-KVPROOF_HOST_DEVICE inline float entry_tolerance(float value, float largest) {
-  return fabsf(value) * (1.0F / 16 + 1.0F / 64) + largest / 128;
+KVPROOF_HOST_DEVICE inline bool accepts(const ExpectedEntry& entry, int32_t channel, float stored) {
+  const float value = kernels::to_float(entry.values[channel]);
+  return fabsf(stored - value) <= entry_tolerance(value, entry.largest);
 }
-
-// The model's entry.
-struct ExpectedEntry {
-  Bf16 values[kEntryChannels];
-  float largest = 0;
-
-  KVPROOF_HOST_DEVICE bool accepts(int32_t channel, float stored) const {
-    const float value = kernels::to_float(values[channel]);
-    return fabsf(stored - value) <= entry_tolerance(value, largest);
-  }
-};
 
 // Reports (entry, 0) where a dequantized value is out of tolerance.
 struct CheckEntries {
@@ -107,7 +96,7 @@ struct CheckEntries {
     const auto value = warp.read(code_values.slice(0, 256));
     const float scale = load(warp, scales, entry);
     warp.for_each(kEntryChannels, [&](int32_t channel) {
-      if (!reference.accepts(channel, value[code[channel]] * scale)) wrong.report(warp, entry, 0);
+      if (!accepts(reference, channel, value[code[channel]] * scale)) wrong.report(warp, entry, 0);
     });
   }
 };

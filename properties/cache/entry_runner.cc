@@ -9,6 +9,7 @@
 #include "kernels/pooled.h"
 #include "kernels/top_k.h"
 #include "model/blocks.h"
+#include "model/entries.h"
 #include "properties/cache/group_runners.h"
 
 namespace kvproof::properties {
@@ -105,7 +106,7 @@ class EntryRunner final : public GroupRunner {
     const float scale = scales_.download(index, 1)[0];
     const auto stored = [&](int32_t channel) { return code_values_[codes[channel]] * scale; };
     int32_t channel = 0;
-    while (channel + 1 < kEntryChannels && expected_[index].accepts(channel, stored(channel)))
+    while (channel + 1 < kEntryChannels && accepts(expected_[index], channel, stored(channel)))
       ++channel;
     return {context_.group, request, first,
             absl::StrCat(kernels::to_float(expected_[index].values[channel]), " in channel ",

@@ -9,22 +9,9 @@
 
 #include "kvproof/config.h"
 #include "kvproof/operation.h"
-#include "model/entries.h"
 #include "properties/cache/check_kernels.h"
 
 namespace kvproof::properties {
-
-// A token's input to a pooled group. Both lie in [-1, 1); the key is scaled, by entry.
-struct RawToken {
-  Bf16 key[kEntryChannels];
-  Bf16 gate[kEntryChannels];
-};
-
-RawToken raw_token(Digest digest, int32_t group, int32_t entry);
-// [entry_tokens, 128]
-std::vector<float> gate_bias(int32_t entry_tokens);
-// What the model makes of these tokens.
-ExpectedEntry expected_entry(std::span<const RawToken> tokens, std::span<const float> bias);
 
 class Provenance {
  public:

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "base/mix.h"
 #include "kernels/portable.h"
 
 namespace kvproof::properties {
@@ -11,14 +12,6 @@ namespace kvproof::properties {
 // Of a scope and a prefix of tokens. Zero stands for the state before any token, whose stamp is
 // zero.
 using Digest = uint64_t;
-
-// SplitMix64's finalizer. A library hash would not run on the device.
-KVPROOF_HOST_DEVICE inline uint64_t mix(uint64_t a, uint64_t b) {
-  uint64_t bits = a + (b + 1) * 0x9E3779B97F4A7C15U;
-  bits = (bits ^ (bits >> 30U)) * 0xBF58476D1CE4E5B9U;
-  bits = (bits ^ (bits >> 27U)) * 0x94D049BB133111EBU;
-  return bits ^ (bits >> 31U);
-}
 
 // The words of one token in one part (keys or values) of a group. They all differ.
 struct Stamp {

@@ -1,4 +1,4 @@
-// The steps of a history, with the blocks that the manager gave their requests.
+// The steps of a history, with the blocks that the model gives their requests.
 #pragma once
 
 #include <cstdint>

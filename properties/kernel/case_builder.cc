@@ -5,7 +5,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "properties/cache/stamps.h"
+#include "base/mix.h"
 #include "properties/kernel/elements.h"
 
 namespace kvproof::contracts {

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "model/entries.h"
-#include "properties/cache/provenance.h"
+#include "properties/histories/entry_data.h"
 #include "properties/kernel/elements.h"
 #include "properties/kernel/stage.h"
 
@@ -97,7 +97,7 @@ DrawnEntry draw_entry(const Stage& stage, int32_t row, int32_t entry, std::span<
       store(Dtype::kBfloat16, reinterpret_cast<uint8_t*>(drawn.tokens[0].key), peak);
       expected = properties::expected_entry(drawn.tokens, bias);
     }
-    std::ranges::transform(expected.values, drawn.values.begin(), kernels::to_float);
+    std::ranges::transform(expected.values, drawn.values.begin(), properties::value_of);
     drawn.largest = expected.largest;
     drawn.scale = model::entry_scale(drawn.values, limit);
     const double filled = drawn.largest / (drawn.scale * limit);

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <utility>
 
-#include "properties/cache/stamps.h"
+#include "base/mix.h"
 
 namespace kvproof::contracts {
 namespace {

@@ -89,7 +89,7 @@ Violation compare_entry(const Bytes& stored, const ExpectedEntry& expected, Fp8F
   }
   for (int32_t channel = 0; channel < kEntryChannels; ++channel) {
     const auto value = static_cast<float>(model::fp8_value(format, stored[channel])) * scale;
-    if (expected.accepts(channel, value)) continue;
+    if (accepts(expected, channel, value)) continue;
     return mismatch(absl::StrCat("channel ", channel),
                     absl::StrCat(kernels::to_float(expected.values[channel])), absl::StrCat(value));
   }

@@ -4,4 +4,5 @@ project(release_user LANGUAGES CXX)
 
 find_package(kvproof 0.1 REQUIRED COMPONENTS engine check)
 add_executable(release_user main.cc)
-target_link_libraries(release_user PRIVATE kvproof::engine kvproof::check)
+# It calls the engine too, which kvproof::check has always brought along.
+target_link_libraries(release_user PRIVATE kvproof::check)
