@@ -68,8 +68,8 @@ class Device {
   // Makes this stream's later work wait for the event as it is now.
   virtual void wait(Event& event) = 0;
 
-  // Captures what `work` enqueues on this stream. A GPU throws DeviceError if `work` waits for the
-  // device. The cpu backend keeps `work` itself, and calls it for each launch of the graph.
+  // Captures what `work` enqueues on this stream. A GPU throws DeviceError if `work` uploads, or
+  // waits for the device. The cpu backend keeps `work` itself, and calls it for each launch.
   virtual std::unique_ptr<Graph> capture(std::function<void()> work) = 0;
 };
 

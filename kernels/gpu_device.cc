@@ -12,6 +12,8 @@ namespace kvproof::kernels {
 inline namespace KVPROOF_GPU_NAMESPACE {
 namespace {
 
+constexpr int64_t kStagingBytes = int64_t{4} << 20U;
+
 // Fails, unlike the calls that open a device, if the build has no code for this card.
 __global__ void empty_kernel() {}
 
@@ -87,7 +89,7 @@ class GpuDevice::PinnedMemory {
       check(pin(&memory, size));
     }
     sizes_[memory] = size;
-    return std::memset(memory, 0, bytes);
+    return memory;
   }
 
   void give_back(void* memory) {
@@ -119,7 +121,15 @@ GpuDevice::GpuDevice() : GpuDevice(std::make_shared<PinnedMemory>()) {
                                          &kept_bytes));
 }
 
-GpuDevice::~GpuDevice() { static_cast<void>(KVPROOF_GPU(StreamDestroy)(stream_)); }
+GpuDevice::~GpuDevice() {
+  if (staging_ != nullptr) release_pinned(staging_);
+  static_cast<void>(KVPROOF_GPU(StreamDestroy)(stream_));
+}
+
+void GpuDevice::synchronize() {
+  check(KVPROOF_GPU(StreamSynchronize)(stream_));
+  staged_bytes_ = 0;
+}
 
 std::string GpuDevice::description() const {
   GpuProperties properties{};
@@ -138,7 +148,9 @@ void GpuDevice::release(void* memory) noexcept {
   static_cast<void>(KVPROOF_GPU(FreeAsync)(memory, stream_));
 }
 
-void* GpuDevice::allocate_pinned(int64_t bytes) { return pinned_->take(bytes); }
+void* GpuDevice::allocate_pinned(int64_t bytes) {
+  return std::memset(pinned_->take(bytes), 0, bytes);
+}
 
 void GpuDevice::release_pinned(void* memory) noexcept {
   static_cast<void>(KVPROOF_GPU(StreamSynchronize)(stream_));
@@ -149,14 +161,28 @@ void GpuDevice::fill(void* memory, uint8_t byte, int64_t bytes) {
   check(KVPROOF_GPU(MemsetAsync)(memory, byte, bytes, stream_));
 }
 
-// From pageable memory, both runtimes have read the source by the time they return.
+// MemcpyAsync may read its source at any time until the stream gets there. So it is given a copy,
+// or, where that is too large, waited for.
 void GpuDevice::upload(void* to, const void* from, int64_t bytes) {
+  KVPROOF_GPU(StreamCaptureStatus) capture{};
+  check(KVPROOF_GPU(StreamIsCapturing)(stream_, &capture));
+  if (capture != KVPROOF_GPU(StreamCaptureStatusNone)) {
+    throw DeviceError("a graph cannot keep the source of an upload; copy from pinned memory");
+  }
+  const bool is_staged = bytes <= kStagingBytes;
+  if (is_staged) {
+    if (staging_ == nullptr) staging_ = static_cast<char*>(pinned_->take(kStagingBytes));
+    if (staged_bytes_ + bytes > kStagingBytes) synchronize();
+    from = std::memcpy(staging_ + staged_bytes_, from, bytes);
+    staged_bytes_ += (bytes + 15) / 16 * 16;
+  }
   check(KVPROOF_GPU(MemcpyAsync)(to, from, bytes, KVPROOF_GPU(MemcpyHostToDevice), stream_));
+  if (!is_staged) synchronize();
 }
 
 void GpuDevice::download(void* to, const void* from, int64_t bytes) {
   check(KVPROOF_GPU(MemcpyAsync)(to, from, bytes, KVPROOF_GPU(MemcpyDeviceToHost), stream_));
-  check(KVPROOF_GPU(StreamSynchronize)(stream_));
+  synchronize();
 }
 
 void GpuDevice::copy(void* to, const void* from, int64_t bytes) {

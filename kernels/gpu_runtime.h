@@ -65,8 +65,13 @@ class GpuDevice final : public Device {
 
   explicit GpuDevice(std::shared_ptr<PinnedMemory> pinned);
 
+  void synchronize();
+
   std::shared_ptr<PinnedMemory> pinned_;  // Of all streams of the card.
   KVPROOF_GPU(Stream_t) stream_ = nullptr;
+  // Pinned. Holds the sources of the uploads since the host last waited for the stream.
+  char* staging_ = nullptr;
+  int64_t staged_bytes_ = 0;
 };
 
 }  // namespace KVPROOF_GPU_NAMESPACE

@@ -4,6 +4,7 @@
 #include "impl/executor.h"
 #include "kernels/cpu_device.h"
 #include "properties/cache/campaign.h"
+#include "properties/cache/check_kernels.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {
@@ -28,6 +29,26 @@ uint8_t copied_byte(kernels::Device& writer, bool waits) {
 class Streams : public OnDevice {};
 
 TEST_P(Streams, are_ordered_by_an_event) { EXPECT_EQ(copied_byte(device(), true), 7); }
+
+// Pinned memory is the source that a GPU is sure to read late. The sizes are those that fit a
+// staging buffer, that fill it several times over, and that exceed it.
+TEST_P(Streams, upload_has_read_its_source_when_it_returns) {
+  for (const int64_t bytes : {100, 3 << 20, 9 << 20}) {
+    const Buffer<uint8_t> pinned(device(), bytes, Tier::kHost);
+    const std::span source(pinned.span().data, bytes);
+    std::vector<Buffer<uint8_t>> targets;
+    while (targets.size() < 3) targets.emplace_back(device(), bytes);
+    launch(device(), properties::Stall{20'000'000});
+    for (uint8_t round = 0; round < 3; ++round) {
+      std::ranges::fill(source, round + 1);
+      targets[round].assign(source);
+    }
+    std::ranges::fill(source, 0);
+    for (uint8_t round = 0; round < 3; ++round) {
+      EXPECT_EQ(std::ranges::count(targets[round].download(), round + 1), bytes);
+    }
+  }
+}
 
 KVPROOF_TEST_ON_EVERY_BACKEND(Streams);
 
