@@ -9,6 +9,23 @@ namespace kvproof::managers {
 using absl::StrCat;
 using properties::mismatch;
 
+namespace {
+
+// `capacity` is what the manager called free when it was new.
+std::string free_count_words(int32_t pool, int64_t needed, int64_t capacity, int64_t free) {
+  if (needed <= capacity) {
+    return mismatch(StrCat("pool ", pool, ", where requests need ", needed, " of ", capacity,
+                           capacity == 1 ? " block" : " blocks"),
+                    StrCat("at most ", capacity - needed, " free"), StrCat(free));
+  }
+  return mismatch(StrCat("pool ", pool, " has handed out more blocks than it had"),
+                  StrCat("free_blocks() of the new manager to be at least ", needed,
+                         ", which requests now need"),
+                  StrCat(capacity));
+}
+
+}  // namespace
+
 std::string Worker::place_words(const Live& live, int32_t group, int32_t position) const {
   const Group& declared = declaration_.groups[group];
   return StrCat(
@@ -64,10 +81,7 @@ void Worker::report_too_many_free(int32_t pool, std::span<Live* const> running) 
     throw Broken{"MGR-6", StrCat("free, but needed by this step, is ", block_words(pool, block))};
   }
   const int64_t needed = memory.held_count();
-  throw Broken{"MGR-6", mismatch(StrCat("pool ", pool, ", where requests need ", needed, " of ",
-                                        pools_[pool].capacity, " blocks"),
-                                 StrCat("at most ", pools_[pool].capacity - needed, " free"),
-                                 StrCat(free_blocks(pool)))};
+  throw Broken{"MGR-6", free_count_words(pool, needed, pools_[pool].capacity, free_blocks(pool))};
 }
 
 void Worker::report_leak() {
