@@ -300,6 +300,9 @@ Model read_model_file(const Flags& flags) {
   const std::filesystem::path path = flags.model;
   Model model;
   const auto read = [&](const Field& whole) {
+    if (Object keys(whole); keys.find("block_tokens") && keys.find("pools")) {
+      whole.fail("this is kvproof's own config, not a Hugging Face model's; give it to --config");
+    }
     // A multimodal model keeps its language model's sizes one level down.
     Object outer(whole);
     std::optional<Field> text;

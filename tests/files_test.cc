@@ -1,5 +1,6 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_replace.h>
+#include <sys/stat.h>
 
 #include <nlohmann/json.hpp>
 #include <set>
@@ -54,7 +55,7 @@ TEST_F(Files, any_history_is_read_as_it_was_written) {
 
 TEST_F(Files, every_preset_is_read_as_it_was_written) {
   for (const std::string& name : properties::preset_names()) {
-    const std::string file = folder.write("config", cli::to_json(preset(name)).dump(2));
+    const std::string file = folder.write("config", properties::to_json(preset(name)).dump(2));
     EXPECT_TRUE(properties::read_config_file(file) == preset(name)) << name;
   }
 }
@@ -183,6 +184,28 @@ TEST_F(Files, misspelt_key_or_name_gets_a_suggestion) {
     EXPECT_THAT(complaint(properties::read_config_file, StrReplaceAll(kConfig, {{from, to}})),
                 HasSubstr(expected));
   }
+}
+
+TEST_F(Files, config_under_the_wrong_flag_is_told_the_right_one) {
+  for (const char* text : {R"({"model_type": "llama", "hidden_size": 64})",
+                           R"({"architectures": ["Mamba2"], "time_step_limit": [0, Infinity]})",
+                           R"({"text_config": {"num_hidden_layers": 2}})"}) {
+    for (const char* command : {"check", "layout", "prove", "explore"}) {
+      const Output output = kvproof({command, "--config", folder.write("config.json", text)});
+      EXPECT_EQ(output.status, 2);
+      EXPECT_THAT(output.notes, HasSubstr("give it to --model")) << command;
+    }
+  }
+  EXPECT_THAT(kvproof({"layout", "--model", folder.write("config.json", kConfig)}).notes,
+              HasSubstr("give it to --config"));
+}
+
+TEST_F(Files, scratch_folder_is_closed_to_other_users_whatever_the_umask) {
+  const mode_t old_mask = umask(0);
+  const files::ScratchFolder scratch;
+  umask(old_mask);
+  EXPECT_EQ(std::filesystem::status(scratch.path()).permissions(),
+            std::filesystem::perms::owner_all);
 }
 
 TEST_F(Files, lines_are_the_same_wherever_a_read_ends) {

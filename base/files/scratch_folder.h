@@ -1,8 +1,9 @@
-// A new folder, removed at the end.
+// A new folder that only its user can enter, removed at the end.
 #pragma once
 
+#include <cerrno>
+#include <cstdlib>
 #include <filesystem>
-#include <random>
 #include <string>
 #include <system_error>
 
@@ -11,10 +12,11 @@ namespace kvproof::files {
 class ScratchFolder {
  public:
   ScratchFolder() {
-    std::random_device random;
-    do {
-      path_ = std::filesystem::temp_directory_path() / ("kvproof-" + std::to_string(random()));
-    } while (!std::filesystem::create_directory(path_));
+    std::string name = std::filesystem::temp_directory_path() / "kvproof-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) {
+      throw std::system_error(errno, std::generic_category(), "cannot create " + name);
+    }
+    path_ = name;
   }
   ~ScratchFolder() {
     std::error_code ignored;

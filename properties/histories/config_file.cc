@@ -12,7 +12,6 @@ using files::check_version;
 using files::Field;
 using files::kFormatVersion;
 using files::Object;
-using files::read_json;
 using nlohmann::ordered_json;
 
 // In the order of the enums.
@@ -106,6 +105,13 @@ ordered_json to_json(const Config& config, const GroupConfig& group) {
   return object;
 }
 
+// Looks at the text, since such a file may have Infinity or NaN, which are not JSON.
+bool is_from_hugging_face(std::string_view text) {
+  const auto has = [&](std::string_view key) { return text.find(key) != std::string_view::npos; };
+  return !has(R"("block_tokens")") &&
+         (has(R"("model_type")") || has(R"("architectures")") || has(R"("num_hidden_layers")"));
+}
+
 }  // namespace
 
 Config read_config(const Field& field) {
@@ -135,8 +141,15 @@ Config read_config(const Field& field) {
 }
 
 Config read_config_file(const std::string& file) {
+  const std::string text = files::read_text(file);
+  if (is_from_hugging_face(text)) {
+    throw files::InputError(
+        file +
+        ": this is a Hugging Face model's config, not kvproof's; give it to --model, or convert "
+        "it with `kvproof layout --model FILE --as-config`");
+  }
   Config config;
-  read_json(file, [&](const Field& field) { config = read_config(field); });
+  files::read_json_text(file, text, [&](const Field& field) { config = read_config(field); });
   return config;
 }
 
