@@ -102,8 +102,6 @@ struct ManagerState {
   std::optional<int64_t> allocations_before_failure;
 };
 
-inline constexpr std::string_view kInjectedRefusal = "an allocation failed";
-
 // Frees the given number of device blocks in each pool, for an operation that also takes
 // `table_rows` rows. If that is not possible, it refuses, and moves and evicts nothing.
 Result make_room(ManagerState& state, std::span<const int64_t> needed, int32_t table_rows = 0);

@@ -53,7 +53,7 @@ Result make_room(ManagerState& state, std::span<const int64_t> needed, int32_t t
     *left -= std::reduce(needed.begin(), needed.end(), int64_t{table_rows});
     if (*left < 0) {
       left.reset();
-      return Result::out_of_memory(kInjectedRefusal);
+      return Result::out_of_memory("an allocation failed");
     }
   }
   for (int32_t index = 0; index < std::ssize(pools); ++index) {

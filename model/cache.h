@@ -86,9 +86,17 @@ struct Cache {
   std::optional<int32_t> allocations_before_failure;
 };
 
+// Why an operation was refused for want of memory.
+enum class Shortage : uint8_t {
+  kNone,
+  kReal,      // There is no table row or no room.
+  kInjected,  // There is room, but a FailAllocation has struck.
+};
+
 struct Transition {
   Result result;
   Cache cache;
+  Shortage shortage = Shortage::kNone;
 };
 
 // The config must be valid. An empty cache is `Cache{config}`.

@@ -24,8 +24,12 @@ Result run(Cache& cache, const OnRequest& operation) {
 }  // namespace
 
 Transition apply(Cache cache, const Operation& operation) {
+  const bool was_armed = cache.allocations_before_failure.has_value();
   const Result result = std::visit([&](const auto& known) { return run(cache, known); }, operation);
-  return {result, std::move(cache)};
+  if (result.outcome != Outcome::kOutOfMemory) return {result, std::move(cache)};
+  // An injected failure is used up when it strikes, and a real shortage leaves it waiting.
+  const bool has_struck = was_armed && !cache.allocations_before_failure;
+  return {result, std::move(cache), has_struck ? Shortage::kInjected : Shortage::kReal};
 }
 
 }  // namespace kvproof::model

@@ -329,6 +329,23 @@ TEST_F(InjectedFailure, refuses_the_operation_whichever_block_it_strikes) {
   }
 }
 
+TEST_F(InjectedFailure, is_told_apart_from_a_real_shortage) {
+  model::Cache cache{with("tiny-full", [](Config& config) { config.pools[0].num_blocks = 3; })};
+  const auto shortage_of = [&](const Operation& operation) {
+    model::Transition next = model::apply(std::move(cache), operation);
+    cache = std::move(next.cache);
+    return next.shortage;
+  };
+  for (const Operation& operation :
+       std::vector<Operation>{Create{kA}, Resume{kA}, FailAllocation{1}}) {
+    EXPECT_EQ(shortage_of(operation), model::Shortage::kNone);
+  }
+  EXPECT_EQ(shortage_of(Resize{kA, 16}), model::Shortage::kReal);
+  EXPECT_EQ(shortage_of(Resize{kA, 8}), model::Shortage::kInjected);
+  EXPECT_EQ(shortage_of(Resize{kA, 16}), model::Shortage::kReal);
+  EXPECT_EQ(shortage_of(Resize{kA, 8}), model::Shortage::kNone);
+}
+
 TEST_F(InjectedFailure, only_skips_a_snapshot) {
   start(preset("tiny-ssm"));
   compute(kA, run(0, 4));

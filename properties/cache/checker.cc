@@ -92,7 +92,7 @@ std::optional<Failure> Checker::apply(const Operation& operation) {
   model_view_ = model::view(model_);
   const Evidence evidence{config_,     operation, last_result_,      subject_->commands(),
                           *before,     *view_,    transition.result, model_,
-                          model_view_, listener_, hear_events()};
+                          model_view_, listener_, hear_events(),     transition.shortage};
   if (std::optional<Failure> failure = check(Stage::kManager, evidence)) {
     failure->operations = operations_;
     return failure;
@@ -109,9 +109,9 @@ std::optional<Failure> Checker::drain() {
   std::vector<std::vector<DeviceEvidence>> seen = engine_.drain();
   auto ranks = seen.begin();
   for (const Queued& one : std::exchange(queued_, {})) {
-    const Evidence evidence{config_,     one.operation, {}, one.commands,
-                            *one.before, *one.after,    {}, model_,
-                            model_view_, listener_,     {}, std::move(*ranks++)};
+    const Evidence evidence{
+        config_, one.operation, {},        one.commands, *one.before, *one.after,         {},
+        model_,  model_view_,   listener_, {},           {},          std::move(*ranks++)};
     std::optional<Failure> failure = check(Stage::kDevice, evidence);
     if (!failure) continue;
     failure->operations = operations_;

@@ -84,6 +84,8 @@ struct Evidence {
   const model::Listener& listener;
   std::optional<std::string> senseless_event;
 
+  model::Shortage shortage = model::Shortage::kNone;  // As the model tells it.
+
   // Only once the manager has passed its checks do its commands run.
   std::vector<DeviceEvidence> ranks;
 

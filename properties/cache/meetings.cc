@@ -19,7 +19,7 @@ Features used_by_row(const Evidence& e, const Step& step, const StepRow& row) {
 
 Features used_on_request(const Evidence& e, RequestId id) {
   Features used;
-  used[kInjectedFailure] = e.model_result.detail == "an allocation failed";
+  used[kInjectedFailure] = e.shortage == model::Shortage::kInjected;
   if (!e.result.ok()) return used;
   const auto* create = std::get_if<Create>(&e.operation);
   const auto copies_open_block = [&](const BlockCopy& copy) {

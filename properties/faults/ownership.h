@@ -43,12 +43,12 @@ struct LosesBlocksOnFailure final : Wrapper {
   using Wrapper::Wrapper;
 
   Result apply(const Operation& operation) override {
-    const int64_t taken = state().allocations_before_failure.value_or(0);
+    const std::optional<int64_t> taken = state().allocations_before_failure;
     const Result result = apply_soundly(operation);
-    if (result.detail != impl::kInjectedRefusal || !std::holds_alternative<Resize>(operation))
-      return result;
+    const bool has_struck = taken && !state().allocations_before_failure;
+    if (!has_struck || !std::holds_alternative<Resize>(operation)) return result;
     impl::BlockPool& pool = state().store.pool_of(0);
-    for (int64_t count = 0; count < taken && pool.free_count(Tier::kDevice) > 0; ++count)
+    for (int64_t count = 0; count < *taken && pool.free_count(Tier::kDevice) > 0; ++count)
       pool.allocate(0);
     return result;
   }
