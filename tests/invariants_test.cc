@@ -8,6 +8,7 @@
 #include "properties/faults/lies.h"
 #include "properties/faults/witnesses.h"
 #include "properties/faults/wrapper.h"
+#include "properties/histories/kernel_inputs/generator.h"
 #include "properties/search/rules.h"
 #include "tests/support.h"
 
@@ -51,7 +52,8 @@ TEST_P(EachInvariant, can_fail) {
   const Implementation shipped = properties::shipped_implementation();
   if (id == "MODEL-7") {
     FlakyDevice device(32);
-    const properties::History history{.config = preset("tiny-full"), .kernel_seed = 1};
+    const properties::History history{.config = preset("tiny-full"),
+                                      .kernel_inputs = properties::random_kernel_inputs(1)};
     EXPECT_THAT(verdict_of(check_history(history, shipped, device).failure), HasSubstr(id + ": "));
   } else if (id == "RUN-1") {
     const auto target = cli::implementation_target(

@@ -15,11 +15,13 @@ Config with_deep_checks(Config config) {
   return config;
 }
 
-std::optional<Failure> check_kernels_alone(uint64_t seed, kernels::Device& device) {
+std::optional<Failure> check_kernel_alone(const KernelInput& input, kernels::Device& device) {
   for (const Invariant& invariant : invariants()) {
     if (invariant.stage != Stage::kKernelsAlone) continue;
-    if (Violation violation = invariant.check_alone(seed, device)) {
-      return Failure{invariant.id, std::move(*violation)};
+    if (Violation violation = invariant.check_alone(input, device)) {
+      return Failure{.rule = invariant.id,
+                     .detail = std::move(*violation),
+                     .place = traits_of(input.kernel).name};
     }
   }
   return {};
@@ -126,10 +128,8 @@ std::optional<Failure> Checker::drain() {
 
 Verdict check_history(const History& history, const Implementation& implementation,
                       kernels::Device& device, const Observer& observer, Guard guard) {
-  if (history.kernel_seed) {
-    if (auto failure = check_kernels_alone(*history.kernel_seed, device)) {
-      return {.failure = std::move(failure)};
-    }
+  for (const KernelInput& input : history.kernel_inputs) {
+    if (auto failure = check_kernel_alone(input, device)) return {.failure = std::move(failure)};
   }
   Attempt first = attempt(history, implementation, device, observer, guard);
   if (first.swept_clean || device.backend() == kernels::Backend::kCpu) return first.verdict;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "properties/cache/evidence.h"
+#include "properties/histories/kernel_inputs/input.h"
 
 namespace kvproof::properties {
 
@@ -18,7 +19,7 @@ struct Invariant {
   const char* function;
   Violation (*check)(const Evidence& evidence);
   // In its place at kKernelsAlone, where there is no operation yet.
-  Violation (*check_alone)(uint64_t kernel_seed, kernels::Device& device) = nullptr;
+  Violation (*check_alone)(const KernelInput& input, kernels::Device& device) = nullptr;
 };
 
 // In the order of checking: each check may assume those before it.

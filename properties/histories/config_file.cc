@@ -114,6 +114,8 @@ bool is_from_hugging_face(std::string_view text) {
 
 }  // namespace
 
+const std::vector<std::string>& fp8_format_names() { return kFormats; }
+
 Config read_config(const Field& field) {
   Object fields(field);
   if (const auto version = fields.find("version")) check_version(*version);

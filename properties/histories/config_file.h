@@ -3,6 +3,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 #include <string>
+#include <vector>
 
 #include "base/files/json_input.h"
 #include "kvproof/config.h"
@@ -14,5 +15,8 @@ Config read_config(const files::Field& field);
 Config read_config_file(const std::string& file);
 
 nlohmann::ordered_json to_json(const Config& config);
+
+// In the order of the enum.
+const std::vector<std::string>& fp8_format_names();
 
 }  // namespace kvproof::properties

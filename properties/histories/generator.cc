@@ -8,13 +8,14 @@
 
 #include "model/cache.h"
 #include "properties/histories/chooser.h"
+#include "properties/histories/kernel_inputs/generator.h"
 
 namespace kvproof::properties {
 namespace {
 
 // This keeps the kernels' own cases to a twentieth of a run. It is odd, since runs take turns at
 // two lane counts.
-constexpr uint64_t kHistoriesPerKernelSeed = 31;
+constexpr uint64_t kHistoriesPerKernelCheck = 31;
 
 // The subject is not run here: the checker takes the finished history, and so does the shrinker,
 // since RapidCheck's own costs up to n^3 steps and cannot shrink a config.
@@ -39,7 +40,8 @@ History generate_history(uint64_t seed, uint64_t index, const std::optional<Conf
   const Features used = features ? *features : random_features(dice);
   History history = generate_history(
       random, dice, layout ? narrowed_geometry(dice, *layout, used) : random_geometry(dice, used));
-  if (index % kHistoriesPerKernelSeed == 1) history.kernel_seed = dice.bits();
+  if (index % kHistoriesPerKernelCheck == 1)
+    history.kernel_inputs = random_kernel_inputs(dice.bits());
   return history;
 }
 

@@ -9,6 +9,7 @@
 #include "base/overloaded.h"
 #include "kvproof/config.h"
 #include "kvproof/operation.h"
+#include "properties/histories/kernel_inputs/input.h"
 
 namespace kvproof::properties {
 
@@ -31,8 +32,8 @@ struct History {
   Config config;
   std::vector<Operation> operations;
   Queueing queue;
-  // Draws cases on which each kernel is compared with the model alone, before the operations.
-  std::optional<uint64_t> kernel_seed;
+  // On each, one kernel is compared with the model alone, before the operations.
+  std::vector<KernelInput> kernel_inputs;
 
   friend bool operator==(const History&, const History&) = default;
 };

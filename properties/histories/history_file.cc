@@ -9,6 +9,8 @@
 #include "base/files/token_lists.h"
 #include "base/words.h"
 #include "properties/histories/config_file.h"
+#include "properties/histories/kernel_inputs/file.h"
+#include "properties/histories/kernel_inputs/generator.h"
 
 namespace kvproof::properties {
 namespace {
@@ -62,6 +64,15 @@ Queueing read_queue(const Field& field) {
   if (const auto order = fields.find("order")) queue.order = order->bits();
   fields.finish();
   return queue;
+}
+
+std::vector<KernelInput> read_kernel_inputs(Object& header) {
+  std::vector<KernelInput> inputs;
+  if (const auto seed = header.find("kernel_seed")) inputs = random_kernel_inputs(seed->bits());
+  if (const auto list = header.find("kernel_inputs")) {
+    for (const Field& item : list->items()) inputs.push_back(read_kernel_input(item));
+  }
+  return inputs;
 }
 
 ordered_json with_probe(ordered_json line, const Probe& probe) {
@@ -178,7 +189,7 @@ History read_history_text(std::string_view text, const std::string& name) {
       check_version(fields.get("version"));
       history = {read_config(fields.get("config"))};
       if (const auto queue = fields.find("queue")) history->queue = read_queue(*queue);
-      if (const auto seed = fields.find("kernel_seed")) history->kernel_seed = seed->bits();
+      history->kernel_inputs = read_kernel_inputs(fields);
     }
     fields.finish();
     return true;
@@ -194,7 +205,9 @@ std::string to_json_lines(const History& history) {
                          {"config", properties::to_json(history.config)}};
   const auto [depth, order] = history.queue;
   if (history.queue != Queueing{}) header["queue"] = {{"depth", depth}, {"order", order}};
-  if (history.kernel_seed) header["kernel_seed"] = *history.kernel_seed;
+  for (const KernelInput& input : history.kernel_inputs) {
+    header["kernel_inputs"].push_back(properties::to_json(input));
+  }
   std::string text = header.dump() + "\n";
   for (const Operation& operation : history.operations) text += to_json_line(operation);
   return text;

@@ -5,6 +5,7 @@
 #include <set>
 #include <utility>
 
+#include "properties/histories/kernel_inputs/smaller.h"
 #include "properties/histories/presets.h"
 
 namespace kvproof::properties {
@@ -147,7 +148,6 @@ void without_drafts(History& history) {
 }
 
 void leave_out_features(Variants& variants, const History& history) {
-  variants.add([](History& one) { one.kernel_seed.reset(); });
   variants.add([](History& one) { one.queue = {}; });
   // With all work queued, dropping an operation moves no wait.
   if (history.queue.depth > 0)
@@ -263,6 +263,25 @@ void simplify_create(Variants& variants, const Create& create, size_t index) {
   variants.add([&](History& history) { own(history).priority = kDefaultPriority; });
 }
 
+// None of them, then one at a time, and then that one made smaller.
+std::vector<History> with_simpler_kernel_inputs(const History& history) {
+  const std::vector<KernelInput>& inputs = history.kernel_inputs;
+  std::vector<History> all;
+  const auto add = [&](std::vector<KernelInput> kept) {
+    all.push_back({history.config, history.operations, history.queue, std::move(kept)});
+  };
+  if (!inputs.empty()) add({});
+  if (inputs.size() != 1) {
+    for (const KernelInput& input : inputs) add({input});
+    return all;
+  }
+  std::vector<Config> configs;
+  for (History& one : with_simpler_config({inputs[0].config}))
+    configs.push_back(std::move(one.config));
+  for (KernelInput& smaller : smaller_inputs(inputs[0], configs)) add({std::move(smaller)});
+  return all;
+}
+
 }  // namespace
 
 std::vector<History> with_smaller_pool(const History& history) {
@@ -308,7 +327,8 @@ std::vector<History> with_simpler_config(const History& history) {
   });
   variants.lower([](History& one) -> int32_t& { return one.config.max_requests; }, 1);
   variants.lower([](History& one) -> int32_t& { return one.config.max_model_len; }, 1);
-  std::vector<History> all = variants.take();
+  std::vector<History> all = with_simpler_kernel_inputs(history);
+  for (History& one : variants.take()) all.push_back(std::move(one));
   for (History& one : with_smaller_pool(history)) all.push_back(std::move(one));
   return all;
 }

@@ -8,7 +8,6 @@
 #include "model/entries.h"
 #include "properties/cache/per_kernel/differential.h"
 #include "properties/cache/per_kernel/scene.h"
-#include "properties/histories/presets.h"
 
 namespace kvproof::properties {
 namespace {
@@ -16,58 +15,43 @@ namespace {
 using kernels::Buffer;
 using kernels::Device;
 
-// One part of every token: keys or values, latents or rotary parts.
-struct Part {
-  int64_t heads = 0;
-  int64_t head_bytes = 0;
+// That part of every token.
+struct Part : TokenPart {
   Bytes dense;
 
-  int64_t token_bytes() const { return heads * head_bytes; }
   std::span<uint8_t> token(size_t index) {
     return std::span(dense).subspan(index * token_bytes(), token_bytes());
   }
 };
 
-std::array<Part, 2> parts_of(const GroupConfig& shape) {
-  if (shape.kind == GroupKind::kSsm) return {Part{1, shape.state_bytes}, Part{}};
-  if (shape.latent_bytes > 0) return {Part{1, shape.latent_bytes}, Part{1, shape.rope_bytes}};
-  return {Part{shape.kv_heads, shape.head_bytes}, Part{shape.kv_heads, shape.head_bytes}};
-}
-
 struct AttentionCase {
-  AttentionCase(Dice& dice, Device& device,
-                std::initializer_list<GroupKind> kinds = {GroupKind::kFull, GroupKind::kWindow})
-      : chosen(random_group(dice, dice.one_of(kinds))),
-        scene(dice, device, chosen.config, chosen.group),
-        batch(random_batch(dice, chosen.config)),
-        tokens(tokens_of(batch)),
-        parts(parts_of(scene.shape())),
-        report(device) {
-    // The arrays may be longer than the batch, as under a CUDA graph.
-    const int64_t rows = std::ssize(tokens) + dice.between(0, 2);
-    for (Part& part : parts) part.dense = random_bytes(dice, rows * part.token_bytes());
+  AttentionCase(const KernelInput& input, Device& device)
+      : scene(input, device, input.group), tokens(tokens_of(input.batch)), report(device) {
+    const int64_t rows = std::ssize(tokens) + input.spare;
+    const auto [first, second] = parts_of(input.shape());
+    parts = {Part{first, data_of(input, Data::kFirstArray, rows * first.token_bytes())},
+             Part{second, data_of(input, Data::kSecondArray, rows * second.token_bytes())}};
   }
 
   // The slots with which `parts` is to be written.
-  std::vector<Slot> expect_writes(Dice& dice) {
+  std::vector<Slot> expect_writes(std::span<const KernelInput::StraySlot> strays) {
     std::vector<Slot> slots;
     for (const auto [row, table_row, position, after] : tokens) {
-      const size_t index = slots.size();
-      if (slots.emplace_back(scene.slot_of(table_row, position)) != kNoSlot) {
+      const auto index = static_cast<int32_t>(slots.size());
+      const auto stray = std::ranges::find(strays, index, &KernelInput::StraySlot::token);
+      if (stray != strays.end()) {
+        slots.push_back(stray->slot);
+        report.expect(0, index);
+      } else if (slots.emplace_back(scene.slot_of(table_row, position)) != kNoSlot) {
         Bytes both(parts[0].token(index).begin(), parts[0].token(index).end());
         both.insert(both.end(), parts[1].token(index).begin(), parts[1].token(index).end());
         scene.expect_bytes(scene.block_of(table_row, position), position, both);
-      } else if (dice.percent(2)) {
-        slots.back() = dice.one_of({scene.foreign_slot(), Slot{int64_t{1} << 62}});
-        report.expect(0, static_cast<int64_t>(index));
       }
     }
     return slots;
   }
 
-  ChosenGroup chosen;
   Scene scene;
-  std::vector<BatchRow> batch;
   std::vector<BatchToken> tokens;
   std::array<Part, 2> parts;
   ExpectedReport report;
@@ -97,9 +81,9 @@ std::vector<Bf16> quantize(Part& part, std::span<const float> scales, Fp8Format 
 
 }  // namespace
 
-Violation check_kernel(Dice& dice, Device& device, const Run<kernels::WriteKv>& run) {
-  AttentionCase one(dice, device);
-  const Buffer<Slot> slots(device, one.expect_writes(dice));
+Violation check_kernel(const KernelInput& input, Device& device, const Run<kernels::WriteKv>& run) {
+  AttentionCase one(input, device);
+  const Buffer<Slot> slots(device, one.expect_writes(input.stray_slots));
   const Buffer<uint8_t> first(device, one.parts[0].dense);
   const Buffer<uint8_t> second(device, one.parts[1].dense);
   run(device, {one.scene.tensor(),
@@ -110,18 +94,19 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::WriteKv>& 
   return first_of({one.scene.compare_memory(), one.report.compare()});
 }
 
-Violation check_kernel(Dice& dice, Device& device, const Run<kernels::WriteKvFp8>& run) {
-  AttentionCase one(dice, device);
-  const Fp8Format format = dice.one_of({Fp8Format::kE4m3fn, Fp8Format::kE4m3fnuz});
+Violation check_kernel(const KernelInput& input, Device& device,
+                       const Run<kernels::WriteKvFp8>& run) {
+  AttentionCase one(input, device);
+  const Fp8Format format = input.fp8_format;
   std::vector<Buffer<float>> scales;
   std::vector<Buffer<Bf16>> inputs;
   for (Part& part : one.parts) {
-    std::vector<float> own(dice.percent(50) ? 1 : part.heads);
-    for (float& scale : own) scale = dice.one_of({1.0F, 0.25F, 0.3F, 7.0F});
+    std::vector<float> own = scales.empty() ? input.first_scales : input.second_scales;
+    if (own.empty()) own = {1};
     scales.emplace_back(device, own);
     inputs.emplace_back(device, quantize(part, own, format));
   }
-  const Buffer<Slot> slots(device, one.expect_writes(dice));
+  const Buffer<Slot> slots(device, one.expect_writes(input.stray_slots));
   run(device, {one.scene.tensor(),
                kernels::kv_layout(one.scene.shape()),
                slots.span(),
@@ -132,9 +117,9 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::WriteKvFp8
   return first_of({one.scene.compare_memory(), one.report.compare()});
 }
 
-Violation check_kernel(Dice& dice, Device& device, const Run<kernels::GatherKv>& run) {
-  // A whole row can read one state, though not write it.
-  AttentionCase one(dice, device, {GroupKind::kFull, GroupKind::kWindow, GroupKind::kSsm});
+Violation check_kernel(const KernelInput& input, Device& device,
+                       const Run<kernels::GatherKv>& run) {
+  AttentionCase one(input, device);
   auto& [first, second] = one.parts;
   const Buffer<uint8_t> first_out(device, first.dense);
   const Buffer<uint8_t> second_out(device, second.dense);
@@ -155,7 +140,7 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::GatherKv>&
   run(device, {one.scene.tensor(),
                kernels::kv_layout(one.scene.shape()),
                one.scene.table(),
-               rows.assign(one.batch),
+               rows.assign(input.batch),
                tokens,
                {first_out.span(), second_out.span()},
                one.report.word()});
@@ -164,33 +149,23 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::GatherKv>&
                    one.scene.compare_memory(), one.report.compare()});
 }
 
-Violation check_kernel(Dice& dice, Device& device, const Run<kernels::CopyBlocks>& run) {
-  auto [config, group] = random_group(dice, GroupKind::kSsm);
-  if (dice.percent(30)) {
-    config.groups[group].state_bytes = dice.one_of({4096, 4100, 10'000});
-    set_dense_strides(config);
-  }
-  const int32_t bytes = config.groups[group].state_bytes;
-  const PoolConfig& pool = config.pools[config.groups[group].pool];
-  Scene scene(dice, device, config, group);
+Violation check_kernel(const KernelInput& input, Device& device,
+                       const Run<kernels::CopyBlocks>& run) {
+  const int32_t bytes = input.shape().state_bytes;
+  const PoolConfig& pool = input.config.pools[input.shape().pool];
+  const auto is_in_pool = [&](BlockId block) {
+    return pool.first_block <= block.value && block.value < pool.num_blocks;
+  };
+  Scene scene(input, device, input.group);
   ExpectedReport report(device);
   std::vector<kernels::BlockPair> copies;
-  // Sources and destinations lie on opposite sides of `middle`.
-  const int32_t middle = dice.between(pool.first_block, pool.num_blocks - 1);
-  const bool upwards = dice.percent(50);
-  for (BlockId to{pool.first_block}; to.value < pool.num_blocks; ++to.value) {
-    if (to.value == middle || (to.value > middle) != upwards || dice.percent(25)) continue;
-    const BlockId from{dice.percent(25) ? -1
-                       : upwards        ? dice.between(pool.first_block, middle)
-                                        : dice.between(middle, pool.num_blocks - 1)};
-    if (dice.percent(5)) {
-      const BlockId foreign{pool.num_blocks};
+  for (const auto [from, to] : input.copies) {
+    if (is_in_pool(to) && (from == kNoBlock || is_in_pool(from))) {
+      scene.expect_bytes(to, {}, from == kNoBlock ? Bytes(bytes) : scene.expected_bytes(from, {}));
+    } else {
       report.expect(0, std::ssize(copies));
-      copies.push_back(dice.one_of<kernels::BlockPair>({{foreign, to}, {from, foreign}}));
-      continue;
     }
     copies.push_back({from, to});
-    scene.expect_bytes(to, {}, from == kNoBlock ? Bytes(bytes) : scene.expected_bytes(from, {}));
   }
 
   const Buffer<kernels::BlockPair> copies_in(device, copies);

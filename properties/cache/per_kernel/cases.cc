@@ -2,51 +2,42 @@
 
 #include <absl/strings/str_cat.h>
 
+#include <array>
+
 #include "properties/cache/per_kernel/differential.h"
 
 namespace kvproof::properties {
 namespace {
 
 template <class Kernel>
-Violation check_one_case(Dice& dice, kernels::Device& device) {
+Violation check_shipped(const KernelInput& input, kernels::Device& device) {
   const Run<Kernel> run = [](kernels::Device& on, const Kernel& kernel) { launch(on, kernel); };
   try {
-    return check_kernel(dice, device, run);
+    return check_kernel(input, device, run);
   } catch (const kernels::AccessError& error) {
     return error.what();
   }
 }
 
-struct KernelCheck {
-  const char* kernel;
-  Violation (*check)(Dice&, kernels::Device&);
-};
-
-// A stored seed keeps its cases as long as new kernels go last.
-constexpr KernelCheck kChecks[] = {
-    {"UpdateTables", check_one_case<kernels::UpdateTables>},
-    {"MapSlots", check_one_case<kernels::MapSlots>},
-    {"WriteKv", check_one_case<kernels::WriteKv>},
-    {"WriteKvFp8", check_one_case<kernels::WriteKvFp8>},
-    {"GatherKv", check_one_case<kernels::GatherKv>},
-    {"CopyBlocks", check_one_case<kernels::CopyBlocks>},
-    {"WriteEntries", check_one_case<kernels::WriteEntries>},
-    {"GatherEntries", check_one_case<kernels::GatherEntries>},
-    {"ExpandTopK", check_one_case<kernels::ExpandTopK>},
-    {"TopKToSlots<int32_t>", check_one_case<kernels::TopKToSlots<int32_t>>},
-    {"TopKToSlots<int64_t>", check_one_case<kernels::TopKToSlots<int64_t>>}};
+// In the order of KernelId.
+constexpr std::array kChecks = {check_shipped<kernels::UpdateTables>,
+                                check_shipped<kernels::MapSlots>,
+                                check_shipped<kernels::WriteKv>,
+                                check_shipped<kernels::WriteKvFp8>,
+                                check_shipped<kernels::GatherKv>,
+                                check_shipped<kernels::CopyBlocks>,
+                                check_shipped<kernels::WriteEntries>,
+                                check_shipped<kernels::GatherEntries>,
+                                check_shipped<kernels::ExpandTopK>,
+                                check_shipped<kernels::TopKToSlots<int32_t>>,
+                                check_shipped<kernels::TopKToSlots<int64_t>>};
 
 }  // namespace
 
-Violation kernels_agree(uint64_t seed, kernels::Device& device) {
-  rc::Random random(rc::Random::Key{seed});
-  for (const auto& [kernel, check] : kChecks) {
-    Dice dice(random.split());
-    if (const Violation violation = check(dice, device)) {
-      return absl::StrCat(kernel, ", ", *violation);
-    }
-  }
-  return {};
+Violation kernels_agree(const KernelInput& input, kernels::Device& device) {
+  const Violation violation = kChecks.at(static_cast<size_t>(input.kernel))(input, device);
+  if (!violation) return {};
+  return absl::StrCat(traits_of(input.kernel).name, ", ", *violation);
 }
 
 }  // namespace kvproof::properties

@@ -1,6 +1,4 @@
-// Each kernel alone against its reference in the model. The cases go where no correct manager
-// leads: tables with gaps and foreign pages, positions past the last column, slots outside the
-// pool.
+// Each kernel alone against its reference in the model.
 #pragma once
 
 #include <functional>
@@ -11,7 +9,7 @@
 #include "kernels/tables.h"
 #include "kernels/top_k.h"
 #include "properties/cache/evidence.h"
-#include "properties/search/dice.h"
+#include "properties/histories/kernel_inputs/input.h"
 
 namespace kvproof::properties {
 
@@ -19,19 +17,22 @@ namespace kvproof::properties {
 template <class Arguments>
 using Run = std::function<void(kernels::Device&, const Arguments&)>;
 
-// Each draws one case, and compares the outputs, the error word and all other cache memory.
-Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::UpdateTables>&);
-Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::MapSlots>&);
-Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::ExpandTopK>&);
-Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::TopKToSlots<int32_t>>&);
-Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::TopKToSlots<int64_t>>&);
+// Each compares the outputs, the error word and all other cache memory. The input must be for that
+// kernel, and have no flaw.
+Violation check_kernel(const KernelInput&, kernels::Device&, const Run<kernels::UpdateTables>&);
+Violation check_kernel(const KernelInput&, kernels::Device&, const Run<kernels::MapSlots>&);
+Violation check_kernel(const KernelInput&, kernels::Device&, const Run<kernels::ExpandTopK>&);
+Violation check_kernel(const KernelInput&, kernels::Device&,
+                       const Run<kernels::TopKToSlots<int32_t>>&);
+Violation check_kernel(const KernelInput&, kernels::Device&,
+                       const Run<kernels::TopKToSlots<int64_t>>&);
 
-Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::WriteKv>&);
-Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::WriteKvFp8>&);
-Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::GatherKv>&);
-Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::CopyBlocks>&);
+Violation check_kernel(const KernelInput&, kernels::Device&, const Run<kernels::WriteKv>&);
+Violation check_kernel(const KernelInput&, kernels::Device&, const Run<kernels::WriteKvFp8>&);
+Violation check_kernel(const KernelInput&, kernels::Device&, const Run<kernels::GatherKv>&);
+Violation check_kernel(const KernelInput&, kernels::Device&, const Run<kernels::CopyBlocks>&);
 
-Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::WriteEntries>&);
-Violation check_kernel(Dice&, kernels::Device&, const Run<kernels::GatherEntries>&);
+Violation check_kernel(const KernelInput&, kernels::Device&, const Run<kernels::WriteEntries>&);
+Violation check_kernel(const KernelInput&, kernels::Device&, const Run<kernels::GatherEntries>&);
 
 }  // namespace kvproof::properties

@@ -4,9 +4,9 @@
 #include <cstring>
 
 #include "model/entries.h"
+#include "properties/cache/check_kernels.h"
 #include "properties/cache/per_kernel/differential.h"
 #include "properties/cache/per_kernel/scene.h"
-#include "properties/cache/provenance.h"
 
 namespace kvproof::properties {
 namespace {
@@ -16,9 +16,9 @@ using kernels::Device;
 
 // A batch whose every token, and every token before it, has a key and a gate.
 struct RawBatch {
-  RawBatch(Dice& dice, Device& device, const Config& config)
-      : seed(dice.bits()),
-        rows(random_batch(dice, config)),
+  RawBatch(const KernelInput& input, Device& device)
+      : seed(input.data_seed),
+        rows(input.batch),
         tokens(tokens_of(rows)),
         device_rows(device),
         device_keys(device),
@@ -98,14 +98,14 @@ Violation compare_entry(const Bytes& stored, const ExpectedEntry& expected, Fp8F
 
 }  // namespace
 
-Violation check_kernel(Dice& dice, Device& device, const Run<kernels::WriteEntries>& run) {
-  const auto [config, group] = random_group(dice, GroupKind::kPooled);
-  const GroupConfig& shape = config.groups[group];
+Violation check_kernel(const KernelInput& input, Device& device,
+                       const Run<kernels::WriteEntries>& run) {
+  const GroupConfig& shape = input.shape();
   const int32_t entry_tokens = shape.entry_tokens;
-  Scene cache(dice, device, config, group);
+  Scene cache(input, device, input.group);
   // Without a ring, the kernel is given something that it must leave alone.
-  Scene ring(dice, device, config, shape.ring.value_or(group));
-  const RawBatch batch(dice, device, config);
+  Scene ring(input, device, shape.ring.value_or(input.group));
+  const RawBatch batch(input, device);
   for (const auto [table_row, first, count, drafts] : batch.rows) {
     for (int32_t back = 1; back < entry_tokens && back <= first.value; ++back) {
       batch.expect_in_ring(ring, table_row, Position{first.value - back});
@@ -116,7 +116,8 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::WriteEntri
   const std::vector<Slot> ring_slots = batch.slots_in(ring);
   const std::vector<Slot> slots = batch.slots_in(cache);
   const std::vector<float> bias = gate_bias(entry_tokens);
-  const float limit = shape.fp8_format == Fp8Format::kE4m3fn ? 448 : dice.one_of({240.0F, 224.0F});
+  const int32_t largest = shape.fp8_format == Fp8Format::kE4m3fn ? 448 : 240;
+  const auto limit = static_cast<float>(input.fp8_limit > 0 ? input.fp8_limit : largest);
   const Buffer<Slot> slots_in(device, slots);
   ExpectedReport report(device);
   const Buffer<Slot> ring_slots_in(device,
@@ -147,11 +148,11 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::WriteEntri
   return first_of({cache.compare_memory(), ring.compare_memory(), report.compare()});
 }
 
-Violation check_kernel(Dice& dice, Device& device, const Run<kernels::GatherEntries>& run) {
-  const auto [config, group] = random_group(dice, GroupKind::kPooled);
-  const Scene scene(dice, device, config, group);
+Violation check_kernel(const KernelInput& input, Device& device,
+                       const Run<kernels::GatherEntries>& run) {
+  const Scene scene(input, device, input.group);
   const int32_t entry_tokens = scene.shape().entry_tokens;
-  std::vector<BatchRow> batch = random_batch(dice, config);
+  std::vector<BatchRow> batch = input.batch;
   std::vector<kernels::RowsBuffer<Entry>::Row> rows;
   rows.reserve(batch.size());
   for (auto& [table_row, first, count, drafts] : batch) {
@@ -159,11 +160,11 @@ Violation check_kernel(Dice& dice, Device& device, const Run<kernels::GatherEntr
   }
   std::vector<BatchToken> entries = tokens_of(batch);
   // The outputs may be longer or shorter than the rows.
-  entries.resize(std::max<int64_t>(std::ssize(entries) + dice.between(-2, 2), 0));
+  entries.resize(std::max<int64_t>(std::ssize(entries) + input.spare, 0));
 
   // Scales are compared as bytes, since random ones may be NaN.
-  Bytes values = random_bytes(dice, std::ssize(entries) * kEntryChannels);
-  Bytes scales = random_bytes(dice, std::ssize(entries) * 4);
+  Bytes values = data_of(input, Data::kFirstArray, std::ssize(entries) * kEntryChannels);
+  Bytes scales = data_of(input, Data::kSecondArray, std::ssize(entries) * 4);
   const Buffer<uint8_t> values_out(device, values);
   const Buffer<uint8_t> scales_out(device, scales);
   ExpectedReport report(device);

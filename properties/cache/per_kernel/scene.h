@@ -14,41 +14,19 @@
 #include "kernels/buffer.h"
 #include "model/addresses.h"
 #include "properties/cache/evidence.h"
-#include "properties/histories/features.h"
-#include "properties/search/dice.h"
+#include "properties/histories/kernel_inputs/input.h"
 
 namespace kvproof::properties {
 
 using Bytes = std::vector<uint8_t>;
 
-Bytes random_bytes(Dice& dice, int64_t count);
-
-struct ChosenGroup {
-  Config config;
-  int32_t group = 0;
-};
-
-// A tiny config with a group of this kind.
-ChosenGroup random_group(Dice& dice, GroupKind kind, Features features = {});
-
-// The cells of a row, counted in blocks.
-int32_t ordinals_of(const Config& config, const GroupConfig& group);
-
-struct BatchToken {
-  int32_t row = 0;
-  int32_t table_row = kPaddingRow;
-  Position position;
-  int32_t after = 0;  // The tokens of its row that follow it.
-};
-
-// Rows that are ragged, empty or padding, and may run past their table. No table row comes twice.
-std::vector<BatchRow> random_batch(Dice& dice, const Config& config);
-std::vector<BatchToken> tokens_of(std::span<const BatchRow> batch);
+// What the input's arrays and memory hold at first. Each `purpose` has bytes of its own.
+enum class Data : uint8_t { kFirstArray, kSecondArray, kMemory };
+Bytes data_of(const KernelInput& input, Data purpose, int64_t count);
 
 class Scene {
  public:
-  // No block is in two places, and the memory is random.
-  Scene(Dice& dice, kernels::Device& device, const Config& config, int32_t group, int32_t rank = 0);
+  Scene(const KernelInput& input, kernels::Device& device, int32_t group);
 
   const GroupConfig& shape() const { return config_.groups[group_]; }
   const kernels::TableView& table() const { return table_; }
@@ -64,8 +42,7 @@ class Scene {
   }
   // Whether this rank should store the token, but has no block for it.
   bool lacks_block(const BatchToken& token, int32_t draft_tokens) const;
-  // The first slot past the pool.
-  Slot foreign_slot() const;
+  Slot foreign_slot() const { return properties::foreign_slot(config_, group_); }
 
   // Changes what the table should hold.
   void expect_block(int32_t table_row, Ordinal ordinal, BlockId block);
