@@ -6,6 +6,8 @@ add_executable(kvproof_tests
   faults_test.cc feature_rules_test.cc files_test.cc invariants_test.cc kernels_test.cc
   layout_test.cc nightly_test.cc numerics_test.cc obligations_test.cc prove_test.cc
   regressions_test.cc rules_test.cc spec_test.cc streams_test.cc support.cc symbolic_test.cc
+  attention_test.cc generators.cc kernel_properties_test.cc properties_test.cc served_steps_test.cc
+  worker_test.cc
   vocabulary_test.cc)
 target_link_libraries(kvproof_tests PRIVATE kvproof::cli kvproof::kernel GTest::gmock GTest::gtest_main)
 set_target_properties(kvproof_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

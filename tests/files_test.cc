@@ -9,6 +9,7 @@
 #include "properties/histories/config_file.h"
 #include "properties/histories/generator.h"
 #include "properties/histories/history_file.h"
+#include "properties/histories/kernel_inputs/generator.h"
 #include "properties/histories/presets.h"
 #include "tests/support.h"
 
@@ -72,10 +73,45 @@ TEST_F(Files, history_may_have_a_kernel_seed_and_no_operations) {
            StrReplaceAll(kConfig, {{"\n", ""}}) + "}";
   };
   const std::string file = folder.write("history", with_seed("18446744073709551615"));
-  EXPECT_EQ(properties::read_history_file(file).kernel_seed, ~uint64_t{0});
+  EXPECT_TRUE(properties::read_history_file(file).kernel_inputs ==
+              properties::random_kernel_inputs(~uint64_t{0}));
   EXPECT_EQ(json_of({"replay", file}).at("operations"), 0);
   EXPECT_THAT(complaint(properties::read_history_file, with_seed("1.5")),
               testing::StartsWith("file:1: kernel_seed: "));
+}
+
+TEST_F(Files, bad_kernel_input_is_refused_with_its_field_and_cause) {
+  const std::string config = R"("config":)" + StrReplaceAll(kConfig, {{"\n", ""}});
+  const std::string cell = R"({"group":0,"table_row":0,"ordinal":0,"block":3})";
+  const std::string row = R"({"table_row":0,"first_position":0,"token_count":2,"draft_tokens":0})";
+  const std::array<std::string, 3> cases[] = {
+      {"WriteKv", R"("batch":[)" + row + R"(],"cells":[)" + cell + "]", ""},
+      {"WriteKV", R"("spare":0)", "kernel: expected one of UpdateTables, MapSlots,"},
+      {"WriteKv", R"("width":2)", "width: is not a field here"},
+      {"WriteKv", R"("spare":-1)", "spare: must be from 0 to 65536, not -1"},
+      {"WriteKv", R"("group":1)", "group: must be from 0 to 0, not 1"},
+      {"CopyBlocks", R"("group":0)", "group: CopyBlocks does not work on a group of kind full"},
+      {"MapSlots", R"("rank":1)", "rank: must be from 0 to 0, not 1"},
+      {"MapSlots", R"("cells":[{"group":0}])", "cells[0].table_row: is missing"},
+      {"MapSlots", R"("cells":[)" + StrReplaceAll(cell, {{"3", "8"}}) + "]",
+       "cells[0].block: must be from 0 to 7, not 8"},
+      {"MapSlots", R"("cells":[)" + cell + "," + cell + "]", "cells[1]: is given twice"},
+      {"WriteKv", R"("batch":[)" + row + "," + row + "]", "batch[1].table_row: is given twice"},
+      {"WriteKv", R"("batch":[)" + StrReplaceAll(row, {{"2", "2e9"}}) + "]",
+       "batch[0].token_count: must be from 0 to 65536"},
+      {"WriteKv", R"("batch":[)" + row + R"(],"stray_slots":[{"token":0,"slot":31}])",
+       "stray_slots[0].slot: must be from 32 to"},
+      {"WriteKvFp8", R"("first_scales":[0])", "first_scales[0]: must be from 2^-20 to 2^20"},
+      {"TopKToSlots<int32_t>", R"("selections":[{"table_row":0,"tokens":[1,2]}])",
+       "selections[0].tokens: has more items than width"}};
+  for (const auto& [kernel, fields, message] : cases) {
+    const std::string text =
+        absl::StrCat(R"({"version":1,)", config, R"(,"kernel_inputs":[{"kernel":")", kernel, "\",",
+                     config, ",", fields, "}]}");
+    EXPECT_THAT(
+        complaint(properties::read_history_file, text),
+        testing::StartsWith(message.empty() ? "none" : "file:1: kernel_inputs[0]." + message));
+  }
 }
 
 TEST_F(Files, history_may_be_saved_by_any_editor) {

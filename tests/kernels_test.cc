@@ -1,14 +1,21 @@
 // Every kernel agrees with the model; and a kernel with one mistake would not.
 #include "kernels/cpu_device.h"
-#include "properties/cache/campaign.h"
 #include "properties/cache/per_kernel/differential.h"
 #include "properties/histories/generator.h"
+#include "properties/histories/history_file.h"
+#include "properties/histories/kernel_inputs/generator.h"
+#include "properties/histories/shrinker.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {
 namespace {
 
 using namespace kernels;  // NOLINT(google-build-using-namespace): all of them are tested.
+
+// In the order of KernelId.
+using AllKernels =
+    std::variant<UpdateTables, MapSlots, WriteKv, WriteKvFp8, GatherKv, CopyBlocks, WriteEntries,
+                 GatherEntries, ExpandTopK, TopKToSlots<int32_t>, TopKToSlots<int64_t>>;
 
 class Kernel : public OnDevice {
  protected:
@@ -20,9 +27,12 @@ class Kernel : public OnDevice {
       // Through a graph, which shows that no kernel waits for the host or makes it wait.
       on.capture([&] { launch(on, arguments); })->launch();
     };
+    const auto kernel = static_cast<properties::KernelId>(AllKernels(Arguments{}).index());
     for (uint64_t index = 0; index < 300; ++index) {
       properties::Dice dice(rc::Random(rc::Random::Key{index}));
-      if (const properties::Violation violation = check_kernel(dice, device(), subject)) {
+      const properties::KernelInput input = random_kernel_input(dice, kernel);
+      if (const auto flaw = flaw_of(input)) return "the generator: " + *flaw;
+      if (const properties::Violation violation = check_kernel(input, device(), subject)) {
         return "case " + std::to_string(index) + ": " + *violation;
       }
     }
@@ -161,31 +171,68 @@ TEST(CpuDeviceDeathTest, tells_pinned_memory_from_its_own) {
   EXPECT_DEATH(device.release_pinned(device.allocate(8)), "pinned memory");
 }
 
-TEST(KernelSeed, is_given_to_histories_of_both_lane_counts) {
-  std::array<int32_t, 2> seeds{};
+TEST(KernelInputs, are_given_to_histories_of_both_lane_counts) {
+  std::array<size_t, 2> inputs{};
   for (uint64_t index = 0; index < 100; ++index) {
-    if (properties::generate_history(1, index, {}).kernel_seed) ++seeds[index % 2];
+    inputs[index % 2] += properties::generate_history(1, index, {}).kernel_inputs.size();
   }
-  EXPECT_THAT(seeds, testing::Each(testing::Gt(0)));
+  EXPECT_THAT(inputs, testing::Each(testing::Ge(properties::kernel_traits().size())));
 }
 
-TEST(KernelSeed, shows_a_missing_guard_and_shrinks_to_no_operations) {
-  const properties::Implementation shipped = properties::shipped_implementation();
+std::optional<properties::Failure> failure_on(Device& device, const properties::History& history) {
+  return check_history(history, properties::shipped_implementation(), device).failure;
+}
+
+properties::History shrunk_on(Device& device, const properties::History& history) {
+  const auto fails_after = [&](const properties::History& candidate) -> std::optional<int64_t> {
+    const std::optional<properties::Failure> failure = failure_on(device, candidate);
+    return failure ? std::optional(failure->operations) : std::nullopt;
+  };
+  return properties::shrink(history, fails_after, [] { return true; });
+}
+
+TEST(KernelInputs, show_a_missing_guard_and_are_stored_shrunk) {
   properties::History history{preset("tiny-full"), {Create{kA}, Resume{kA}, Resize{kA, 4}}};
   SilentDevice silent(32);
-  EXPECT_EQ(verdict_of(check_history(history, shipped, silent).failure), "ok");
+  EXPECT_EQ(verdict_of(failure_on(silent, history)), "ok");
 
-  history.kernel_seed = 1;
-  const std::optional<properties::Failure> failure =
-      check_history(history, shipped, silent).failure;
+  history.kernel_inputs = properties::random_kernel_inputs(1);
+  const std::string text = to_json_lines(shrunk_on(silent, history));
+  EXPECT_THAT(text, testing::Not(HasSubstr("seed")));
+  EXPECT_LT(text.size(), 700) << text;
+  const properties::History stored = properties::read_history_text(text);
+  EXPECT_TRUE(stored.operations.empty());
+  ASSERT_EQ(stored.kernel_inputs.size(), 1);
+  const std::optional<properties::Failure> failure = failure_on(silent, stored);
   ASSERT_THAT(verdict_of(failure),
               testing::AllOf(testing::StartsWith("MODEL-7: "), HasSubstr("the error word")));
-  const properties::History shrunk =
-      shrink_failure(history, *failure, shipped, silent, properties::Seconds(3600)).history;
-  EXPECT_TRUE(shrunk.operations.empty());
-  EXPECT_EQ(verdict_of(check_history(shrunk, shipped, silent).failure), verdict_of(failure));
+  EXPECT_EQ(failure->place, traits_of(stored.kernel_inputs[0].kernel).name);
   CpuDevice sound(32);
-  EXPECT_EQ(verdict_of(check_history(shrunk, shipped, sound).failure), "ok");
+  EXPECT_EQ(verdict_of(failure_on(sound, stored)), "ok");
+}
+
+TEST(KernelInputs, of_every_kernel_that_reports_shrink_to_a_row_or_two) {
+  SilentDevice silent(32);
+  for (const properties::KernelTraits& kernel : properties::kernel_traits()) {
+    if (kernel.id == properties::KernelId::kExpandTopK) continue;  // It has no error word.
+    properties::History history{preset("tiny-full")};
+    for (uint64_t seed = 0; !failure_on(silent, history); ++seed) {
+      ASSERT_LT(seed, 100) << kernel.name;
+      properties::Dice dice(rc::Random(rc::Random::Key{seed}));
+      history.kernel_inputs = {random_kernel_input(dice, kernel.id)};
+    }
+    history = shrunk_on(silent, history);
+    const properties::KernelInput& input = history.kernel_inputs.at(0);
+    SCOPED_TRACE(to_json_lines(history));
+    // The device keeps a report about item 0, so a list needs a second item.
+    EXPECT_LE(
+        input.batch.size() + input.updates.size() + input.copies.size() + input.selections.size(),
+        2);
+    EXPECT_TRUE(input.cells.empty());
+    EXPECT_LE(input.config.groups.size(), 2);
+    EXPECT_EQ(input.config.max_requests, 1);
+    EXPECT_LE(input.config.pools[0].first_block, 1);
+  }
 }
 
 // Copies between 16-byte blocks on the cpu backend.
