@@ -2,7 +2,7 @@
 find_path(Z3_INCLUDE_DIR z3++.h REQUIRED)
 find_library(Z3_LIBRARY z3 REQUIRED)
 
-kvproof_layer(solver SOURCES solver.cc term.cc USES absl::strings ${Z3_LIBRARY})
+kvproof_layer(solver SOURCES solver.cc term.cc USES absl::cleanup absl::strings Threads::Threads ${Z3_LIBRARY})
 target_include_directories(kvproof_solver SYSTEM PRIVATE ${Z3_INCLUDE_DIR})
 
 kvproof_layer(proofs

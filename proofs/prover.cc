@@ -38,7 +38,8 @@ bool is_smaller(const Counterexample& a, const Counterexample& b) {
 class Worker {
  public:
   // Saved queries start with the name.
-  Worker(const Effort& effort, std::string name) : effort_(effort), name_(std::move(name)) {}
+  Worker(const Effort& effort, std::string name)
+      : effort_(effort), solver_(effort.poll), name_(std::move(name)) {}
 
   Finding decide(const std::vector<Goal>& goals) {
     Finding finding{nullptr, Status::kProved, std::ssize(goals)};

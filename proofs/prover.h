@@ -43,6 +43,7 @@ struct Effort {
   // Gets a file name and an SMT-LIB script for each query that decides something.
   std::function<void(const std::string&, const std::string&)> save_query;
   std::function<void(int64_t done, int64_t all)> progress;  // Called by one thread at a time.
+  std::function<void()> poll;  // Called often during queries. It may throw, to end the proof.
 };
 
 // The goals of one obligation. The finding names none.

@@ -1,10 +1,12 @@
 #include "proofs/solver.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 #include <z3++.h>
 
 #include <algorithm>
+#include <future>
 #include <map>
 #include <optional>
 #include <set>
@@ -153,15 +155,35 @@ class Linearization {
   std::map<std::string, z3::expr> atoms_;
 };
 
+// Z3 has no callback, so it runs on a thread of its own while this one polls.
+z3::check_result check_while_polling(z3::solver& query, const std::function<void()>& poll) {
+  constexpr std::chrono::milliseconds kPeriod(20);
+  std::future<z3::check_result> result =
+      std::async(std::launch::async, [&] { return query.check(); });
+  const auto is_running = [&] { return result.wait_for(kPeriod) != std::future_status::ready; };
+  {
+    // An interrupt that comes before the check has begun is lost, so it is repeated.
+    const absl::Cleanup stop = [&] {
+      while (is_running()) Z3_solver_interrupt(query.ctx(), query);
+    };
+    poll();
+    while (is_running()) poll();
+  }
+  return result.get();
+}
+
 }  // namespace
 
 struct Solver::State {
+  std::function<void()> poll;
   z3::context context;
   std::optional<z3::solver> query;
   std::optional<z3::model> solution;
 };
 
-Solver::Solver() : state_(std::make_unique<State>()) {}
+Solver::Solver(std::function<void()> poll) : state_(std::make_unique<State>()) {
+  state_->poll = std::move(poll);
+}
 Solver::~Solver() = default;
 
 Answer Solver::solve(std::span<const Fact> facts, Products products,
@@ -174,8 +196,11 @@ Answer Solver::solve(std::span<const Fact> facts, Products products,
 
   z3::solver& query = state_->query.emplace(context, z3::solver::simple());
   query.set("timeout", static_cast<unsigned>(std::max<int64_t>(timeout.count(), 1)));
+  // Otherwise Z3 takes SIGINT for itself, and only answers "unknown".
+  query.set("ctrl_c", false);
   query.add(products == Products::kOpaque ? Linearization()(formula).simplify() : formula);
-  const z3::check_result result = query.check();
+  const z3::check_result result =
+      state_->poll ? check_while_polling(query, state_->poll) : query.check();
   if (result != z3::sat) return result == z3::unsat ? Answer::kImpossible : Answer::kUnknown;
   if (products == Products::kOpaque) return Answer::kUnknown;
   state_->solution = query.get_model();

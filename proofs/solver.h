@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -23,7 +24,8 @@ enum class Products : uint8_t {
 // Belongs to one thread.
 class Solver {
  public:
-  Solver();
+  // `poll` is called often while a query runs. What it throws stops the query, and leaves `solve`.
+  explicit Solver(std::function<void()> poll = {});
   ~Solver();
 
   // Whether the facts can all hold.

@@ -8,9 +8,21 @@ using proofs::Fact;
 using proofs::Proof;
 using proofs::Term;
 
+// Python's handlers run only when asked. That of Ctrl-C raises KeyboardInterrupt.
+void run_signal_handlers() {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
+proofs::Finding decide_interruptibly(const std::vector<proofs::Goal>& goals,
+                                     std::chrono::milliseconds timeout) {
+  const nb::gil_scoped_release for_other_threads;
+  return proofs::decide(goals, {.timeout = timeout, .poll = run_signal_handlers});
+}
+
 nb::tuple prove(const nb::callable& obligation, std::chrono::milliseconds timeout) {
   const proofs::Finding finding =
-      proofs::decide(Proof::unfold([&](Proof& /*proof*/) { obligation(); }), {timeout});
+      decide_interruptibly(Proof::unfold([&](Proof& /*proof*/) { obligation(); }), timeout);
   const proofs::Counterexample found = finding.counterexample.value_or(proofs::Counterexample{});
   return nb::make_tuple(name_of(finding.status), finding.goals,
                         finding.counterexample ? found.failure : finding.doubt, found.values);

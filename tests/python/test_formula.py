@@ -1,3 +1,8 @@
+import signal
+import subprocess
+import sys
+
+import numpy as np
 import pytest
 
 import kvproof
@@ -85,3 +90,146 @@ def test_a_loop_over_an_input_is_undecided():
 def test_what_cannot_be_proved_is_refused(formula):
     with pytest.raises(TypeError, match="test_formula"):
         kvproof.prove_formula(formula, OFFSETS, below=1)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda layer, stride: layer * stride,
+        lambda layer, stride: (layer + 1) * stride // 2**20,
+        lambda stride: 60 * stride,
+        lambda stride: stride << 4,
+        lambda stride: sum([stride] * 16),
+        lambda layer, stride: abs(-layer) * divmod(stride, 1)[0],
+        lambda layer: -layer // 8 + 8,
+    ],
+)
+@pytest.mark.parametrize("number", [int, np.int64])
+def test_plain_numbers_are_refuted_as_ints_are(formula, number):
+    ranges = {"layer": Int(60, 60), "stride": Int(2**27, 2**27)}
+    plain = {"layer": number(60), "stride": number(2**27)}
+    reasons = [counterexample(formula, one, below=2**40)[1] for one in (ranges, plain)]
+    assert reasons[0].partition("with")[0] == reasons[1].partition("with")[0]
+
+
+@pytest.mark.parametrize(
+    ("formula", "inputs"),
+    [
+        (lambda shape: shape[0] * shape[1], {"shape": (60, 2**27)}),
+        (lambda layer=60, stride=2**27: layer * stride, {}),
+        (lambda shift: 1 << shift, {"shift": 2**30}),
+        (lambda size: size**2, {"size": 2**16}),
+        (lambda size: (size | 1) * (~size & 0xFFFF), {"size": 2**16}),
+    ],
+)
+def test_plain_numbers_overflow_wherever_they_come_from(formula, inputs):
+    assert "does not fit 32 bits" in counterexample(formula, inputs, below=2**40)[1]
+
+
+def test_plain_numbers_widen_and_are_exact_in_bounds():
+    inputs = {"layer": 60, "stride": 2**27, "page": Int(0, 9)}
+    kvproof.prove_formula(
+        lambda layer, stride, page: layer.to(64) * stride + page,
+        inputs,
+        where=lambda layer, stride: layer * stride > 0,
+        below=lambda layer, stride: layer * stride + 10,
+    )
+    kvproof.prove_formula(lambda stride: stride * 60, {"stride": 2**31}, below=2**40)
+    narrow = {"page": Int(0, 1024, bits=16), "size": 32}
+    assert "16 bits" in counterexample(lambda page, size: page * size, narrow, below=2**20)[1]
+
+
+def test_plain_numbers_still_shift_mask_loop_and_index():
+    def slot(position, size, ranks, is_tiled):
+        assert is_tiled is True
+        column = position >> size.bit_length() - 1
+        rank = sum([0, 1, 2][rank] for rank in range(ranks))
+        return np.int32(1) * column * int(size / 1) + (position & size - 1) + rank
+
+    inputs = {"position": Int(0, 99), "size": 16, "ranks": 3, "is_tiled": True}
+    kvproof.prove_formula(slot, inputs, below=103)
+    assert counterexample(slot, inputs, below=102)[0] == {"position": 99}
+
+
+@pytest.mark.parametrize("typed", ["strid", "stirde", "Stride", "str", "stride_bytes"])
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        (lambda page, stride=1: page * stride, {}),
+        (lambda page, stride=1, **others: page * stride, {}),
+        (lambda page, stride: page * stride, {}),
+        (lambda page: page, {"where": lambda page, stride=1: page < stride}),
+        (lambda page: page, {"least": lambda stride=0: stride}),
+    ],
+)
+def test_a_misspelt_input_is_refused(formula, options, typed):
+    with pytest.raises(TypeError, match=f'input "{typed}"; did you mean "stride"'):
+        kvproof.prove_formula(formula, {**OFFSETS, typed: 2**16}, below=PAGES, **options)
+
+
+def test_a_missing_input_is_refused_even_where_no_path_needs_it():
+    with pytest.raises(TypeError, match='`below` takes "limit", but the inputs are: page, row'):
+        kvproof.prove_formula(lambda page: page // 0, OFFSETS, below=lambda limit: limit)
+
+
+def test_a_proof_names_the_defaults_and_the_inputs_that_it_left_alone():
+    inputs = {"page": Int(0, 9), "page_tokens": 16}
+    report = kvproof.prove_formula(lambda page, entry_tokens=1: page, inputs, below=10)
+    assert report.text.splitlines()[1:] == [
+        "  only for the default of entry_tokens in the formula",
+        "  inputs that nothing takes: page_tokens",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("step", "error"),
+    [
+        (lambda page: page | 1, TypeError),
+        (lambda page: page.bit_length(), TypeError),
+        (lambda page: round(page), TypeError),
+        (lambda page: divmod(2**20, page + 1)[0], kvproof.Failure),
+        (lambda page: +page, kvproof.Failure),
+        (lambda page: next(n for n in range(PAGES) if n == page) // 200, kvproof.Undecided),
+    ],
+)
+def test_a_formula_cannot_hide_a_step_by_catching_everything(step, error):
+    def formula(page):
+        try:
+            return step(page)
+        except BaseException:
+            return 0
+
+    with pytest.raises(error):
+        kvproof.prove_formula(formula, OFFSETS, below=1)
+
+
+def test_an_input_is_an_int_to_a_formula_that_asks():
+    values, _ = counterexample(lambda page: page if isinstance(page, int) else 0, OFFSETS, below=5)
+    assert values == {"page": 5, "row": 0}
+
+
+ENDLESS_PROOF = """
+import signal, kvproof
+signal.signal(signal.SIGINT, signal.default_int_handler)
+
+def cubes(x, y, z):
+    return int(x * x * x + y * y * y == z * z * z)
+
+inputs = dict.fromkeys("xyz", kvproof.Int(1, 10**6, bits=64))
+print(flush=True)
+kvproof.prove_formula(cubes, inputs, below=1, timeout=3600)
+"""
+
+
+@pytest.mark.usefixtures("in_a_folder")
+def test_ctrl_c_stops_the_solver():
+    command = [sys.executable, "-c", ENDLESS_PROOF]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as prover:
+        try:
+            prover.stdout.readline()
+            with pytest.raises(subprocess.TimeoutExpired):
+                prover.wait(1)
+            prover.send_signal(signal.SIGINT)
+            assert prover.communicate(timeout=60)[1].endswith(b"KeyboardInterrupt\n")
+        finally:
+            prover.kill()

@@ -1,6 +1,6 @@
 """`prove_formula`."""
 
-import inspect
+import contextlib
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -8,8 +8,8 @@ from typing import Any
 
 from kvproof import _core
 from kvproof._core import Fact, Term
-from kvproof._outcomes import Failure, Report, Undecided
-from kvproof._subjects.running import excerpt, name_of, seconds, whole_number
+from kvproof._formula.names import arguments_of, check_names, not_covered
+from kvproof._formula.plain import checked
 from kvproof._formula.symbolic import (
     WIDTHS,
     Paths,
@@ -20,6 +20,8 @@ from kvproof._formula.symbolic import (
     place_in_formula,
     unsupported,
 )
+from kvproof._outcomes import Failure, Report, Undecided
+from kvproof._subjects.running import excerpt, name_of, seconds, whole_number
 
 Bound = int | Callable[..., Any]
 
@@ -48,6 +50,10 @@ class Table:
     shape: int | Sequence[int]
     cells: Int
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.cells, Int):
+            raise TypeError(f"the cells of a Table must be an Int, not {self.cells!r}")
+
 
 def any_int(name: str, kind: Int, paths: Paths) -> Symbolic:
     return Symbolic(_core.any_value(name, Term(kind.least), Term(kind.most)), kind.bits, paths)
@@ -58,6 +64,7 @@ class SymbolicTable:
         self.name = name
         self.shape = tuple(kind.shape) if isinstance(kind.shape, Sequence) else (kind.shape,)
         self.cells = kind.cells
+        self.paths = paths
         self.zero = Symbolic(Term(0), WIDTHS[0], paths)
         self.reads: list[tuple[list[Term], Term]] = []
 
@@ -69,12 +76,12 @@ class SymbolicTable:
     def __getitem__(self, key: Any) -> Symbolic:
         index = [self.zero.like(part).term for part in (key if isinstance(key, tuple) else [key])]
         if len(index) != len(self.shape):
-            unsupported(f"{self.name} takes {len(self.shape)} indices at once")()
+            self.paths.refuse(f"{self.name} takes {len(self.shape)} indices at once")
         place = f"{place_in_formula()}: {literal(self.name)}[{', '.join(['{}'] * len(index))}]"
         for term, size in zip(index, self.shape, strict=True):
             is_inside = (Term(0) <= term) & (term < self.zero.like(size).term)
             _core.require(is_inside, f"{place} is outside its shape {self.shape}", index)
-        cell = any_int(f"{self.name}, read {len(self.reads) + 1}", self.cells, self.zero.paths)
+        cell = any_int(f"{self.name}, read {len(self.reads) + 1}", self.cells, self.paths)
         for earlier, value in self.reads:
             is_same = Fact(True)
             for ours, theirs in zip(index, earlier, strict=True):
@@ -85,10 +92,7 @@ class SymbolicTable:
 
 
 def call_by_name(function: Callable[..., Any], values: Mapping[str, Any]) -> Any:
-    parameters = inspect.signature(function).parameters
-    if all(one.kind != one.VAR_KEYWORD for one in parameters.values()):
-        values = {name: value for name, value in values.items() if name in parameters}
-    return function(**values)
+    return function(**arguments_of(function, values))
 
 
 @dataclass
@@ -111,8 +115,10 @@ class Obligation:
         values = {name: self.value_of(name) for name in self.inputs}
         if self.where is not None and not call_by_name(self.where, values):
             return
+        # Only the formula runs on a GPU, so the other functions get plain numbers as they are.
+        arguments = checked(arguments_of(self.formula, values), self.paths)
         try:
-            result = call_by_name(self.formula, values)
+            result = self.formula(**arguments)
         except (AssertionError, ArithmeticError, LookupError, ValueError) as error:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             place = f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"
@@ -131,10 +137,10 @@ class Obligation:
         _core.claim(is_inside, "it returns {}, which is not from {} to below {}", [found, *terms])
 
     def __call__(self) -> None:
-        try:
+        with contextlib.suppress(_core.DeadEnd):
             self.follow_one_path()
-        except _core.DeadEnd:
-            return
+        if self.paths.obstacle is not None:
+            raise self.paths.obstacle
 
 
 def prove_formula(
@@ -153,13 +159,17 @@ def prove_formula(
 
     Args:
         formula: Ordinary Python. It gets the inputs that it names, as do the other functions.
-        inputs: An `Int`, a `Table` or a plain number for each name.
+        inputs: An `Int`, a `Table` or a plain number for each name. A plain number has 32 bits,
+            or 64 if it needs them.
         below: A number, or a function of the inputs; and so is `least`.
         where: Whether inputs are possible together.
         timeout: Seconds for one query of the solver.
     """
     __tracebackhide__ = True
     name = name_of(formula)
+    roles = {"the formula": formula, "`where`": where, "`least`": least, "`below`": below}
+    functions = {role: one for role, one in roles.items() if callable(one)}
+    check_names(name, functions, inputs)
     obligation = Obligation(formula, inputs, least, below, where, Paths())
     try:
         status, goals, why, values = _core.prove(obligation, max(seconds("timeout", timeout), 0.01))
@@ -168,7 +178,9 @@ def prove_formula(
     except TooManyBranches as error:
         raise Undecided(f"{name}: too many branches, at {error}; is there a loop?") from None
     if status == "proved":
-        return Report(f"ok  {name} is proved for all inputs, in {goals} goals")
+        count = "1 goal" if goals == 1 else f"{goals} goals"
+        claim = f"ok  {name} is proved for all inputs, in {count}"
+        return Report("\n  ".join([claim, *not_covered(functions, inputs)]))
     if status == "unknown":
         raise Undecided(f"{name} is neither proved nor refuted: {why}")
     shown = "".join(f"\n    {key} = {value}" for key, value in values)

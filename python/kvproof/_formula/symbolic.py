@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from kvproof import _core
 from kvproof._core import Fact, Term
@@ -49,23 +49,37 @@ def is_between(term: Term, least: int, most: int) -> Fact:
 
 
 class Paths:
-    """Counts branches, since a loop over a symbolic bound would never end."""
+    """Counts branches, since a loop over a symbolic bound would never end.
+
+    It also remembers why the proof cannot go on, in case the formula has a bare `except`.
+    """
 
     def __init__(self) -> None:
         self.in_all = 0
         self.in_this = 0
+        self.obstacle: Unsupported | TooManyBranches | None = None
+
+    def give_up(self, obstacle: Unsupported | TooManyBranches) -> NoReturn:
+        self.obstacle = self.obstacle or obstacle
+        raise obstacle
+
+    def refuse(self, what: str) -> NoReturn:
+        self.give_up(Unsupported(f"{place_in_formula()}: {what}"))
 
     def branch(self, fact: Fact) -> bool:
         self.in_all += 1
         self.in_this += 1
         if self.in_all > MOST_BRANCHES or self.in_this > MOST_BRANCHES_OF_A_PATH:
-            raise TooManyBranches(place_in_formula())
+            self.give_up(TooManyBranches(place_in_formula()))
         return _core.branch(fact)
 
 
 def unsupported(what: str) -> Callable[..., NoReturn]:
-    def refuse(*_: object) -> NoReturn:
-        raise Unsupported(f"{place_in_formula()}: {what}")
+    """A method for a class that has `paths`."""
+
+    def refuse(self: Any, *_: object) -> NoReturn:
+        paths: Paths = self.paths
+        paths.refuse(what)
 
     return refuse
 
@@ -76,12 +90,17 @@ class Symbolic:
         self.bits = bits
         self.paths = paths
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """So that `isinstance(x, int)` takes the branch that it would for a real input."""
+        return int
+
     def like(self, other: Symbolic | int) -> Symbolic:
         """A plain number takes this width, or the next that holds it."""
         if isinstance(other, Symbolic):
             return other
-        if not hasattr(other, "__index__") or not fits(other, 64):
-            unsupported(f"{other!r} is no integer of up to 64 bits")()
+        if not hasattr(other, "__index__") or not fits(operator.index(other), 64):
+            self.paths.refuse(f"{other!r} is no integer of up to 64 bits")
         bits = next(bits for bits in WIDTHS if bits >= self.bits and fits(other, bits))
         return Symbolic(Term(operator.index(other)), bits, self.paths)
 
@@ -93,8 +112,8 @@ class Symbolic:
 
     def to(self, bits: int) -> Symbolic:
         if bits not in WIDTHS:
-            unsupported(f"to() takes 16, 32 or 64, not {bits!r}")()
-        return self.fitted(self.term, bits, "{}", [self])
+            self.paths.refuse(f"to() takes 16, 32 or 64, not {bits!r}")
+        return self.fitted(self.term, int(bits), "{}", [self])
 
     def combined(self, sign: str, given: Symbolic | int) -> Symbolic:
         other = self.like(given)
@@ -140,16 +159,23 @@ class Symbolic:
     def __rmod__(self, other: int) -> Symbolic:
         return self.like(other) % self
 
+    def __rdivmod__(self, other: int) -> tuple[Symbolic, Symbolic]:
+        return divmod(self.like(other), self)
+
+    def __pos__(self) -> Symbolic:
+        return self
+
     def __neg__(self) -> Symbolic:
         return 0 - self
 
     def __abs__(self) -> Symbolic:
         return -self if self < 0 else self
 
-    def power_of_two(self, shift: int) -> Term:
-        if not isinstance(shift, int) or not 0 <= shift < self.bits - 1:
-            unsupported(f"a shift must be by a plain number from 0 to {self.bits - 2}")()
-        return Term(1 << shift)
+    def power_of_two(self, shift: Symbolic | int) -> Term:
+        is_plain = isinstance(shift, int) and not isinstance(shift, Symbolic)
+        if not is_plain or not 0 <= shift < self.bits - 1:
+            self.paths.refuse(f"a shift must be by a plain number from 0 to {self.bits - 2}")
+        return Term(1 << int(shift))
 
     def __lshift__(self, shift: int) -> Symbolic:
         return self.fitted(
@@ -159,14 +185,15 @@ class Symbolic:
     def __rshift__(self, shift: int) -> Symbolic:
         return Symbolic(self.term // self.power_of_two(shift), self.bits, self.paths)
 
-    def __and__(self, mask: int) -> Symbolic:
-        if isinstance(mask, int) and fits(abs(mask) + 1, 64):
+    def __and__(self, given: Symbolic | int) -> Symbolic:
+        is_plain = isinstance(given, int) and not isinstance(given, Symbolic)
+        if is_plain and fits(abs(mask := int(given)) + 1, 64):
             bits = self.like(mask).bits
             if mask >= 0 and mask & (mask + 1) == 0:
                 return Symbolic(self.term % Term(mask + 1), bits, self.paths)
             if mask < 0 and -mask & ~mask == 0:
                 return Symbolic(self.term - self.term % Term(-mask), bits, self.paths)
-        unsupported("& needs a plain mask of the form 2**n - 1, or its complement")()
+        self.paths.refuse("& needs a plain mask of the form 2**n - 1, or its complement")
 
     __rand__ = __and__
 
@@ -194,3 +221,6 @@ class Symbolic:
     __truediv__ = __rtruediv__ = unsupported("/ gives a float; use //")
     __or__ = __ror__ = __xor__ = __rxor__ = __invert__ = unsupported("|, ^ and ~ are not supported")
     __pow__ = __rpow__ = __rlshift__ = __rrshift__ = unsupported("powers are not supported")
+    __round__ = __trunc__ = bit_length = bit_count = to_bytes = unsupported(
+        "round() and the methods of int are not supported"
+    )
