@@ -1,10 +1,24 @@
-"""What an adapter for `check_manager` is given and returns. docs/your-manager.md is the manual."""
+"""The protocol of an adapter for `check_manager`. docs/your-manager.md is the manual."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, SupportsIndex
 
-__all__ = ["Copy", "Declaration", "Group", "Limits", "Removed", "Request", "Stored"]
+from kvproof._spelling import suggesting_fields
+
+__all__ = [
+    "Adapter",
+    "Copy",
+    "Declaration",
+    "Group",
+    "Limits",
+    "ManagerAdapter",
+    "OptionalCalls",
+    "Removed",
+    "Request",
+    "SchedulerAdapter",
+    "Stored",
+]
 
 
 @dataclass(frozen=True)
@@ -18,6 +32,7 @@ class Limits:
     max_step_tokens: int
 
 
+@suggesting_fields
 @dataclass(frozen=True)
 class Group:
     kind: Literal["full", "window", "ssm"]
@@ -30,6 +45,7 @@ class Group:
     name: str = ""
 
 
+@suggesting_fields
 @dataclass(frozen=True)
 class Declaration:
     groups: Sequence[Group]
@@ -82,3 +98,100 @@ class Stored(NamedTuple):
 
 class Removed(NamedTuple):
     key: Hashable
+
+
+class _Array(Protocol):
+    """An array or a scalar of numpy or torch."""
+
+    def tolist(self) -> Any: ...
+
+
+class Adapter(Protocol):
+    """What every adapter has. It must also be a `ManagerAdapter` or a `SchedulerAdapter`."""
+
+    # At run time, a property would keep a subclass from assigning its own.
+    if TYPE_CHECKING:
+
+        @property
+        def declaration(self) -> Declaration: ...
+
+    def tables(
+        self, request: Request, /
+    ) -> Sequence[Sequence[SupportsIndex | None] | _Array | None] | _Array:
+        """For each group, the block of each ordinal. That of an `ssm` group is ignored."""
+
+    def free_blocks(self) -> int | Sequence[SupportsIndex] | _Array:
+        """How many blocks no request holds, cached or not: one number, or one for each pool."""
+
+    def free(
+        self, request: Request, ending: Literal["finished", "aborted", "preempted"], /
+    ) -> object:
+        """Releases the request's blocks."""
+
+
+class ManagerAdapter(Adapter, Protocol):
+    """An adapter for which kvproof chooses the batches."""
+
+    def admit(self, request: Request, /) -> SupportsIndex | None:
+        """How many tokens are hit, short of the last one, or None to refuse the request."""
+
+    def extend(self, request: Request, end: int, /) -> bool | _Array:
+        """Makes room for the positions below `end`, drafts included. Returns whether it could."""
+
+
+class SchedulerAdapter(Adapter, Protocol):
+    """An adapter that chooses its own batches."""
+
+    def add(self, request: Request, /) -> object:
+        """Queues a request that has arrived."""
+
+    def schedule(self) -> tuple[Iterable[Sequence[int]], Iterable[int]]:
+        """The rows of the batch, each (id, start, end), and the ids of the preempted requests."""
+
+
+class OptionalCalls:
+    """The methods that an adapter may have, which a Protocol cannot express.
+
+    Inherit from this to have a type checker compare yours with them. It changes nothing else.
+    """
+
+    def begin_step(self) -> object:
+        """Comes first in a step."""
+        raise NotImplementedError
+
+    def states(
+        self, request: Request, group: int, end: int, /
+    ) -> tuple[int | None, int | Mapping[int, int]]:
+        """For an `ssm` group: the block that the state is read from, and where it is saved.
+
+        That is one block, or a block for each length at which the state is saved.
+        """
+        raise NotImplementedError
+
+    def copies(self) -> Iterable[Sequence[int | None]]:
+        """Each `Copy`, or a tuple like it, that must run before the batch."""
+        raise NotImplementedError
+
+    def commit(self, request: Request, /) -> object:
+        """The batch has run, rejected drafts are gone, and new tokens are sampled."""
+        raise NotImplementedError
+
+    def end_step(self) -> object:
+        """Follows the last `commit` of a step."""
+        raise NotImplementedError
+
+    def events(self) -> Iterable[Stored | Removed]:
+        """If `events` is declared: the changes since the last call, parents first."""
+        raise NotImplementedError
+
+    def fork(self, parent: Request, child: Request, /) -> bool | _Array:
+        """If `forks` is declared: gives the child the parent's computed tokens, or refuses."""
+        raise NotImplementedError
+
+    def drop(self, request: Request, /) -> object:
+        """A request that a `ManagerAdapter` freed as preempted is aborted while it waits."""
+        raise NotImplementedError
+
+    def free_list(self, pool: int, /) -> Iterable[SupportsIndex] | _Array:
+        """The ids of the free blocks, so that a failure can name the one that leaked."""
+        raise NotImplementedError

@@ -4,11 +4,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
+from kvproof._spelling import suggesting_fields
 from kvproof._subjects.devices import dtype_name
 
 Sizes = int | Sequence[int]
 
 
+@suggesting_fields
 @dataclass(frozen=True, kw_only=True)
 class Conventions:
     """A dtype is a name, or numpy's or torch's. Each case draws one of each list of sizes."""

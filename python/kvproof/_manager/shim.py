@@ -4,10 +4,22 @@ import reprlib
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
+from kvproof._manager.misspellings import CALLS, MEMBERS, misspelling
+from kvproof._spelling import nearest
 from kvproof._subjects.running import trouble_of
-from kvproof.managers import Copy, Declaration, Group, Limits, Removed, Request, Stored
+from kvproof.managers import (
+    Copy,
+    Declaration,
+    Group,
+    Limits,
+    ManagerAdapter,
+    Removed,
+    Request,
+    SchedulerAdapter,
+    Stored,
+)
 
-Factory = Callable[[Limits], Any]
+Factory = Callable[[Limits], ManagerAdapter | SchedulerAdapter]
 
 
 class Misfit(TypeError):
@@ -61,6 +73,25 @@ def needed_methods(declaration: Declaration, schedules: bool) -> list[str]:
     return names + ["fork"] * declaration.forks + ["events"] * declaration.events
 
 
+def optional_methods(schedules: bool) -> list[str]:
+    names = ["begin_step", "copies", "commit", "end_step", "free_list", "schedule"]
+    return names if schedules else [*names, "drop"]
+
+
+def has_method(adapter: object, name: str) -> bool:
+    """One that is inherited from the protocol does not count."""
+    method = getattr(adapter, name, None)
+    return method is not None and getattr(method, "__func__", method) is not CALLS.get(name)
+
+
+def suggestion(adapter: object, missing: list[str]) -> str:
+    own = [name for name in dir(adapter) if not name.startswith("_") and name not in MEMBERS]
+    for meant in missing:
+        if typed := nearest(meant, own, 0.8):
+            return f'. It has "{typed}"; did you mean "{meant}"?'
+    return ""
+
+
 class Shim:
     new_request = Request
 
@@ -69,17 +100,26 @@ class Shim:
         self.name = type(adapter).__name__
         declaration = getattr(adapter, "declaration", None)
         if not isinstance(declaration, Declaration):
-            raise Misfit(f"{self.name} needs a `declaration`, a kvproof.managers.Declaration")
+            hint = suggestion(adapter, ["declaration"] if declaration is None else [])
+            raise Misfit(f"{self.name} needs a `declaration`, a kvproof.managers.Declaration{hint}")
         if not all(isinstance(group, Group) for group in declaration.groups):
             raise Misfit(f"{self.name} must declare each group as a kvproof.managers.Group")
         self.declaration = declaration
-        self.schedules = hasattr(adapter, "schedule")
+        self.schedules = has_method(adapter, "schedule")
         needed = needed_methods(declaration, self.schedules)
-        if missing := [name for name in needed if not hasattr(adapter, name)]:
-            raise Misfit(f"{self.name} lacks {', '.join(name + '()' for name in missing)}")
+        if missing := [name for name in needed if not has_method(adapter, name)]:
+            hint = suggestion(adapter, missing if self.schedules else [*missing, "schedule"])
+            raise Misfit(f"{self.name} lacks {', '.join(name + '()' for name in missing)}{hint}")
+        optional = optional_methods(self.schedules)
+        if slip := misspelling(adapter, ["declaration", *needed, *optional]):
+            raise Misfit(
+                f'{self.name} has "{slip[0]}", which nothing uses; did you mean "{slip[1]}"? '
+                "If it is a helper, start its name with an underscore."
+            )
+        self.absent = {name for name in optional if not has_method(adapter, name)}
 
     def __getattr__(self, name: str) -> Any:
-        method = getattr(self.adapter, name, nothing)
+        method = nothing if name in self.absent else getattr(self.adapter, name, nothing)
         setattr(self, name, method)
         return method
 
@@ -123,12 +163,14 @@ class Shim:
         return counts[pool]
 
     def free_list(self, pool: int) -> list[int] | None:
-        if not hasattr(self.adapter, "free_list"):
+        if "free_list" in self.absent:
             return None
         return list(listed(self.adapter.free_list(pool)))
 
     def copies(self) -> list[tuple[int, int, int]]:
-        copies = (Copy(*copy) for copy in getattr(self.adapter, "copies", tuple)())
+        if "copies" in self.absent:
+            return []
+        copies = (Copy(*copy) for copy in self.adapter.copies())
         return [(c.pool, -1 if c.source is None else c.source, c.destination) for c in copies]
 
     def events(self) -> list[tuple[bool, int, int | None, Any]]:

@@ -7,7 +7,16 @@ from typing import Any
 
 from kvproof.engines._drift import Engine
 from kvproof.engines._events import chain
-from kvproof.managers import Declaration, Group, Limits, Removed, Request, Stored
+from kvproof.managers import (
+    Declaration,
+    Group,
+    Limits,
+    ManagerAdapter,
+    OptionalCalls,
+    Removed,
+    Request,
+    Stored,
+)
 
 ENGINE = Engine("sglang", "1.0.1")
 
@@ -31,7 +40,7 @@ __all__ = ["factory"]
 
 def factory(
     page_size: int = 1, *, unified: bool = False, draft_tokens: int = 0, **settings: Any
-) -> Callable[[Limits], Any]:
+) -> Callable[[Limits], ManagerAdapter]:
     """Returns what `check_manager` takes.
 
     Args:
@@ -50,7 +59,7 @@ def publish_server_args(page_size: int, has_drafts: bool) -> None:
 
 
 @ENGINE.adapter
-class Sglang:
+class Sglang(OptionalCalls):
     """Calls what SGLang's scheduler does around a batch, but takes slots a request at a time."""
 
     def __init__(

@@ -10,7 +10,18 @@ from typing import Any
 
 from kvproof.engines._drift import Engine
 from kvproof.engines._events import chain
-from kvproof.managers import Copy, Declaration, Group, Limits, Removed, Request, Stored
+from kvproof.managers import (
+    Copy,
+    Declaration,
+    Group,
+    Limits,
+    ManagerAdapter,
+    OptionalCalls,
+    Removed,
+    Request,
+    SchedulerAdapter,
+    Stored,
+)
 
 ENGINE = Engine("vllm", "0.35.0")
 
@@ -50,7 +61,7 @@ def factory(
     draft_tokens: int = 0,
     draft_method: str = "ngram",
     **settings: Any,
-) -> Callable[[Limits], Any]:
+) -> Callable[[Limits], ManagerAdapter | SchedulerAdapter]:
     """Returns what `check_manager` takes.
 
     Args:
@@ -64,7 +75,9 @@ def factory(
     if settings.get("async_scheduling"):
         raise ValueError("async_scheduling is not supported: steps never overlap in check_manager")
     setup = Setup(tuple(groups), draft_tokens, draft_method, tuple(settings.items()))
-    return functools.partial(VllmScheduler if scheduler else VllmManager, setup)
+    if scheduler:
+        return functools.partial(VllmScheduler, setup)
+    return functools.partial(VllmManager, setup)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,7 +148,7 @@ class StateColumn:
 
 
 @ENGINE.adapter
-class VllmCache:
+class VllmCache(OptionalCalls):
     """What both ways of driving share: the manager, its requests, and the runner's side."""
 
     def __init__(self, setup: Setup, limits: Limits) -> None:
