@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from kvproof._subjects.devices import numpy_dtype, wait_for_gpu
 from kvproof._kernel.harness import Call, Case, Memory, Segment, View
+from kvproof._subjects.devices import numpy_dtype, wait_for_gpu
 
 
 def integers(dtype: str, values: Sequence[int]) -> bytes:

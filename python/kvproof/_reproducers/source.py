@@ -1,14 +1,13 @@
-"""Cuts definitions out of their module, with all that they need from it."""
+"""Copies definitions out of a module that cannot be imported without kvproof."""
 
 import ast
-import functools
 import importlib.util
-import inspect
 import linecache
+import os
 import symtable
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 Import = ast.Import | ast.ImportFrom
@@ -50,134 +49,114 @@ def first_line(node: ast.stmt | ast.Lambda) -> int:
     return min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
 
 
-class ModuleSource:
-    def __init__(self, name: str, file: str) -> None:
-        self.name = name
-        self.lines = linecache.getlines(file)
-        if not self.lines:
-            raise NoSource(f"the source of {name} is not to be had")
-        self.tree = ast.parse("".join(self.lines))
+def is_kvproof(module: str) -> bool:
+    return module.partition(".")[0] == "kvproof"
 
-    @classmethod
-    def of_module(cls, name: str) -> "ModuleSource":
-        return cls(name, getattr(sys.modules.get(name), "__file__", None) or "")
+
+class ModuleSource:
+    def __init__(self, namespace: Mapping[str, Any], file: str | None = None) -> None:
+        self.namespace = namespace
+        self.name: str = namespace.get("__name__", "")
+        self.file: str = file or namespace.get("__file__") or ""
+        self.lines = linecache.getlines(self.file) if not self.file.endswith(".so") else []
+        self.tree = ast.parse("".join(self.lines))
+        self.statements = [s for s in self.tree.body if not self.is_main_block(s)]
+
+    @staticmethod
+    def is_main_block(node: ast.stmt) -> bool:
+        return isinstance(node, ast.If) and "__name__" in global_names(ast.unparse(node.test))
 
     def text(self, node: ast.stmt) -> str:
-        if isinstance(node, Import):
-            return ast.unparse(self.absolute(node))
         text = textwrap.dedent("".join(self.lines[first_line(node) - 1 : node.end_lineno])).rstrip()
         # A string or comment further left keeps a nested definition from being dedented.
         return ast.unparse(node) if text[0].isspace() else text
 
-    def absolute(self, node: Import) -> Import:
-        if isinstance(node, ast.Import) or node.level == 0:
-            return node
+    def origin(self, node: ast.ImportFrom) -> str:
         relative = "." * node.level + (node.module or "")
-        package = sys.modules[self.name].__package__
-        return ast.ImportFrom(importlib.util.resolve_name(relative, package), node.names, 0)
+        return importlib.util.resolve_name(relative, self.namespace.get("__package__"))
 
-    def needed_for(self, wanted: Iterable[str]) -> list[ast.stmt]:
-        """Top-level statements, in their order. An import keeps only the names in use."""
-        names = set(wanted)
-        statements = [s for s in self.tree.body if not ast.unparse(s).startswith("if __name__")]
+    def imports(self) -> Iterator[str]:
+        """The modules that it may import while it loads."""
+        for statement in self.statements:
+            for node in () if isinstance(statement, Definition) else ast.walk(statement):
+                if isinstance(node, ast.Import):
+                    yield from (alias.name for alias in node.names)
+                elif isinstance(node, ast.ImportFrom):
+                    yield self.origin(node)
+                    yield from (f"{self.origin(node)}.{alias.name}" for alias in node.names)
+
+    def neighbour(self, name: str) -> "ModuleSource | None":
+        """A loaded module of the same folder. The search for uses of kvproof goes no further."""
+        file = getattr(sys.modules.get(name), "__file__", None)
+        is_near = file and os.path.dirname(file) == os.path.dirname(self.file)
+        return ModuleSource(vars(sys.modules[name])) if is_near else None
+
+    def needs_kvproof(self) -> bool:
+        seen, modules = {self.name}, [self]
+        for module in modules:
+            names = set(module.imports()) - seen
+            seen |= names
+            modules += filter(None, map(self.neighbour, names))
+        return any(map(is_kvproof, seen))
+
+    def binds(self, name: str) -> bool:
+        return any(name in bound_names(statement) for statement in self.statements)
+
+    def needed_for(self, names: set[str]) -> list[ast.stmt]:
+        """Top-level statements, in their order. Adds the names that they read to `names`."""
         chosen: list[ast.stmt] = []
-        while added := [s for s in statements if s not in chosen and bound_names(s) & names]:
+        while added := [s for s in self.statements if s not in chosen and bound_names(s) & names]:
             chosen += added
-            names.update(*(global_names(self.text(node)) for node in added))
-        for node in chosen:
-            if isinstance(node, Import):
-                node.names = [a for a in node.names if bound_names(ast.Import([a])) & names]
+            names.update(*(global_names(self.text(s)) for s in added if not isinstance(s, Import)))
         return sorted(chosen, key=first_line)
 
 
-def is_literal(value: object) -> bool:
-    try:
-        return bool(ast.literal_eval(repr(value)) == value)
-    except (ValueError, SyntaxError):
-        return False
+class Copies:
+    """Statements from any number of modules, for one namespace."""
 
+    def __init__(self) -> None:
+        self.statements: dict[object, str] = {}
+        self.owners: dict[str, str] = {}
+        self.asked: set[tuple[str, str]] = set()
 
-class SubjectSource:
-    """A subject as statements and an expression. What it takes from other modules is imported."""
+    def add_line(self, line: str) -> None:
+        self.statements[line] = line
 
-    def __init__(self, subject: Any) -> None:
-        self.module: ModuleSource | None = None
-        self.imports: list[str] = []
-        self.nested: dict[str, str] = {}
-        expression = self.expression(subject)
-        own = [*self.nested.values(), f"SUBJECT = {expression}"]
-        wanted = set().union(*map(global_names, own)) - self.nested.keys()
-        needed: list[str] = (
-            [self.module.text(s) for s in self.module.needed_for(wanted)] if self.module else []
-        )
-        self.statements = [*self.imports, *needed, *own]
+    def add_definition(self, module: ModuleSource, node: ast.stmt) -> None:
+        for name in bound_names(node):
+            if (owner := self.owners.setdefault(name, module.name)) != module.name:
+                raise NoSource(f"it needs `{name}` of both {owner} and {module.name}")
+        self.statements[module.file, node.lineno] = module.text(node)
 
-    def expression(self, value: Any) -> str:
-        if is_literal(value):
-            return repr(value)
-        if isinstance(value, functools.partial):
-            self.imports.append("import functools")
-            parts = [self.expression(part) for part in (value.func, *value.args)]
-            parts += (f"{key}={self.expression(part)}" for key, part in value.keywords.items())
-            return f"functools.partial({', '.join(parts)})"
-        if inspect.ismodule(value) or type(value).__name__ == "dtype":
-            library = getattr(value, "__name__", type(value).__module__)
-            self.imports.append(f"import {library}")
-            return (
-                library if inspect.ismodule(value) else repr(value).replace("dtype", "numpy.dtype")
-            )
-        # A Triton kernel keeps its function as `fn`.
-        defined = inspect.unwrap(getattr(value, "fn", value))
-        if not (inspect.isfunction(defined) or inspect.isclass(defined)):
-            raise NoSource(
-                f"it needs an object of class {type(value).__name__}, which has no source"
-            )
-        return self.definition(defined)
+    def add(self, module: ModuleSource, wanted: Iterable[str]) -> None:
+        """What the module has under these names, and all that this needs."""
+        names = {name for name in (*wanted, "*") if (module.file, name) not in self.asked}
+        self.asked.update((module.file, name) for name in names)
+        for node in module.needed_for(names):
+            if not isinstance(node, Import):
+                self.add_definition(module, node)
+                continue
+            aliases = [alias for alias in node.names if bound_names(ast.Import([alias])) & names]
+            if isinstance(node, ast.Import):
+                self.add_line(ast.unparse(ast.Import(aliases)))
+            else:
+                self.add_from(module, module.origin(node), aliases)
 
-    def definition(self, defined: Any) -> str:
-        name: str = defined.__name__
-        is_top_level = defined.__qualname__ == name and name != "<lambda>"
-        code = getattr(defined, "__code__", None)
-        owner = defined.__module__
-        module = ModuleSource(owner, code.co_filename) if code else ModuleSource.of_module(owner)
-        # Importing it makes the test follow its fixes.
-        if is_top_level and owner != "__main__" and "kvproof" not in "".join(module.lines):
-            self.imports.append(f"import {owner}")
-            return f"{owner}.{name}"
-        self.module = self.module or module
-        if self.module.name != owner:
-            raise NoSource(f"it has local parts in both {self.module.name} and {owner}")
-        if is_top_level or name in self.nested:
-            return name
-        node = self.find(defined, module)
-        if not isinstance(node, ast.Lambda):
-            self.nested[name] = ""  # It may use itself.
-        self.add_closure(defined)
-        if isinstance(node, ast.Lambda):
-            return ast.unparse(node)
-        del self.nested[name]
-        self.nested[name] = module.text(node)
-        return name
+    def add_from(self, module: ModuleSource, origin: str, aliases: list[ast.alias]) -> None:
+        is_ours = is_kvproof(module.name) and is_kvproof(origin)
+        other = ModuleSource(vars(sys.modules[origin])) if is_ours else module.neighbour(origin)
+        if other is None or not (is_ours or other.needs_kvproof()):
+            self.add_line(ast.unparse(ast.ImportFrom(origin, aliases, 0)))
+            return
+        self.add(other, (alias.name for alias in aliases))
+        for alias in aliases:
+            if alias.asname:
+                self.add_line(f"{alias.asname} = {alias.name}")
 
-    def add_closure(self, defined: Any) -> None:
-        members = vars(defined).values() if inspect.isclass(defined) else [defined]
-        for function in filter(inspect.isfunction, members):
-            cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-            for name, cell in cells:
-                if name == "__class__" or (text := self.expression(cell.cell_contents)) == name:
-                    continue
-                if self.nested.setdefault(name, f"{name} = {text}") != f"{name} = {text}":
-                    raise NoSource(f"two of its parts are called {name}")
-
-    @staticmethod
-    def find(defined: Any, module: ModuleSource) -> Definition | ast.Lambda:
-        found: list[Definition | ast.Lambda] = [
-            node
-            for node in ast.walk(module.tree)
-            if isinstance(node, Definition | ast.Lambda)
-            and getattr(node, "name", "<lambda>") == defined.__name__
-            and (inspect.isclass(defined) or first_line(node) == defined.__code__.co_firstlineno)
-        ]
-        if len(found) != 1:
-            raise NoSource(f"{defined.__qualname__} cannot be told apart in its source file")
-        return found[0]
+    def text(self) -> str:
+        statements = list(self.statements.values())
+        text = ""
+        for before, statement in zip(["", *statements], statements, strict=False):
+            are_imports = all(one.startswith(("import ", "from ")) for one in (before, statement))
+            text += ("" if not before else "\n" if are_imports else "\n\n\n") + statement
+        return text

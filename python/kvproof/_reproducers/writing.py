@@ -1,76 +1,115 @@
-"""Writes a failure as a pytest that needs no kvproof."""
+"""Writes a failure as a pytest that needs no kvproof, if that test then fails in the same way."""
 
 import ast
 import os
-import re
+import shlex
+import site
+import sys
+import textwrap
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
+from kvproof._reproducers.source import Copies, ModuleSource, NoSource, global_names, is_kvproof
+from kvproof._reproducers.subject import SubjectSource
+from kvproof._reproducers.trial import Expectation, Outcome, outcome_of
 from kvproof._subjects.running import printable
-from kvproof._reproducers.source import Import, ModuleSource, NoSource, SubjectSource, bound_names, global_names
 
 FIRST_LINE = "# A failure that kvproof found. This test needs no kvproof.\n"
 
 
-def harness_statements(module: str, wanted: set[str]) -> list[str]:
-    """What a module of ours has under those names, and what that needs from our other modules."""
-    source = ModuleSource.of_module(module)
-    statements = []
-    for node in source.needed_for(wanted):
-        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("kvproof"):
-            statements += harness_statements(str(node.module), bound_names(node))
-        else:
-            statements.append(source.text(node))
-    return list(dict.fromkeys(statements))
+def source_folders() -> list[str]:
+    """The folders of `sys.path` from which code that is not installed has been imported."""
+    homes: set[Path] = set()
+    for name, module in list(sys.modules.items()):
+        file = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(file, str) and not is_kvproof(name) and name != "__main__":
+            depth = name.count(".") + file.endswith("__init__.py")
+            homes.update(Path(file).absolute().parents[depth : depth + 1])
+    installed = [os.path.dirname(os.__file__), *site.getsitepackages(), site.getusersitepackages()]
+    return [
+        str(folder)
+        for folder in dict.fromkeys(Path(entry).absolute() for entry in sys.path)
+        if folder in homes and not any(map(folder.is_relative_to, installed))
+    ]
 
 
-def joined(statements: list[str]) -> str:
-    text = ""
-    for before, statement in zip(["", *statements], statements, strict=False):
-        are_imports = all(one.startswith(("import ", "from ")) for one in (before, statement))
-        text += ("" if not before else "\n" if are_imports else "\n\n\n") + statement
+def preamble() -> str:
+    text = "from __future__ import annotations\n\n"
+    if folders := source_folders():
+        lines = "".join(f"    {folder!r},\n" for folder in folders)
+        text += f"import sys\n\nsys.path += [\n{lines}]\n\n"
+    # Triton reads this when it is imported.
+    if os.environ.get("TRITON_INTERPRET") == "1":
+        text += 'import os\n\nos.environ.setdefault("TRITON_INTERPRET", "1")\n\n'
     return text
 
 
-def without_names(source: str, taken: set[str]) -> str:
-    """Renames our definitions where the subject has its own of that name."""
-    ours = [node for node in ast.parse(source).body if not isinstance(node, Import)]
-    for name in set().union(*map(bound_names, ours)) & taken:
-        source = re.sub(rf"(?<![\w.]){name}\b", f"{name}_of_test", source)
-    return source
-
-
-def reproducer_text(failure: str, subject: object, harness: ModuleType, test: str) -> str:
-    theirs = joined(list(dict.fromkeys(SubjectSource(subject).statements)))
-    if re.search(r"^\s*(import|from) kvproof\b", theirs, re.MULTILINE):
-        raise NoSource("the subject uses kvproof")
-    ours = harness_statements(harness.__name__, global_names(test))
-    ours.sort(key=lambda statement: not statement.startswith(("import ", "from ")))
-    # Triton reads this when it is imported.
-    interprets = os.environ.get("TRITON_INTERPRET") == "1"
-    return "".join(
-        [
-            f"{FIRST_LINE}#\n",
-            *(f"# {line}\n" for line in printable(failure).splitlines()),
-            "from __future__ import annotations\n\n",
-            'import os\n\nos.environ.setdefault("TRITON_INTERPRET", "1")\n\n' * interprets,
-            f"{theirs}\n\n# The rest sets up the input and compares the result.\n\n",
-            without_names(f"{joined(ours)}\n\n\n{test}", bound_names(ast.parse(theirs))),
-        ]
+def enclosed_test(harness: ModuleType, test: str, name: str) -> str:
+    """Inside a function, the names of the harness cannot clash with those of the subject."""
+    copies = Copies()
+    copies.add(ModuleSource(vars(harness)), global_names(test))
+    body = textwrap.indent(f"{copies.text()}\n\n\n{test.rstrip()}\n\nreturn {name}", "    ")
+    return (
+        'def make_test():\n    """Sets up the input, calls SUBJECT and compares the result."""\n'
+        f"{body}\n\n\n{name} = make_test()\n"
     )
 
 
+def doubt_about(outcome: Outcome, plain_globals: list[tuple[str | None, str, str]]) -> str:
+    text = f"in a new process without kvproof, the test {outcome}"
+    changes = [
+        f"\n    the global `{name}` is {here[:60]} here, but {there[:60]} there"
+        for (_, name, here), there in zip(plain_globals, outcome.globals, strict=False)
+        if here != there
+    ]
+    if changes or not outcome.is_loaded:
+        return text + "".join(changes[:5])
+    return f"{text}\n    the failure may depend on earlier calls, or on a global set at run time"
+
+
 def write_reproducer(
-    path: str | os.PathLike[str], failure: str, subject: object, harness: ModuleType, test: str
+    path: str | os.PathLike[str],
+    failure: str,
+    subject: object,
+    harness: ModuleType,
+    test: str,
+    *,
+    rule: str | None = None,
+    trouble: str | None = None,
+    timeout: float | None = None,
+    launcher: Sequence[str] = (),
 ) -> str:
-    """Returns a line for the report, as nothing here may hide the failure itself."""
+    """Returns the lines to add to the report, as nothing here may hide the failure itself.
+
+    Args:
+        test: Source that ends in a test function. It may use `SUBJECT` and the names of `harness`.
+        rule: The rule that the test must break.
+        trouble: For KERNEL-3 and WIRE-3: "hang", "crash", or the name of the exception's class.
+        timeout: Seconds after which the subject counted as hanging.
+        launcher: The command under which the failure shows, such as compute-sanitizer's.
+    """
     file = Path(path)
+    name = [node.name for node in ast.parse(test).body if isinstance(node, ast.FunctionDef)][-1]
+    expected = Expectation(rule, trouble, timeout)
     try:
         if file.exists() and not file.read_text("utf-8", "replace").startswith(FIRST_LINE):
             return f"\n  no reproducer: {printable(str(file))} exists, and is not an earlier one"
-        text = reproducer_text(failure, subject, harness, test)
+        source = SubjectSource(subject)
+        comment = "".join(f"# {line}\n" for line in printable(failure).splitlines())
+        text = (
+            f"{FIRST_LINE}#\n{comment}{preamble()}{source.copies.text()}\n\n\n"
+            f"{enclosed_test(harness, test, name)}"
+        )
+        plain_globals = source.plain_globals()
+        names = [one[:2] for one in plain_globals]
+        outcome = outcome_of(text, name, file.parent, expected, names, launcher)
+        if not outcome.meets(expected):
+            return f"\n  no reproducer: {printable(doubt_about(outcome, plain_globals))}"
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(text, "utf-8")
-    except (NoSource, OSError, SyntaxError) as error:
-        return f"\n  no reproducer: {printable(str(error))}"
-    return f"\n  reproducer: {printable(str(file))}"
+    except Exception as error:
+        kind = "" if isinstance(error, NoSource | OSError) else f"{type(error).__name__}: "
+        return f"\n  no reproducer: {kind}{printable(str(error))}"
+    how = f", to be run under {shlex.join(launcher)}" if launcher else ""
+    return f"\n  reproducer: {printable(f'{file}{how}')}"
