@@ -1,15 +1,17 @@
 """Tests a paged KV cache's kernels, wiring and manager against a reference model."""
 
-from kvproof import managers
+import sys
+
+from kvproof import _former_modules, managers
 from kvproof._cache import Event, Item, Manager, Model, Result
-from kvproof._kernel.conventions import Conventions
 from kvproof._formula.prove import Int, Table, prove_formula
 from kvproof._kernel.check import check_kernel
+from kvproof._kernel.conventions import Conventions
 from kvproof._manager.check import check_manager
 from kvproof._outcomes import Failure, Finding, Report, Undecided
+from kvproof._step import check_step
 from kvproof._wiring.check import check_pipeline
 from kvproof._wiring.harness import Pipeline, Step
-from kvproof._step import check_step
 
 __all__ = [
     "Conventions",
@@ -33,3 +35,5 @@ __all__ = [
     "managers",
     "prove_formula",
 ]
+
+_former_modules.restore(sys.modules[__name__])

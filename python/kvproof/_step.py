@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from kvproof import _core
-from kvproof._subjects.devices import to_numpy
 from kvproof._outcomes import Failure, Finding, Report
+from kvproof._subjects.devices import to_numpy
 
 
 def shape_and_values(key: str, value: Any) -> tuple[tuple[int, ...], list[int]]:
