@@ -98,6 +98,7 @@ def test_what_cannot_be_proved_is_refused(formula):
         lambda layer, stride: layer * stride,
         lambda layer, stride: (layer + 1) * stride // 2**20,
         lambda stride: 60 * stride,
+        lambda stride: np.int32(60) * stride,
         lambda stride: stride << 4,
         lambda stride: sum([stride] * 16),
         lambda layer, stride: abs(-layer) * divmod(stride, 1)[0],
@@ -142,6 +143,7 @@ def test_plain_numbers_widen_and_are_exact_in_bounds():
 def test_plain_numbers_still_shift_mask_loop_and_index():
     def slot(position, size, ranks, is_tiled):
         assert is_tiled is True
+        assert pow(size, 2, 7) == 4
         column = position >> size.bit_length() - 1
         rank = sum([0, 1, 2][rank] for rank in range(ranks))
         return np.int32(1) * column * int(size / 1) + (position & size - 1) + rank

@@ -37,6 +37,7 @@ def is_plain(value: object) -> bool:
 
 class Plain(int):
     paths: Paths
+    __array_priority__ = 1  # A numpy scalar on the left then leaves the operation to us.
 
     def __new__(cls, number: int, paths: Paths) -> Plain:
         plain = super().__new__(cls, number)
@@ -78,7 +79,12 @@ class Plain(int):
     __and__, __rand__ = both_ways("&", operator.and_)
     __or__, __ror__ = both_ways("|", operator.or_)
     __xor__, __rxor__ = both_ways("^", operator.xor)
-    __pow__, __rpow__ = both_ways("**", operator.pow)  # type: ignore[assignment]
+    __rpow__ = both_ways("**", operator.pow)[1]  # type: ignore[assignment]
+
+    def __pow__(self, exponent: Any, modulus: Any = None) -> Any:
+        if modulus is None:
+            return self.computed("**", operator.pow, int(self), exponent)
+        return Plain(pow(int(self), exponent, modulus), self.paths)
 
     def __divmod__(self, other: int) -> tuple[int, int]:
         return self // other, self % other

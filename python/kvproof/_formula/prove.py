@@ -8,8 +8,8 @@ from typing import Any
 
 from kvproof import _core
 from kvproof._core import Fact, Term
+from kvproof._formula import plain
 from kvproof._formula.names import arguments_of, check_names, not_covered
-from kvproof._formula.plain import checked
 from kvproof._formula.symbolic import (
     WIDTHS,
     Paths,
@@ -116,11 +116,12 @@ class Obligation:
         if self.where is not None and not call_by_name(self.where, values):
             return
         # Only the formula runs on a GPU, so the other functions get plain numbers as they are.
-        arguments = checked(arguments_of(self.formula, values), self.paths)
+        arguments = plain.checked(arguments_of(self.formula, values), self.paths)
         try:
             result = self.formula(**arguments)
         except (AssertionError, ArithmeticError, LookupError, ValueError) as error:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
+            frames = traceback.extract_tb(error.__traceback__)
+            frame = [one for one in frames if one.filename != plain.__file__][-1]
             place = f"{frame.filename.rpartition('/')[2]}:{frame.lineno}"
             message = excerpt(str(error).partition("\n")[0])
             _core.require(Fact(False), literal(f"{place}: {type(error).__name__} {message}"), [])
