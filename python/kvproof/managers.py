@@ -152,7 +152,7 @@ class SchedulerAdapter(Adapter, Protocol):
 class OptionalCalls:
     """The methods that an adapter may have, which a Protocol cannot express.
 
-    Inherit from this to have a type checker compare yours with them. It changes nothing else.
+    Inherit from this, after your own bases, to have a type checker compare yours with them.
     """
 
     def begin_step(self) -> object:

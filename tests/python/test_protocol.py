@@ -125,6 +125,11 @@ def test_what_is_inherited_from_the_protocol_counts_as_absent():
         check(type("Mine", bases, members))
 
 
+def test_the_protocol_may_not_hide_a_method():
+    with pytest.raises(TypeError, match="must inherit from Adapter before"):
+        check(type("Mine", (managers.OptionalCalls, Adapter), {}))
+
+
 TYPED = """
 import numpy as np
 from numpy.typing import NDArray

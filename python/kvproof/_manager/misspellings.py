@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from types import CodeType
 from typing import Any
 
-from kvproof._spelling import is_slip
+from kvproof._spelling import is_slip, nearest
 from kvproof.managers import Adapter, Declaration, ManagerAdapter, OptionalCalls, SchedulerAdapter
 
 CALLS = {
@@ -71,6 +71,16 @@ def could_serve_as(adapter: object, typed: str, meant: str) -> bool:
     except (TypeError, ValueError):
         return False
     return True
+
+
+def suggestion(adapter: object, missing: Collection[str]) -> str:
+    """To end a message with. The adapter is refused anyway, so a weaker likeness will do."""
+    own = [name for name in dir(adapter) if not name.startswith("_") and name not in MEMBERS]
+    for meant in missing:
+        candidates = [name for name in own if could_serve_as(adapter, name, meant)]
+        if typed := nearest(meant, candidates, 0.8):
+            return f'. It has "{typed}"; did you mean "{meant}"?'
+    return ""
 
 
 def misspelling(adapter: object, in_use: Collection[str]) -> tuple[str, str] | None:

@@ -4,8 +4,7 @@ import reprlib
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-from kvproof._manager.misspellings import CALLS, MEMBERS, misspelling
-from kvproof._spelling import nearest
+from kvproof._manager.misspellings import CALLS, misspelling, suggestion
 from kvproof._subjects.running import trouble_of
 from kvproof.managers import (
     Copy,
@@ -81,15 +80,14 @@ def optional_methods(schedules: bool) -> list[str]:
 def has_method(adapter: object, name: str) -> bool:
     """One that is inherited from the protocol does not count."""
     method = getattr(adapter, name, None)
-    return method is not None and getattr(method, "__func__", method) is not CALLS.get(name)
-
-
-def suggestion(adapter: object, missing: list[str]) -> str:
-    own = [name for name in dir(adapter) if not name.startswith("_") and name not in MEMBERS]
-    for meant in missing:
-        if typed := nearest(meant, own, 0.8):
-            return f'. It has "{typed}"; did you mean "{meant}"?'
-    return ""
+    if method is None or getattr(method, "__func__", method) is not CALLS[name]:
+        return method is not None
+    if hidden := [base for base in type(adapter).__mro__ if name in vars(base)][1:]:
+        raise Misfit(
+            f"{type(adapter).__name__} must inherit from {hidden[0].__name__} before the classes "
+            f"of kvproof.managers, which hide its {name}()"
+        )
+    return False
 
 
 class Shim:
