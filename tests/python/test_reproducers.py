@@ -193,7 +193,7 @@ def test_a_local_triton_kernel_is_reproduced(file, device):
 
 
 def test_the_subject_may_use_the_names_of_the_harness(load, file):
-    clashing = "import kvproof\nfrom os import sep as Call\nsize = integers = role = View = 1"
+    clashing = "import kvproof\nfrom os import sep as Call\nany = integers = View = 1"
     source = ENGINE.replace("SHIFT = 0", f"{clashing}\nSHIFT = len(Call) * integers * View")
     assert_reproduced(load(source).slot_mapping, file)
 
@@ -239,3 +239,23 @@ def test_a_reproducer_must_fail_in_the_same_way(load, file, body, expected, doub
     line = write_reproducer(file, "FAILED", subject, reproducer, test, **expected)
     assert (f"the test {doubt}" if doubt else f"  reproducer: {file}") in line
     assert file.exists() == (doubt is None)
+
+
+SCRIPT = """
+from numpy import *
+import kvproof
+
+if __name__ == "__main__":
+    def subject(positions):
+        return zeros_like(positions)
+
+    kvproof.check_kernel("slot_mapping", subject, reproducer="test_found.py", shrink_seconds=0)
+"""
+
+
+@pytest.mark.usefixtures("in_a_folder")
+def test_a_script_is_not_run_again_by_its_reproducer(tmp_path):
+    Path("script.py").write_text(SCRIPT)
+    result = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True)
+    assert result.stderr.endswith("\n  reproducer: test_found.py\n")
+    assert "check_kernel" not in (tmp_path / "test_found.py").read_text()

@@ -1,6 +1,7 @@
 """Writes a failure as a pytest that needs no kvproof, if that test then fails in the same way."""
 
 import ast
+import builtins
 import os
 import shlex
 import site
@@ -49,7 +50,11 @@ def enclosed_test(harness: ModuleType, test: str, name: str) -> str:
     """Inside a function, the names of the harness cannot clash with those of the subject."""
     copies = Copies()
     copies.add(ModuleSource(vars(harness)), global_names(test))
-    body = textwrap.indent(f"{copies.text()}\n\n\n{test.rstrip()}\n\nreturn {name}", "    ")
+    source = f"{copies.text()}\n\n\n{test.rstrip()}"
+    # The subject's module may have its own `any` or `max`, such as numpy's.
+    needed = sorted(n for n in global_names(source) if hasattr(builtins, n) and n[0] != "_")
+    names = textwrap.fill(", ".join(needed), 90, initial_indent="    ", subsequent_indent="    ")
+    body = textwrap.indent(f"from builtins import (\n{names}\n)\n{source}\n\nreturn {name}", "    ")
     return (
         'def make_test():\n    """Sets up the input, calls SUBJECT and compares the result."""\n'
         f"{body}\n\n\n{name} = make_test()\n"
