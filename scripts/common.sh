@@ -26,42 +26,61 @@ install_packages() {
     apt-get -qq install --yes --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# And those given, in the same call.
+# shellcheck disable=SC2120
 install_build_packages() {
   install_packages g++ cmake ninja-build libabsl-dev libbenchmark-dev libcli11-dev libgmock-dev \
-    libgtest-dev libpugixml-dev librapidcheck-dev libz3-dev libzip-dev nlohmann-json3-dev
+    libgtest-dev libpugixml-dev librapidcheck-dev libz3-dev libzip-dev nlohmann-json3-dev "$@"
 }
 
-# Builds one target of the release preset in build/, silently if it is up to date.
+# Builds targets of the release preset in build/, silently if they are up to date.
 build() {
   install_build_packages
   if [[ ! -f $root/build/build.ninja ]]; then
     say "building in $root/build; the first time takes a few minutes"
     cmake -S "$root" --preset release >&2
   fi
-  if [[ $(ninja -C "$root/build" -n "$1") != *'no work to do'* ]]; then
-    ninja -C "$root/build" "$1" >&2
+  if [[ $(ninja -C "$root/build" -n "$@") != *'no work to do'* ]]; then
+    ninja -C "$root/build" "$@" >&2
   fi
 }
 
 # The Python tools live here, apart from the user's own.
 venv=$root/.cache/venv
 
+install_python_headers() { install_packages python3-dev python3-venv; }
+
 # Installs into $venv those of the given requirements that are missing.
 install_python_packages() {
   if [[ ! -x $venv/bin/pip ]]; then
-    install_packages python3-dev python3-venv
+    install_python_headers
     python3 -m venv "$venv"
   fi
   "$venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2
 }
 
+# shellcheck disable=SC2034
+{
+  lint_packages=(clang-22 clang-format-19 clang-tidy-22 git shellcheck)
+  python_linters=(mypy==2.5.0 ruff==0.17.8)
+}
+actionlint=$root/.cache/actionlint/bin/actionlint
+
+install_actionlint() {
+  [[ -x $actionlint ]] ||
+    micromamba create --yes --quiet --prefix "${actionlint%/bin/*}" --channel conda-forge actionlint=1.7.12
+}
+
 # The requirement for an engine that is put under test.
 pinned() { grep -o "$1==[0-9.]*" "$root/pyproject.toml"; }
 
+install_python_test_packages() {
+  install_python_packages 'nanobind>=3.1,<4' cloudpickle ml_dtypes numpy pytest pytest-xdist pyyaml
+}
+
 # Builds the Python package in build/python, and puts it on the PYTHONPATH.
 build_python_package() {
-  install_python_packages 'nanobind>=3.1,<4' cloudpickle ml_dtypes numpy pytest pytest-xdist \
-    pyyaml
+  install_python_test_packages
   build kvproof
   if ! grep -q '^KVPROOF_PYTHON:BOOL=ON' "$root/build/CMakeCache.txt"; then
     cmake "$root/build" -DKVPROOF_PYTHON=ON -DPython_EXECUTABLE="$venv/bin/python" >&2

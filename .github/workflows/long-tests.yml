@@ -16,6 +16,7 @@ jobs:
       fail-fast: false
       matrix:
         command:
+          - scripts/test --label-regex nightly
           - scripts/run faults --measure
           - scripts/run explore
           - scripts/mutate
