@@ -33,6 +33,19 @@ class _Unit:
     output: Path
 
 
+def _files_of(source: Path) -> list[Path]:
+    """Those that a unity source includes, or else the source itself."""
+    if source.parent.name != "Unity":
+        return [source]
+    return [Path(file) for file in re.findall(r'#include "(.*)"', source.read_text())]
+
+
+def _unity(command: list[str], files: list[Path], stem: Path, role: str) -> _Unit:
+    source = stem.with_suffix(f".{role}.cc")
+    source.write_text("".join(f'#include "{file}"\n' for file in files))
+    return _Unit(command, source, source.with_suffix(".o"))
+
+
 class Workshop:
     """A folder with mutated copies of impl/ and kernels/, which hide the originals."""
 
@@ -45,26 +58,31 @@ class Workshop:
         (folder / "switch.h").write_text(SWITCH_HEADER)
         self._subject: list[_Unit] = []
         self._callers: list[_Unit] = []
+        self._judges: list[_Unit] = []
+        (folder / "objects").mkdir(exist_ok=True)
         for entry in json.loads((build / "compile_commands.json").read_text()):
             self._add_unit(Path(entry["file"]), shlex.split(entry["command"]))
 
     def _add_unit(self, source: Path, command: list[str]) -> None:
         at = command.index("-o")
-        target = Path(command[at + 1])
+        compiler, target = command[:at], Path(command[at + 1])
         if source.suffix not in (".cc", ".cxx") or "faults" in target.parts:
             return
+        flags = ["-iquote", str(self._folder), "-include", str(self._folder / "switch.h"), *_FLAGS]
+        output = self._folder / "objects" / "-".join(target.parts)
         if target.parts[0] in FOLDERS:
             # It may be a unity source, which includes others by their whole paths.
             copy = self._folder / target.parts[0] / source.name
             copy.write_text(source.read_text().replace(f"{self._root}/", ""))
-            source, units = copy, self._subject
-        elif target.parts[0] == "properties" and _CALLS_SUBJECT.search(source.read_text()):
-            units = self._callers
-        else:
-            return
-        flags = ["-iquote", str(self._folder), "-include", str(self._folder / "switch.h"), *_FLAGS]
-        output = self._folder / "objects" / "-".join(target.parts)
-        units.append(_Unit([*command[:at], *flags], source, output))
+            self._subject.append(_Unit([*compiler, *flags], copy, output))
+        elif target.parts[0] == "properties":
+            files = _files_of(source)
+            callers = [file for file in files if _CALLS_SUBJECT.search(file.read_text())]
+            if callers:
+                # The rest of a unity source judges, so it must not see the mutated headers.
+                rest = [file for file in files if file not in callers]
+                self._callers.append(_unity([*compiler, *flags], callers, output, "callers"))
+                self._judges.append(_unity(compiler, rest, output, "judges"))
 
     def _write(self, mutants: Mapping[int, Mutant]) -> None:
         for file, text in self._sources.items():
@@ -111,10 +129,9 @@ class Workshop:
         return sample
 
     def build(self, mutants: Mapping[int, Mutant]) -> Path:
-        """Compiles the subject and the files that call it. The rest comes from the first build."""
+        """Compiles the subject and the units that call it. The rest comes from the first build."""
         self._write(mutants)
-        (self._folder / "objects").mkdir(exist_ok=True)
-        units = self._subject + self._callers
+        units = self._subject + self._callers + self._judges
         cache = ["ccache"] if shutil.which("ccache") else []
         commands = [
             [*cache, *unit.command, "-c", str(unit.source), "-o", str(unit.output)]
