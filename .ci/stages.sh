@@ -16,7 +16,7 @@ stage() {
 # In the background, in a process group of its own so that all of it can be ended.
 start() {
   set -m
-  stage "$1" </dev/null &>"$stage_logs/${1##*/}.log" &
+  stage "$1" </dev/null &>"$stage_logs/$1.log" &
   set +m
   stage_jobs[$1]=$!
 }
@@ -27,7 +27,7 @@ finish() {
   for name; do
     wait "${stage_jobs[$name]}" || status=$?
     unset "stage_jobs[$name]"
-    cat "$stage_logs/${name##*/}.log"
+    cat "$stage_logs/$name.log"
     ((status == 0)) || { say "$name failed" && exit "$status"; }
   done
 }

@@ -2,7 +2,10 @@
 
 option(KVPROOF_PRECOMPILED_HEADERS "Parse the standard library, Abseil and JSON only once" OFF)
 set(KVPROOF_COLD_FLAGS "" CACHE STRING "More flags, as a list, for code that no inner loop runs")
+set(KVPROOF_HOT_FLAGS "" CACHE STRING "More flags, as a list, for the rest outside the engine")
 
+set(kvproof_hot_flags ${KVPROOF_HOT_FLAGS})
+set(kvproof_cold_flags ${KVPROOF_COLD_FLAGS})
 set(kvproof_cold_targets cli dumps faults files picture proofs reports search solver spec tests)
 list(TRANSFORM kvproof_cold_targets PREPEND kvproof_)
 
@@ -14,16 +17,16 @@ if(KVPROOF_PRECOMPILED_HEADERS)
     set_target_properties(kvproof_${heat}_headers PROPERTIES UNITY_BUILD OFF)
     target_link_libraries(kvproof_${heat}_headers PRIVATE absl::status nlohmann_json::nlohmann_json)
     target_precompile_headers(kvproof_${heat}_headers PRIVATE ${CMAKE_CURRENT_LIST_DIR}/precompiled.h)
+    target_compile_options(kvproof_${heat}_headers PRIVATE ${kvproof_${heat}_flags})
   endforeach()
-  target_compile_options(kvproof_cold_headers PRIVATE ${KVPROOF_COLD_FLAGS})
 endif()
 
 function(kvproof_build_quickly target)
   set(heat hot)
   if(target IN_LIST kvproof_cold_targets)
     set(heat cold)
-    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${KVPROOF_COLD_FLAGS}>")
   endif()
+  target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${kvproof_${heat}_flags}>")
   if(KVPROOF_PRECOMPILED_HEADERS)
     target_precompile_headers(${target} REUSE_FROM kvproof_${heat}_headers)
     # As the headers have it, in place of a program's -fPIE.
