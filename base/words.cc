@@ -139,6 +139,12 @@ std::string with_commas(int64_t number) {
   return digits;
 }
 
+std::string counted(int64_t count, const std::string& noun) {
+  if (count == 1) return "1 " + noun;
+  return StrCat(with_commas(count), " ",
+                noun.ends_with("ry") ? noun.substr(0, noun.size() - 1) + "ies" : noun + "s");
+}
+
 std::string mismatch(const std::string& place, const std::string& expected,
                      const std::string& found) {
   return StrCat(place, "\n  expected  ", expected, "\n  found     ", found);

@@ -28,6 +28,8 @@ std::string pool_words(int32_t pool, Tier tier);
 std::string hex_digits(const ItemDigest& digest);
 // As in 1,234,567.
 std::string with_commas(int64_t number);
+// As in "1 history" and "1,024 histories".
+std::string counted(int64_t count, const std::string& noun);
 // In quotes, with control characters escaped.
 std::string quoted(const std::string& text);
 

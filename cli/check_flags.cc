@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <random>
+#include <thread>
 
+#include "cli/geometry_flags.h"
 #include "cli/input.h"
 #include "properties/faults/faults.h"
 
@@ -13,17 +15,23 @@ namespace {
 
 using absl::StrCat;
 
-// Otherwise a run would pass that had never used them.
-void require_named_features(const Flags& flags, const Config& layout) {
-  using namespace properties;  // NOLINT(google-build-using-namespace): for the features.
-  for (const auto& [feature, is_on] :
-       {std::pair(kDrafts, layout.draft_tokens > 0), std::pair(kPartialReuse, layout.partial_reuse),
-        std::pair(kHostTier, layout.has_host_tier()), std::pair(kContextParallel, layout.ranks > 1),
-        std::pair(kEvents, layout.kv_events)}) {
-    if (is_on || std::ranges::count(flags.features, kFeatureNames[feature]) == 0) continue;
-    throw InputError(StrCat("--features: this layout has ", kFeatureNames[feature],
-                            " switched off; edit what `kvproof layout --as-config` prints"));
-  }
+using properties::Features;
+using properties::kFeatureNames;
+
+Features named_features(const Flags& flags) {
+  Features features;
+  for (size_t at = 0; at < properties::kFeatureCount; ++at)
+    features[at] = std::ranges::count(flags.features, kFeatureNames[at]) > 0;
+  return features;
+}
+
+Features switched_off(const Config& layout) {
+  return Features()
+      .set(properties::kDrafts, layout.draft_tokens == 0)
+      .set(properties::kPartialReuse, !layout.partial_reuse)
+      .set(properties::kHostTier, !layout.has_host_tier())
+      .set(properties::kContextParallel, layout.ranks == 1)
+      .set(properties::kEvents, !layout.kv_events);
 }
 
 }  // namespace
@@ -33,25 +41,51 @@ properties::Implementation implementation_of(const Flags& flags) {
   return fault == nullptr ? properties::shipped_implementation() : fault->implementation;
 }
 
-std::optional<properties::Features> features_of(const Flags& flags,
-                                                const std::optional<Config>& layout) {
-  if (flags.features.empty()) return {};
-  if (layout) require_named_features(flags, *layout);
-  properties::Features features;
+properties::CacheSubject cache_subject_of(const Flags& flags) {
+  properties::CacheSubject subject{.implementation = implementation_of(flags),
+                                   .fault = flags.fault,
+                                   .backend = flags.backend,
+                                   .layout = config_of(flags, {}),
+                                   .wants_marks = !flags.corpus.empty()};
+  if (flags.features.empty()) return subject;
+  const Features named = named_features(flags);
+  const Features off = subject.layout ? switched_off(*subject.layout) : Features();
   for (size_t at = 0; at < properties::kFeatureCount; ++at) {
-    features[at] = std::ranges::any_of(flags.features, [&](const std::string& name) {
-      return name == "all" || name == properties::kFeatureNames[at];
-    });
+    if (!(named & off)[at]) continue;
+    throw InputError(StrCat("--features: this layout has ", kFeatureNames[at],
+                            " switched off; edit what `kvproof layout --as-config` prints"));
   }
-  return features;
+  subject.features = std::ranges::count(flags.features, "all") > 0 ? ~Features() : named;
+  subject.asked_features = *subject.features & ~off;
+  return subject;
 }
 
-std::optional<properties::Seconds> time_of(const Flags& flags) {
+search::Plan plan_of(const Flags& flags) {
   constexpr double kDefaultSeconds = 10;
-  if (!flags.seconds && (flags.histories || flags.operations)) return {};
-  return properties::Seconds(flags.seconds.value_or(kDefaultSeconds));
+  search::Plan plan{.seed = flags.seed ? *flags.seed : std::random_device()(),
+                    .is_seed_drawn = !flags.seed,
+                    .shard = flags.shard.value_or(search::Shard{}),
+                    .histories = flags.histories,
+                    .operations = flags.operations,
+                    .known = known_of(flags).value_or(search::KnownFailures()),
+                    .shrink_time = search::Seconds(flags.shrink_seconds),
+                    .corpus = flags.corpus,
+                    .out = flags.out};
+  if (flags.seconds || (!flags.histories && !flags.operations))
+    plan.time = search::Seconds(flags.seconds.value_or(kDefaultSeconds));
+  if (flags.timeout_seconds) plan.timeout = search::Seconds(*flags.timeout_seconds);
+  return plan;
 }
 
-uint64_t seed_of(const Flags& flags) { return flags.seed ? *flags.seed : std::random_device()(); }
+std::optional<search::KnownFailures> known_of(const Flags& flags) {
+  if (flags.known.empty()) return {};
+  return search::KnownFailures::read(flags.known);
+}
+
+int32_t jobs_of(const Flags& flags) {
+  constexpr int32_t kMostByDefault = 8;
+  const auto cores = static_cast<int32_t>(std::thread::hardware_concurrency());
+  return flags.jobs.value_or(std::clamp(cores, 1, kMostByDefault));
+}
 
 }  // namespace kvproof::cli

@@ -4,18 +4,16 @@
 #include <optional>
 
 #include "cli/commands.h"
-#include "properties/cache/campaign.h"
-#include "properties/histories/features.h"
+#include "properties/cache/domain.h"
 
 namespace kvproof::cli {
 
 properties::Implementation implementation_of(const Flags& flags);
 // Throws InputError if `--features` names one that the layout has switched off.
-std::optional<properties::Features> features_of(const Flags& flags,
-                                                const std::optional<Config>& layout);
-// `--time`, or the default if there is no budget at all.
-std::optional<properties::Seconds> time_of(const Flags& flags);
-// `--seed`, or a random one.
-uint64_t seed_of(const Flags& flags);
+properties::CacheSubject cache_subject_of(const Flags& flags);
+
+// That of a plain check. Without `--seed`, each call draws one.
+search::Plan plan_of(const Flags& flags);
+std::optional<search::KnownFailures> known_of(const Flags& flags);
 
 }  // namespace kvproof::cli

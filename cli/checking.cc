@@ -1,141 +1,157 @@
-// The commands that run histories: check and replay.
+// The commands that run the search: check and replay.
 #include "cli/checking.h"
 
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 
+#include <algorithm>
 #include <filesystem>
-#include <nlohmann/json.hpp>
 
-#include "base/words.h"
 #include "cli/check_flags.h"
-#include "cli/geometry_flags.h"
 #include "cli/input.h"
-#include "properties/cache/recorder.h"
+#include "cli/report_files.h"
 #include "properties/histories/history_file.h"
+#include "properties/search/report_text.h"
+#include "properties/search/search.h"
 #include "properties/search/signals.h"
 
 namespace kvproof::cli {
 namespace {
 
 using absl::StrCat;
-using kernels::Backend;
-using properties::Checker;
-using properties::History;
+using search::Job;
 
-Backend backend_of(const Flags& flags) {
-  return flags.backend ? *flags.backend : kernels::best_backend();
+// Each has a worker. They may fork, so this comes before any thread or use of a GPU.
+std::vector<Job> jobs_for(const Flags& flags, int32_t count) {
+  if (!flags.subject.name.empty() && !flags.host_subject) {
+    throw InputError(
+        "--subject needs the kvproof command of the Python package: run `pip install .` in "
+        "kvproof's folder, in the environment of your engine");
+  }
+  const auto own =
+      flags.subject.name.empty() ? std::optional(cache_subject_of(flags)) : std::nullopt;
+  std::vector<Job> jobs;
+  while (std::ssize(jobs) < count)
+    jobs.push_back(own ? Job::sandboxed(cache_domain(*own)) : flags.host_subject(flags.subject));
+  return jobs;
 }
 
-Report empty_report(const kernels::Device& device, bool both_lane_counts) {
-  return {name_of(device.backend()), describe(device, both_lane_counts)};
+search::Outcome run_with_progress(search::Plan plan, std::span<Job> jobs, Progress& progress) {
+  plan.watch = [&, watch = plan.watch](const search::Report& report) {
+    progress.show(count_words(report));
+    if (watch) watch(report);
+  };
+  search::Outcome outcome = search::run(plan, jobs);
+  progress.erase();
+  return outcome;
 }
 
-Exit conclude(const Report& report, const Flags& flags, Console& console) {
-  flags.json ? print_json(to_json(report), console) : print(report, flags, console);
-  return report.exit();
+search::Report run_given(search::Given given, Job& job, const Flags& flags, Console& console) {
+  search::Plan plan = plan_of(flags);
+  plan.given = std::move(given);
+  Progress progress(flags.verbose ? nullptr : console.terminal());
+  auto [report, error] = run_with_progress(std::move(plan), std::span(&job, 1), progress);
+  if (error) std::rethrow_exception(error);
+  return std::move(report);
 }
 
-properties::Findings check_one(const History& history, const Flags& flags, kernels::Device& device,
-                               Progress& progress, std::ostream* results_of_operations) {
-  const auto observe = [&](const Operation& operation, const Checker& checker) {
-    if (results_of_operations != nullptr) {
-      *results_of_operations << absl::StrFormat("%6d  %s -> %s\n", checker.operations(),
-                                                properties::words(operation),
-                                                properties::words(checker.last_result()));
-    } else {
-      progress.show(StrCat("operation ", with_commas(checker.operations()), " of ",
-                           with_commas(std::ssize(history.operations))));
-    }
+// It stays in this process, where a debugger sees it too.
+Job telling_job(const Flags& flags, std::ostream& out) {
+  properties::CacheSubject subject = cache_subject_of(flags);
+  subject.observer = [&out](const Operation& operation, const properties::Checker& checker) {
+    out << absl::StrFormat("%6d  %s -> %s\n", checker.operations(), properties::words(operation),
+                           properties::words(checker.last_result()));
     return true;
   };
-  const properties::Verdict verdict =
-      check_history(history, implementation_of(flags), device, observe);
-  progress.erase();
-  properties::Findings findings{1, verdict.operations, verdict.reached};
-  if (verdict.failure) findings.counterexample = {history, *verdict.failure};
-  return findings;
+  return Job(cache_domain(std::move(subject)));
+}
+
+// What a file says of its subject counts wherever the command says nothing.
+SubjectFlags subject_for(const search::Given& file, SubjectFlags subject) {
+  search::Purpose purpose = search::purpose_of(file.text, file.name);
+  if (subject.name.empty() && (purpose.is_wiring || !purpose.contract.empty())) {
+    throw InputError(StrCat(file.name, ": this is a case for ",
+                            purpose.is_wiring ? "wiring" : "a kernel",
+                            " of yours; name that with --subject FILE:NAME"));
+  }
+  if (subject.contract.empty() && !subject.is_wiring) {
+    subject.contract = purpose.contract;
+    subject.is_wiring = purpose.is_wiring;
+  }
+  subject.settings.merge(purpose.settings);
+  return subject;
+}
+
+std::string message_of(const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const std::exception& error) {
+    return error.what();
+  }
 }
 
 }  // namespace
 
-Report check_and_shrink(const History& history, const Flags& flags, Console& console) {
-  const auto device = kernels::open_device(backend_of(flags));
-  Report report = empty_report(*device, false);
-  Progress progress(console);
-  report.findings = check_one(history, flags, *device, progress, nullptr);
-  if (auto& found = report.findings.counterexample) {
-    found = shrink_failure(history, found->failure, implementation_of(flags), *device,
-                           properties::Campaign{}.shrink_time);
-  }
-  report.seconds = progress.seconds();
-  save_counterexample(report, flags, console);
+search::Report check_and_shrink(const properties::History& history, const Flags& flags,
+                                Console& console) {
+  const search::StopSignals signals;
+  Job job = Job::sandboxed(properties::cache_domain({.implementation = implementation_of(flags),
+                                                     .fault = flags.fault,
+                                                     .backend = flags.backend,
+                                                     .tries_both_lane_counts = false}));
+  search::Report report =
+      run_given({flags.file, to_json_lines(history), false}, job, flags, console);
+  note_if_unsaved(report, console);
   return report;
 }
 
 Exit check(const Flags& flags, Console& console) {
-  const bool is_campaign = flags.keep_going || flags.shard || flags.timeout_seconds ||
-                           !(flags.corpus + flags.junit + flags.known + flags.subject).empty();
-  if (is_campaign) return run_campaign(flags, console);
-  const std::optional<Config> layout = config_of(flags, {});
-  properties::Campaign campaign{.seed = seed_of(flags),
-                                .layout = layout,
-                                .features = features_of(flags, layout),
-                                .implementation = implementation_of(flags),
-                                .backend = backend_of(flags),
-                                .jobs = jobs_of(flags),
-                                .histories = flags.histories,
-                                .operations = flags.operations,
-                                .time = time_of(flags),
-                                .shrink_time = properties::Seconds(flags.shrink_seconds)};
-  const campaigns::StopSignals signals;
-  campaign.is_stopped = [] { return campaigns::StopSignals::received() != nullptr; };
-  Report report = empty_report(*kernels::open_device(campaign.backend), true);
-  report.seed = campaign.seed;
+  search::Plan plan = plan_of(flags);
+  plan.keeps_going = flags.keep_going || flags.shard || flags.timeout_seconds ||
+                     !(flags.corpus + flags.junit + flags.known + flags.subject.name).empty();
+  Progress progress(console.terminal());
+  ReportKeeper keeper(flags, console, progress);
+  if (plan.keeps_going) plan.watch = [&](const search::Report& now) { keeper.watch(now); };
+  const search::StopSignals signals;
+  std::vector<Job> jobs = jobs_for(flags, jobs_of(flags));
   // Said first, so that a run which is killed can be repeated.
-  console.notes << "checking on " << report.backend << ", seed " << campaign.seed << "\n"
+  console.notes << "checking " << jobs[0].domain().identity().subject << ", seed " << plan.seed
+                << "\n"
                 << std::flush;
 
-  Progress progress(console);
-  campaign.progress = [&](int64_t histories, int64_t operations) {
-    progress.show(
-        StrCat(with_commas(operations), " operations in ", with_commas(histories), " histories"));
-  };
-  report.findings = properties::run_campaign(campaign);
-  report.stopped_by = campaigns::StopSignals::received();
-  report.seconds = progress.seconds();
-  progress.erase();
-  save_counterexample(report, flags, console);
-  return conclude(report, flags, console);
+  auto [report, error] = run_with_progress(plan, jobs, progress);
+  if (error) report.note_problem(message_of(error));
+  if (plan.keeps_going) save_report_files(report, flags, console);
+  if (error && report.histories == 0 && report.findings.empty()) std::rethrow_exception(error);
+  if (plan.keeps_going) {
+    print_whole(report, plan.known, flags, console);
+  } else {
+    note_if_unsaved(report, console);
+    print_brief(report, flags, console);
+  }
+  if (error) std::rethrow_exception(error);
+  return exit_of(report);
 }
 
-Exit replay(const Flags& flags, Console& console) {
+Exit replay(const Flags& given, Console& console) {
   std::error_code not_there;
-  if (std::filesystem::equivalent(flags.html, flags.file, not_there))
-    throw InputError(StrCat("--html: the page would replace the history ", flags.file));
-  if (flags.timeout_seconds || !flags.subject.empty()) return replay_in_worker(flags, console);
-  const History history = properties::read_history_file(flags.file);
-  const Backend backend = backend_of(flags);
-  auto device = kernels::open_device(backend);
-  Report report = empty_report(*device, true);
-  report.file = flags.file;
-  Progress progress(console);
-  std::ostream& results = flags.json ? console.notes : console.results;
-  report.findings =
-      check_one(history, flags, *device, progress, flags.verbose ? &results : nullptr);
-  if (backend == Backend::kCpu && !report.findings.counterexample) {
-    device = kernels::open_device(backend, 64);
-    report.findings = check_one(history, flags, *device, progress, nullptr);
-  }
-  report.seconds = progress.seconds();
-  const Exit exit = conclude(report, flags, console);
-  if (flags.html.empty()) return exit;
-  const auto& found = report.findings.counterexample;
-  picture::Film film =
-      picture::record(history, found ? std::optional(found->failure) : std::nullopt,
-                      implementation_of(flags), *device);
-  film.subject = StrCat(flags.file, ", on ", subject_name(flags.fault));
-  return save_picture(to_html(film), exit, flags, console);
+  if (std::filesystem::equivalent(given.html, given.file, not_there))
+    throw InputError(StrCat("--html: the page would replace the history ", given.file));
+  const search::Given file{files::name_of_input(given.file), files::read_text(given.file)};
+  Flags flags = given;
+  flags.subject = subject_for(file, given.subject);
+  const bool is_whole = flags.timeout_seconds || !flags.subject.name.empty();
+  Job job = flags.verbose && !is_whole
+                ? telling_job(flags, flags.json ? console.notes : console.results)
+                : std::move(jobs_for(flags, 1)[0]);
+  const search::Report report = run_given(file, job, flags, console);
+  is_whole ? print_whole(report, {}, flags, console) : print_brief(report, flags, console);
+  if (flags.html.empty()) return exit_of(report);
+  const search::Finding* found = report.new_finding();
+  const std::string page =
+      job.picture(file.text, found != nullptr ? std::optional(found->failure) : std::nullopt,
+                  file.name, plan_of(flags).timeout);
+  return save_picture(page, exit_of(report), flags, console);
 }
 
 }  // namespace kvproof::cli

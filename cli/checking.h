@@ -5,6 +5,7 @@
 namespace kvproof::cli {
 
 // On the backend of the flags. A failure is saved.
-Report check_and_shrink(const properties::History& history, const Flags& flags, Console& console);
+search::Report check_and_shrink(const properties::History& history, const Flags& flags,
+                                Console& console);
 
 }  // namespace kvproof::cli

@@ -3,15 +3,15 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <ostream>
 #include <string>
 #include <vector>
 
 #include "kernels/device.h"
-#include "properties/manager/manager_target.h"
+#include "properties/search/job.h"
 #include "properties/search/report.h"
+#include "properties/search/settings.h"
 
 namespace kvproof::cli {
 
@@ -21,11 +21,20 @@ struct Console {
   std::ostream& results;
   std::ostream& notes;
   bool shows_progress = false;  // Whether `notes` is a terminal.
+
+  std::ostream* terminal() const { return shows_progress ? &notes : nullptr; }
 };
 
-// Given `--subject`. Only the Python package has one.
-using HostManager =
-    std::function<std::unique_ptr<campaigns::ManagerHost>(const std::string& subject)>;
+// A user's manager, or else a kernel or wiring.
+struct SubjectFlags {
+  std::string name;
+  std::string contract;
+  bool is_wiring = false;
+  search::Settings settings;
+};
+
+// Only the Python package has one.
+using HostSubject = std::function<search::Job(const SubjectFlags&)>;
 
 // Every flag of every command. Each command accepts those that it uses.
 struct Flags {
@@ -70,13 +79,13 @@ struct Flags {
   std::string smt2;
 
   bool keep_going = false;
-  std::optional<campaigns::Shard> shard;
+  std::optional<search::Shard> shard;
   std::optional<double> timeout_seconds;
   std::string corpus;
   std::string junit;
   std::string known;
-  std::string subject;
-  HostManager host_manager;
+  SubjectFlags subject;
+  HostSubject host_subject;
   std::vector<std::string> paths;
 
   std::optional<int32_t> token_values;
@@ -89,8 +98,6 @@ int32_t jobs_of(const Flags& flags);
 // They throw InputError and DeviceError.
 Exit check(const Flags& flags, Console& console);
 Exit replay(const Flags& flags, Console& console);
-Exit run_campaign(const Flags& flags, Console& console);
-Exit replay_in_worker(const Flags& flags, Console& console);
 Exit merge(const Flags& flags, Console& console);
 Exit trace(const Flags& flags, Console& console);
 Exit layout(const Flags& flags, Console& console);
@@ -101,6 +108,6 @@ Exit list_faults(const Flags& flags, Console& console);
 Exit list_invariants(const Flags& flags, Console& console);
 
 // The whole program. The arguments are without its name.
-Exit run(std::vector<std::string> arguments, Console& console, HostManager host_manager = nullptr);
+Exit run(std::vector<std::string> arguments, Console& console, HostSubject host_subject = nullptr);
 
 }  // namespace kvproof::cli

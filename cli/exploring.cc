@@ -13,6 +13,7 @@
 #include "properties/cache/explorer/explorer.h"
 #include "properties/histories/config_file.h"
 #include "properties/histories/presets.h"
+#include "properties/search/reports/report_file.h"
 
 namespace kvproof::cli {
 namespace {
@@ -112,7 +113,7 @@ ordered_json bounds_json(const Space& space, const Coverage& coverage) {
 }
 
 ordered_json to_json(const std::vector<Space>& spaces, const Explored& explored,
-                     const Report& report) {
+                     const search::Report& report) {
   const char* limit = limit_of(explored.ending);
   ordered_json object = {{"states", total(explored, &Coverage::states)},
                          {"transitions", total(explored, &Coverage::transitions)},
@@ -123,7 +124,7 @@ ordered_json to_json(const std::vector<Space>& spaces, const Explored& explored,
   for (size_t at = 0; at < spaces.size(); ++at) {
     object["bounds"].push_back(bounds_json(spaces[at], explored.spaces[at]));
   }
-  const ordered_json as_check = cli::to_json(report);
+  const ordered_json as_check = to_json(report, search::Detail::kBrief);
   object["reached"] = as_check.at("reached");
   object["failures"] = as_check.at("failures");
   for (ordered_json& failure : object["failures"]) {
@@ -171,26 +172,26 @@ Exit explore(const Flags& flags, Console& console) {
       .implementation = implementation_of(flags),
       .jobs = jobs_of(flags),
       .max_states = flags.max_states.value_or(explorer::kDefaultMaxStates)};
-  if (flags.seconds) exploration.time = properties::Seconds(*flags.seconds);
-  Progress progress(console);
+  if (flags.seconds) exploration.time = search::Seconds(*flags.seconds);
+  Progress progress(console.terminal());
   exploration.progress = [&](int64_t states, int32_t depth) {
     progress.show(StrCat(with_commas(states), " states, depth ", depth));
   };
   const Explored explored = explorer::explore(exploration);
   progress.erase();
 
-  Report report{.backend = name_of(kernels::Backend::kCpu), .seconds = progress.seconds()};
-  report.findings.reached = explored.reached;
-  report.findings.counterexample = explored.counterexample;
-  save_counterexample(report, flags, console);
+  search::Report report{.seconds = progress.seconds()};
+  for (size_t at = 0; at < properties::situations().size(); ++at)
+    report.reached[properties::situations()[at]] = explored.reached.counts[at];
+  if (explored.counterexample) add_counterexample(report, *explored.counterexample, flags, console);
   if (flags.json) {
     print_json(to_json(exploration.spaces, explored, report), console);
   } else {
-    print_counterexample(report, flags, console.results);
+    print_failure(report, console);
     console.results << summary(exploration.spaces, explored, report.seconds) << "\n";
     print_bounds(exploration.spaces, explored, console.results);
   }
-  return limit_of(explored.ending) == nullptr ? report.exit() : Exit::kUndecided;
+  return limit_of(explored.ending) == nullptr ? exit_of(report) : Exit::kUndecided;
 }
 
 }  // namespace kvproof::cli

@@ -1,29 +1,33 @@
 #include "cli/fault_trials.h"
 
-#include <chrono>
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
 #include <system_error>
 
 #include "base/files/scratch_folder.h"
+#include "base/files/spelling.h"
+#include "base/files/text_input.h"
 #include "properties/manager/history_file.h"
 
 namespace kvproof::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
+using search::Clock;
 
 double seconds_since(Clock::time_point start) {
-  return properties::Seconds(Clock::now() - start).count();
+  return search::Seconds(Clock::now() - start).count();
 }
 
 }  // namespace
 
-Trial run_trial(const properties::Fault& fault, properties::Campaign campaign) {
-  campaign.implementation = fault.implementation;
+Trial run_trial(const properties::Fault& fault, const search::Plan& plan, int32_t jobs) {
   const Clock::time_point start = Clock::now();
-  const std::optional<properties::Counterexample> found = run_campaign(campaign).counterexample;
+  const std::optional<properties::Counterexample> found =
+      properties::hunt({.implementation = fault.implementation}, plan, jobs).counterexample;
   const double seconds = seconds_since(start);
   if (!found) return {.seconds = seconds};
-  const auto device = kernels::open_device(campaign.backend);
+  const auto device = kernels::open_device(kernels::Backend::kCpu);
   const auto broken_by = [&](const properties::Implementation& implementation) {
     const auto failure = check_history(found->history, implementation, *device).failure;
     return failure ? failure->rule : "";
@@ -48,6 +52,23 @@ Trial run_trial(const properties::ExampleFault& fault, uint64_t seed) {
   };
   return {found.rule, std::ssize(managers::read_history_file(found.file).operations), seconds,
           broken_by(fault.faulty) == found.rule && broken_by(fault.sound).empty()};
+}
+
+std::string runtime_fault_named(const std::string& name) {
+  if (properties::find_fault(name) != nullptr) return name;
+  if (std::ranges::count(properties::example_faults(), name, &properties::Bug::name) == 0)
+    refuse_fault(name, "--fault: ");
+  throw files::InputError(absl::StrCat(
+      "--fault: ", name, " is in an example manager; run `kvproof faults ", name, " --measure`"));
+}
+
+void refuse_fault(const std::string& name, const std::string& place) {
+  std::vector<std::string> names;
+  for (const properties::Bug& bug : properties::faults()) names.emplace_back(bug.name);
+  for (const properties::Bug& bug : properties::example_faults()) names.emplace_back(bug.name);
+  throw files::InputError(absl::StrCat(place, properties::quoted(name), " is no fault; ",
+                                       files::suggestion(name, names),
+                                       "`kvproof faults` lists them"));
 }
 
 }  // namespace kvproof::cli

@@ -1,10 +1,10 @@
-// Hunts one fault with a check that knows nothing of it.
+// Names one fault, and hunts it with a check that knows nothing of it.
 #pragma once
 
 #include <cstdint>
 #include <string>
 
-#include "properties/cache/campaign.h"
+#include "properties/cache/domain.h"
 #include "properties/faults/faults.h"
 
 namespace kvproof::cli {
@@ -17,8 +17,11 @@ struct Trial {
   bool is_confirmed = false;
 };
 
-// The fault takes the place of the campaign's implementation.
-Trial run_trial(const properties::Fault& fault, properties::Campaign campaign);
+Trial run_trial(const properties::Fault& fault, const search::Plan& plan, int32_t jobs);
 Trial run_trial(const properties::ExampleFault& fault, uint64_t seed);
+
+// Returns the name, if `--fault` takes it. Otherwise it throws InputError.
+std::string runtime_fault_named(const std::string& name);
+[[noreturn]] void refuse_fault(const std::string& name, const std::string& place = "");
 
 }  // namespace kvproof::cli

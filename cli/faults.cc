@@ -37,9 +37,8 @@ std::vector<Listed> chosen_faults(const Flags& flags) {
   std::vector<Listed> all;
   for (const properties::Fault& fault : properties::faults()) {
     const auto hunt = [&fault, &flags](uint64_t seed) {
-      return run_trial(fault, {.seed = seed,
-                               .jobs = jobs_of(flags),
-                               .time = properties::Seconds(seconds_allowed(flags))});
+      return run_trial(fault, {.seed = seed, .time = search::Seconds(seconds_allowed(flags))},
+                       jobs_of(flags));
     };
     all.push_back({&fault, true, hunt});
   }
@@ -52,10 +51,7 @@ std::vector<Listed> chosen_faults(const Flags& flags) {
               all.end());
   if (flags.fault.empty()) return all;
   std::erase_if(all, [&](const Listed& one) { return one.bug->name != flags.fault; });
-  if (all.empty()) {
-    throw InputError(
-        absl::StrCat(properties::quoted(flags.fault), " is no fault; `kvproof faults` lists them"));
-  }
+  if (all.empty()) refuse_fault(flags.fault);
   return all;
 }
 
@@ -133,7 +129,7 @@ Exit measure_all(const std::vector<Listed>& faults, const Flags& flags, Console&
     console.results << StrFormat(kTrialRow, "fault", "kind", "median", "slowest", "operations",
                                  "found by");
   }
-  Progress progress(console);
+  Progress progress(console.terminal());
   ordered_json list;
   size_t caught = 0;
   for (const Listed& fault : faults) {

@@ -16,6 +16,7 @@
 #include "kernels/cpu_device.h"
 #include "proofs/prover.h"
 #include "proofs/solver.h"
+#include "properties/cache/domain.h"
 #include "properties/faults/faults.h"
 
 namespace kvproof::cli {
@@ -87,18 +88,20 @@ properties::History reaching(Config config, const proofs::Counterexample& found)
 // The file of a history that was seen to fail under the fault, or nothing.
 std::string save_history(const proofs::Layout& layout, const proofs::Counterexample& found,
                          const properties::Fault& fault, const Flags& flags, Console& console) {
-  Report report;
+  std::optional<properties::Counterexample> seen;
   if (layout.config) {
     const properties::History history = reaching(*layout.config, found);
     kernels::CpuDevice device(32);
     const auto failure = check_history(history, fault.implementation, device).failure;
-    if (failure) report.findings.counterexample = {history, *failure};
+    if (failure) seen = {history, *failure};
   } else {
-    report.findings =
-        properties::run_campaign({.implementation = fault.implementation, .histories = 1000});
+    seen = properties::hunt({.implementation = fault.implementation}, {.histories = 1000})
+               .counterexample;
   }
-  save_counterexample(report, flags, console);
-  return report.file;
+  if (!seen) return "";
+  search::Report report;
+  add_counterexample(report, *seen, flags, console);
+  return report.findings[0].file;
 }
 
 struct Outcome {
@@ -170,7 +173,7 @@ Exit prove(const Flags& flags, Console& console) {
   const proofs::Layout layout =
       layout_of(flags, {"--max-model-len", "--num-blocks", "--num-speculative-tokens",
                         "--ring-size", "--index-bits"});
-  Progress progress(console);
+  Progress progress(console.terminal());
   const std::vector<Finding> findings =
       proofs::prove(proofs::obligations(), layout, code_of(flags), effort_of(flags, progress));
   const properties::Fault* fault = fault_like(layout, flags);

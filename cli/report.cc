@@ -3,92 +3,101 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
-#include <absl/strings/str_replace.h>
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <sstream>
 #include <system_error>
 
 #include "base/files/saving.h"
-#include "base/words.h"
 #include "properties/histories/history_file.h"
-#include "properties/search/rules.h"
+#include "properties/search/report_text.h"
+#include "properties/search/reports/report_file.h"
 
 namespace kvproof::cli {
 namespace {
 
 using absl::StrCat;
-using nlohmann::ordered_json;
-using properties::situations;
 
-constexpr int64_t kMostListedOperations = 20;
+void print_problems(const search::Report& report, std::ostream& out) {
+  for (const std::string& problem : report.problems) out << "INCOMPLETE  " << problem << "\n";
+}
 
-// What the operations alone do not show.
-std::string feature_words(const properties::History& history) {
-  const Config& config = history.config;
-  int64_t host_blocks = 0;
-  for (const PoolConfig& pool : config.pools) host_blocks += pool.host_blocks;
-  return StrCat(
-      config.partial_reuse ? ", partial reuse" : "",
-      host_blocks == 0 ? "" : StrCat(", a host tier of ", host_blocks),
-      config.ranks == 1
-          ? ""
-          : StrCat(", ", config.ranks, " ranks with an interleave of ", config.interleave_tokens),
-      history.queue.depth == 0 ? "" : StrCat(", work queued in order ", history.queue.order));
+// `after` opens the line if there is a new failure.
+void print_counts(const search::Report& report, const std::string& after, std::ostream& out) {
+  out << (report.new_finding() != nullptr ? after
+          : report.problems.empty()       ? "OK  "
+                                          : "  no failure after ")
+      << count_words(report)
+      << absl::StrFormat(", %.1f s, on %s (%s)", report.seconds, report.backend, report.device)
+      << (report.seed ? StrCat(", seed ", *report.seed) : "")
+      << (report.shard && report.shard->count > 1 ? StrCat(", shard ", report.shard->text()) : "")
+      << "\n";
 }
 
 }  // namespace
 
-std::string describe(const kernels::Device& device, bool both_lane_counts) {
-  const bool is_cpu = device.backend() == kernels::Backend::kCpu;
-  return is_cpu && both_lane_counts ? "32 and 64 lanes per warp" : device.description();
+Exit exit_of(const search::Report& report) {
+  if (report.new_finding() != nullptr) return Exit::kViolation;
+  return report.problems.empty() ? Exit::kHolds : Exit::kUndecided;
 }
 
-std::string describe(const properties::Counterexample& found) {
-  std::ostringstream out;
-  const auto& [history, failure, unshrunk] = found;
-  const int64_t count = std::ssize(history.operations);
-  out << search::headline(failure.rule) << "\n";
-  if (failure.operations > 0) {
-    out << "  at operation " << failure.operations << " of " << count
-        << (unshrunk > count ? StrCat(" (shrunk from ", unshrunk, ")") : "") << ": "
-        << properties::words(history.operations[failure.operations - 1]) << "\n";
-  }
-  out << "  " << absl::StrReplaceAll(failure.detail, {{"\n", "\n  "}}) << "\n";
-  if (failure.operations > 0 && failure.operations <= kMostListedOperations) {
-    std::vector<std::string> groups(history.config.groups.size());
-    for (int32_t at = 0; at < std::ssize(groups); ++at)
-      groups[at] = properties::group_words(history.config, at);
-    out << "  history, with " << history.config.block_tokens << "-token blocks and "
-        << absl::StrJoin(groups, ", ") << feature_words(history) << ":\n";
-    for (int64_t at = 0; at < failure.operations; ++at) {
-      out << absl::StrFormat("  %4d  %s\n", at + 1, properties::words(history.operations[at]));
-    }
-  }
-  return out.str();
+void print_failure(const search::Report& report, Console& console) {
+  const search::Finding* finding = report.new_finding();
+  if (finding == nullptr) return;
+  console.results << finding->text << (finding->file.empty() ? "" : replay_lines(*finding));
 }
 
-void print_situations(const std::vector<std::pair<std::string, int64_t>>& counts, bool verbose,
-                      std::ostream& out) {
-  const auto missed =
-      std::ranges::count_if(counts, [](const auto& one) { return one.second == 0; });
-  out << "  reached " << std::ssize(counts) - missed << " of " << counts.size() << " situations"
-      << (verbose || missed == 0 ? "" : " (--verbose lists them)") << "\n";
-  if (!verbose) return;
-  for (const auto& [name, count] : counts)
-    out << absl::StrFormat("  %12s  %s\n", with_commas(count), name);
+void print_brief(const search::Report& report, const Flags& flags, Console& console) {
+  if (flags.json) return print_json(to_json(report, search::Detail::kBrief), console);
+  print_failure(report, console);
+  print_problems(report, console.results);
+  print_counts(report, "  after ", console.results);
+  if (report.findings.empty()) console.results << coverage_lines(report, flags.verbose);
 }
 
-void save_counterexample(Report& report, const Flags& flags, Console& console) {
-  if (!report.findings.counterexample) return;
-  const std::string text = to_json_lines(report.findings.counterexample->history);
-  try {
-    report.file =
-        files::save_history(flags.out, report.findings.counterexample->failure.rule, text);
-  } catch (const std::system_error& error) {
-    console.notes << "kvproof: " << error.what() << ". Here is the history:\n" << text;
+void print_whole(const search::Report& report, const search::KnownFailures& known,
+                 const Flags& flags, Console& console) {
+  for (const std::string& note : known.notes_on(report))
+    console.notes << "kvproof: " << note << "\n";
+  if (flags.json) return print_json(to_json(report, search::Detail::kWhole), console);
+  std::ostream& out = console.results;
+  for (const search::Finding& finding : report.findings) {
+    if (!finding.is_known) out << finding_lines(finding) << "\n";
   }
+  for (const search::Finding& finding : report.findings) {
+    if (!finding.is_known) continue;
+    out << "KNOWN  " << finding.failure.name() << "  seen in "
+        << properties::counted(finding.count, report.nouns.of_case) << "  " << finding.file << "\n";
+  }
+  print_problems(report, out);
+  const int64_t causes = std::ranges::count(report.findings, false, &search::Finding::is_known);
+  print_counts(report, properties::counted(causes, "cause") + " after ", out);
+  const auto [replayed, mutated, added] = report.corpus;
+  if (replayed + mutated + added > 0) {
+    out << "  corpus: " << with_commas(replayed) << " replayed, " << with_commas(mutated)
+        << " mutated, " << with_commas(added) << " added\n";
+  }
+  out << coverage_lines(report, flags.verbose);
+}
+
+void add_counterexample(search::Report& report, const properties::Counterexample& found,
+                        const Flags& flags, Console& console) {
+  search::Finding& finding =
+      report.findings.emplace_back(search::Finding{.failure = found.failure,
+                                                   .history = to_json_lines(found.history),
+                                                   .text = describe(found),
+                                                   .replay_flags = {"--backend", "cpu"}});
+  if (!flags.fault.empty())
+    finding.replay_flags.insert(finding.replay_flags.end(), {"--fault", flags.fault});
+  save_finding(finding, "", flags.out, report);
+  note_if_unsaved(report, console);
+}
+
+void note_if_unsaved(const search::Report& report, Console& console) {
+  const search::Finding* finding = report.new_finding();
+  if (finding == nullptr || !finding->file.empty()) return;
+  console.notes << "kvproof: " << absl::StrJoin(report.problems, "; ") << ". Here is the history:\n"
+                << finding->history;
 }
 
 Exit save_picture(const std::string& page, Exit exit, const Flags& flags, Console& console) {
@@ -102,73 +111,10 @@ Exit save_picture(const std::string& page, Exit exit, const Flags& flags, Consol
   }
 }
 
-std::string subject_name(const std::string& fault) {
-  return fault.empty() ? "kvproof" : StrCat("kvproof with ", fault);
-}
-
-ordered_json to_json(const Report& report) {
-  const properties::Findings& findings = report.findings;
-  ordered_json object = {{"backend", report.backend}, {"device", report.device}};
-  if (report.seed) object["seed"] = *report.seed;
-  object["complete"] = report.stopped_by == nullptr;
-  object["histories"] = findings.histories;
-  object["operations"] = findings.operations;
-  object["seconds"] = report.seconds;
-  for (size_t at = 0; at < situations().size(); ++at)
-    object["reached"][situations()[at]] = findings.reached.counts[at];
-  object["failures"] = ordered_json::array();
-  if (const auto& found = findings.counterexample) {
-    object["failures"].push_back(
-        {{"invariant", found->failure.rule},
-         {"operations", found->failure.operations},
-         {"file", report.file.empty() ? ordered_json() : ordered_json(report.file)},
-         {"detail", found->failure.detail}});
-  }
-  return object;
-}
-
-void print_counterexample(const Report& report, const Flags& flags, std::ostream& out) {
-  if (!report.findings.counterexample) return;
-  out << describe(*report.findings.counterexample);
-  if (report.file.empty()) return;
-  out << "  replay: kvproof replay " << shell_word(report.file) << " --backend " << report.backend
-      << (flags.fault.empty() ? "" : " --fault " + flags.fault) << "\n";
-}
-
-void print(const Report& report, const Flags& flags, Console& console) {
-  const properties::Findings& findings = report.findings;
-  std::ostream& out = console.results;
-  print_counterexample(report, flags, out);
-  if (report.stopped_by != nullptr) out << "INCOMPLETE  stopped by " << report.stopped_by << "\n";
-  out << (report.exit() == Exit::kHolds ? "OK  " : "  after ") << with_commas(findings.operations)
-      << " operations in " << with_commas(findings.histories)
-      << (findings.histories == 1 ? " history, " : " histories, ")
-      << absl::StrFormat("%.1f s, on %s (%s)", report.seconds, report.backend, report.device)
-      << (report.seed ? StrCat(", seed ", *report.seed) : "") << "\n";
-  if (findings.counterexample) return;
-  std::vector<std::pair<std::string, int64_t>> counts(situations().size());
-  for (size_t at = 0; at < counts.size(); ++at)
-    counts[at] = {situations()[at], findings.reached.counts[at]};
-  print_situations(counts, flags.verbose, out);
-}
-
-void print_json(const ordered_json& value, Console& console) {
+void print_json(const nlohmann::ordered_json& value, Console& console) {
   // A file's name need not be UTF-8.
-  console.results << value.dump(2, ' ', false, ordered_json::error_handler_t::replace) << "\n";
-}
-
-double Progress::seconds() const {
-  return properties::Seconds(std::chrono::steady_clock::now() - start_).count();
-}
-
-void Progress::show(const std::string& text) {
-  if (!console_.shows_progress || seconds() - shown_at_ < 0.1) return;
-  shown_at_ = seconds();
-  console_.notes << absl::StrFormat("\r%5.0f s  %s\x1b[K", shown_at_, text) << std::flush;
-}
-
-void Progress::erase() {
-  if (std::exchange(shown_at_, 0) > 0) console_.notes << "\r\x1b[K" << std::flush;
+  console.results << value.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace)
+                  << "\n";
 }
 
 }  // namespace kvproof::cli

@@ -9,15 +9,16 @@
 #include <filesystem>
 #include <limits>
 #include <system_error>
-#include <thread>
 
 #include "cli/commands.h"
+#include "cli/fault_trials.h"
 #include "cli/input.h"
 #include "cli/model_file.h"
 #include "properties/cache/explorer/space.h"
-#include "properties/faults/faults.h"
 #include "properties/histories/features.h"
 #include "properties/histories/presets.h"
+#include "properties/kernel/contracts.h"
+#include "properties/search/errors.h"
 
 namespace kvproof::cli {
 namespace {
@@ -29,10 +30,17 @@ std::string examples_text(const std::vector<std::string>& examples) {
                       absl::StrJoin(examples, "\n  kvproof "));
 }
 
+std::vector<std::string> contract_names() {
+  std::vector<std::string> names;
+  for (const contracts::Contract& contract : contracts::contracts())
+    names.emplace_back(contract.name);
+  return names;
+}
+
 class Parser {
  public:
-  explicit Parser(HostManager host_manager) {
-    flags_.host_manager = std::move(host_manager);
+  explicit Parser(HostSubject host_subject) {
+    flags_.host_subject = std::move(host_subject);
     app_.set_version_flag("--version", "kvproof " KVPROOF_VERSION);
     app_.require_subcommand(0, 1);
     app_.footer(
@@ -56,7 +64,7 @@ class Parser {
     }
     // Not through CLI11, which would fill the help with it.
     for (const CLI::Option* option : not_with_subject_) {
-      if (flags_.subject.empty() || option->count() == 0) continue;
+      if (flags_.subject.name.empty() || option->count() == 0) continue;
       throw InputError(absl::StrCat(option->get_name(), " is for kvproof's own implementation; a ",
                                     "--subject declares its own groups and features"));
     }
@@ -69,7 +77,8 @@ class Parser {
   void add_runs() {
     add_command("check", "Check the implementation against the model on random histories", check,
                 {"check --preset glm-5.3-flash --time 30s",
-                 "check --time 6h --shard 0/4 --corpus corpus --junit junit.xml"});
+                 "check --time 6h --shard 0/4 --corpus corpus --junit junit.xml",
+                 "check --subject examples/numpy_kernels.py:slot_mapping --contract slot_mapping"});
     add_geometry();
     add_subject();
     add_number("--seed", flags_.seed, 0, "Makes the same histories again (default: random)");
@@ -98,8 +107,9 @@ class Parser {
         {"replay tests/histories/ssm-close.jsonl --fault ssm-release-check --html failure.html"});
     command_->add_option("FILE", flags_.file, "A history")->required();
     add_subject();
-    command_->add_flag("-v,--verbose", flags_.verbose,
-                       "Print the result of each operation; in a worker, the situations reached");
+    command_->add_flag(
+        "-v,--verbose", flags_.verbose,
+        "Print each operation's result; with --subject or --timeout, the situations");
     add_file("--html", flags_.html, "Where to write a page that steps through the history");
     add_worker();
 
@@ -240,7 +250,7 @@ class Parser {
   }
 
   void add_jobs() {
-    add_number("--jobs", flags_.jobs, 1, "Threads or workers (default: one per core, up to 8)",
+    add_number("--jobs", flags_.jobs, 1, "Threads or processes (default: one per core, up to 8)",
                1024);
   }
 
@@ -277,14 +287,14 @@ class Parser {
   void add_worker() {
     const std::vector<CLI::Option*> earlier = command_->get_options();
     add_text(
-        "--subject", "MODULE:NAME", "Your own manager's factory; MODULE may be a file.py",
+        "--subject", "MODULE:NAME", "Your manager's factory, or see below; MODULE may be a file.py",
         [this](const std::string& text) {
           const size_t colon = text.rfind(':');
           if (colon == std::string::npos || colon == 0 || colon + 1 == text.size()) {
             throw InputError(absl::StrCat(
                 "--subject: expected module:factory or file.py:factory, found \"", text, "\""));
           }
-          flags_.subject = text;
+          flags_.subject.name = text;
         });
     for (CLI::Option* option : earlier) {
       const std::string name = option->get_name();
@@ -293,7 +303,23 @@ class Parser {
         not_with_subject_.push_back(option);
       }
     }
-    add_duration("--timeout", "After this long, one history is a hang (default: 60s)", false,
+    command_->add_option("--contract", flags_.subject.contract, "The subject is such a kernel")
+        ->type_name("NAME")
+        ->check(CLI::IsMember(contract_names()).description(""))
+        ->needs("--subject");
+    command_->add_flag("--wiring", flags_.subject.is_wiring, "The subject makes a Pipeline")
+        ->needs("--subject")
+        ->excludes("--contract");
+    add_text("--set", "NAME=VALUE", "An option of the subject's Python check, or a convention",
+             [this](const std::string& text) {
+               const size_t sign = text.find('=');
+               if (sign == std::string::npos || sign == 0)
+                 throw InputError(absl::StrCat("--set: expected NAME=VALUE, found \"", text, "\""));
+               flags_.subject.settings[text.substr(0, sign)] = text.substr(sign + 1);
+             })
+        ->trigger_on_parse()
+        ->needs("--subject");
+    add_duration("--timeout", "After this long, one operation is a hang (default: 60s)", false,
                  [this](double seconds) { flags_.timeout_seconds = seconds; });
   }
 
@@ -303,7 +329,7 @@ class Parser {
                        "Go on after a failure, crash or hang. All flags below imply it");
     add_text("--shard", "I/N", "Run every Nth history, from the Ith",
              [this](const std::string& text) {
-               flags_.shard = campaigns::Shard::parse(text);
+               flags_.shard = search::Shard::parse(text);
                if (flags_.shard) return;
                throw InputError(absl::StrCat(
                    "--shard: expected I/N, with I from 0 to N and N from 1 to 100000, found \"",
@@ -371,12 +397,8 @@ class Parser {
   }
 
   CLI::Option* add_fault() {
-    std::vector<std::string> names;
-    for (const properties::Fault& fault : properties::faults()) names.emplace_back(fault.name);
-    return command_
-        ->add_option("--fault", flags_.fault,
-                     "Put a known bug back in; `kvproof faults` lists them")
-        ->check(CLI::IsMember(names).description(""));
+    return add_text("--fault", "TEXT", "Put a known bug back in; `kvproof faults` lists them",
+                    [this](const std::string& name) { flags_.fault = runtime_fault_named(name); });
   }
 
   CLI::App app_{"Checks a paged KV cache against a reference model.", "kvproof"};
@@ -388,24 +410,24 @@ class Parser {
 
 }  // namespace
 
-int32_t jobs_of(const Flags& flags) {
-  constexpr int32_t kMostByDefault = 8;
-  const auto cores = static_cast<int32_t>(std::thread::hardware_concurrency());
-  return flags.jobs.value_or(std::clamp(cores, 1, kMostByDefault));
-}
-
-Exit run(std::vector<std::string> arguments, Console& console, HostManager host_manager) {
+Exit run(std::vector<std::string> arguments, Console& console, HostSubject host_subject) {
   const auto fail = [&](Exit exit, const std::string& why) {
     console.notes << "kvproof: " << why << "\n";
     return exit;
   };
   try {
-    const Exit exit = Parser(std::move(host_manager)).run(std::move(arguments), console);
+    const Exit exit = Parser(std::move(host_subject)).run(std::move(arguments), console);
     if (console.results.flush()) return exit;
     // A violation stays one, but a report that is lost must not pass for a good one.
     return fail(exit == Exit::kHolds ? Exit::kUndecided : exit, "cannot write the results");
   } catch (const InputError& error) {
     return fail(Exit::kBadInput, error.what());
+  } catch (const std::invalid_argument& error) {
+    return fail(Exit::kBadInput, error.what());
+  } catch (const search::Idle& error) {
+    return fail(Exit::kBadInput, error.what());
+  } catch (const search::Undecided& error) {
+    return fail(Exit::kUndecided, error.what());
   } catch (const kernels::DeviceError& error) {
     return fail(Exit::kUndecided, error.what());
   } catch (const std::system_error& error) {

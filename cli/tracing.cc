@@ -8,10 +8,12 @@
 #include "cli/checking.h"
 #include "cli/geometry_flags.h"
 #include "cli/trace_file.h"
+#include "properties/search/reports/report_file.h"
 
 namespace kvproof::cli {
 namespace {
 
+using properties::counted;
 using properties::Served;
 using properties::TracedRequest;
 
@@ -49,7 +51,7 @@ struct Tally {
   int64_t requests = 0;
   int64_t input_tokens = 0;
   Served served;
-  std::optional<Report> report;
+  std::optional<search::Report> report;
 };
 
 // Keeps no request, so a trace of any length takes the memory of its pool.
@@ -71,6 +73,11 @@ Tally verify(const Flags& flags, const std::optional<Config>& layout, Console& c
   const auto [served, history] =
       serve_concurrently(layout ? *layout : fitted_config(flags, requests), requests);
   Tally tally{std::ssize(requests), 0, served, check_and_shrink(history, flags, console)};
+  if (served.refused_requests == tally.requests) {
+    tally.report->note_problem("no request was served, so no token ran");
+  } else if (served.refused_requests > 0) {
+    tally.report->not_checked.push_back(counted(served.refused_requests, "refused request"));
+  }
   for (const TracedRequest& request : requests) tally.input_tokens += request.prompt.size();
   return tally;
 }
@@ -93,18 +100,18 @@ Exit trace(const Flags& flags, Console& console) {
                                      {"hit_tokens", served.hit_tokens},
                                      {"refused_requests", served.refused_requests},
                                      {"manager_seconds", served.manager_seconds}};
-    if (report) object.update(to_json(*report));
+    if (report) object.update(to_json(*report, search::Detail::kBrief));
     print_json(object, console);
   } else {
     console.results << absl::StrFormat(
-        "%s requests, %s input tokens, %s hit tokens (%.1f%%), %.3f s in the manager\n",
-        with_commas(requests), with_commas(input_tokens), with_commas(served.hit_tokens),
+        "%s, %s, %s (%.1f%%), %.3f s in the manager\n", counted(requests, "request"),
+        counted(input_tokens, "input token"), counted(served.hit_tokens, "hit token"),
         100.0 * static_cast<double>(served.hit_tokens) /
             static_cast<double>(std::max<int64_t>(input_tokens, 1)),
         served.manager_seconds);
-    if (report) print(*report, flags, console);
+    if (report) print_brief(*report, flags, console);
   }
-  return report ? report->exit() : Exit::kHolds;
+  return report ? exit_of(*report) : Exit::kHolds;
 }
 
 }  // namespace kvproof::cli

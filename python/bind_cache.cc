@@ -29,8 +29,8 @@ Config preset(const std::string& name) {
 
 Config config_of_json(const std::string& text) {
   Config config;
-  cli::read_json_text("config", text,
-                      [&](const cli::Field& field) { config = properties::read_config(field); });
+  files::read_json_text(
+      "config", text, [&](const files::Field& field) { config = properties::read_config(field); });
   return config;
 }
 
@@ -41,8 +41,8 @@ class Cache {
 
   nb::tuple apply(const std::string& name, const std::string& json) {
     Operation operation;
-    cli::read_json_text(name, json, [&](const cli::Field& field) {
-      cli::Object fields(field);
+    files::read_json_text(name, json, [&](const files::Field& field) {
+      files::Object fields(field);
       operation = properties::read_operation(fields);
       fields.finish();
     });

@@ -2,8 +2,8 @@
 
 #include <stdexcept>
 
-#include "properties/kernel/check.h"
-#include "properties/kernel/scene.h"
+#include "properties/kernel/domain.h"
+#include "properties/search/library.h"
 #include "python/bindings.h"
 
 namespace kvproof::python {
@@ -83,7 +83,7 @@ Conventions conventions_of(const nb::dict& fields) {
 
 nb::bytes to_python(const Bytes& bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 
-// With the classes of _kernel_harness.py. Only a reproducer needs the expectations.
+// With the classes of _kernel/harness.py. Only a reproducer needs the expectations.
 nb::object to_python(const Case& one, bool with_expectations) {
   const nb::module_ harness = nb::module_::import_("kvproof._kernel.harness");
   nb::list memories;
@@ -117,14 +117,10 @@ nb::object to_python(const Case& one, bool with_expectations) {
   return harness.attr("Case")(one.numbers, memories);
 }
 
-// Of the segments of each memory, or of a Trouble.
+// Of the segments of each memory, or of a rule and a Trouble.
 Observation observation_of(const nb::object& outcome) {
-  if (!nb::isinstance<nb::list>(outcome)) {
-    return {{},
-            nb::cast<bool>(outcome.attr("is_wrong_return")) ? "KERNEL-4" : "KERNEL-3",
-            nb::cast<std::string>(outcome.attr("text")),
-            nb::cast<bool>(outcome.attr("is_fatal"))};
-  }
+  if (!nb::isinstance<nb::list>(outcome))
+    return {.trouble = failure_of(outcome[1], nb::cast<std::string>(outcome[0]))};
   Observation observation;
   for (const auto& segments : nb::cast<std::vector<std::vector<nb::bytes>>>(outcome)) {
     std::vector<Bytes>& found = observation.segments.emplace_back();
@@ -136,22 +132,35 @@ Observation observation_of(const nb::object& outcome) {
   return observation;
 }
 
-nb::tuple check_kernel(const std::string& kernel, const nb::callable& run,
-                       const std::string& subject, const std::string& detectors,
-                       const nb::dict& conventions, int64_t cases, uint64_t seed,
-                       bool poisoned_zones, std::chrono::milliseconds shrink_time) {
-  const contracts::Runner runner{
-      [&](const Case& one) { return observation_of(run(to_python(one, false))); }, subject,
-      detectors};
-  const auto [report, failing] =
-      contracts::check(kernel, runner, conventions_of(conventions),
-                       {cases, seed, nullptr, poisoned_zones, shrink_time});
-  return nb::make_tuple(report.rule, report.text, report.reached,
-                        failing ? to_python(*failing, true) : nb::none());
+// Of a Kernel of _kernel/check.py.
+contracts::KernelSubject kernel_of(const nb::object& subject) {
+  const auto name = nb::cast<std::string>(subject.attr("name"));
+  return {
+      .contract = nb::cast<std::string>(subject.attr("contract")),
+      .name = name,
+      .conventions = conventions_of(nb::cast<nb::dict>(subject.attr("fields"))),
+      .run =
+          [=](const Case& one) {
+            return observation_of(subject.attr("run")(to_python(one, false)));
+          },
+      .load =
+          [=] { return search::Profile{"python", nb::cast<std::string>(subject.attr("load")())}; },
+      .poisoned_zones = nb::cast<bool>(subject.attr("has_zones")),
+      .detectors = nb::cast<std::string>(subject.attr("detector_words")),
+      .settings = settings_of(subject),
+      .replay_flags = replay_flags_of(subject)};
 }
 
 }  // namespace
 
-void bind_kernel(nb::module_& module) { module.def("check_kernel", check_kernel); }
+void bind_kernel(nb::module_& module) {
+  module.def("kernel_domain", [](const nb::object& subject) {
+    return BoundDomain{contracts::kernel_domain(kernel_of(subject))};
+  });
+  module.def("failing_case", [](const nb::object& subject, const search::Conclusion& conclusion) {
+    const search::Finding& finding = conclusion.finding.value();
+    return to_python(failing_call(kernel_of(subject), finding.history, finding.failure), true);
+  });
+}
 
 }  // namespace kvproof::python

@@ -1,8 +1,5 @@
-#include <nanobind/stl/string_view.h>
-
-#include "properties/manager/declaration.h"
-#include "properties/manager/history_file.h"
-#include "properties/manager/search.h"
+#include "properties/manager/domain.h"
+#include "properties/search/errors.h"
 #include "python/bindings.h"
 
 namespace kvproof::python {
@@ -11,27 +8,27 @@ namespace {
 using managers::Declaration;
 using managers::Request;
 
-// Passes the checker by, which takes every std::exception for the manager's.
-struct Interruption {
-  std::exception_ptr cause;
-};
-
 nb::object shim_module() { return nb::module_::import_("kvproof._manager.shim"); }
 
 template <class... Arguments>
-nb::object invoke(const nb::handle& owner, const char* method, const Arguments&... arguments) {
+nb::object call_method(const nb::handle& owner, const char* method, const Arguments&... arguments) {
   try {
     return owner.attr(method)(arguments...);
   } catch (const nb::python_error& error) {
-    const nb::object text = shim_module().attr("blame")(error.value());
-    if (!text.is_none()) throw std::runtime_error(nb::cast<std::string>(text));
-    throw Interruption{std::current_exception()};
+    const nb::object trouble = shim_module().attr("blame")(error.value());
+    if (trouble.is_none()) throw Interruption{std::current_exception()};
+    search::Raised raised(nb::cast<std::string>(trouble.attr("text")));
+    raised.type = nb::cast<std::string>(trouble.attr("kind"));
+    raised.function = nb::cast<std::string>(trouble.attr("function"));
+    raised.place = nb::cast<std::string>(trouble.attr("place"));
+    raised.is_fatal = nb::cast<bool>(trouble.attr("is_fatal"));
+    throw search::Raised(raised);
   }
 }
 
 template <class Result, class... Arguments>
 Result call(const nb::handle& shim, const char* method, const Arguments&... arguments) {
-  const nb::object returned = invoke(shim, method, arguments...);
+  const nb::object returned = call_method(shim, method, arguments...);
   if (Result result{}; nb::try_cast(returned, result)) return result;
   const auto text = nb::cast<std::string>(shim.attr("misreturned")(method, returned));
   throw Interruption{std::make_exception_ptr(nb::type_error(text.c_str()))};
@@ -57,7 +54,39 @@ void read_choice(const nb::handle& object, const char* name, Enum& value,
   value = choices.at(text);
 }
 
-// Over a Shim of _manager_shim.py, which has every method whether the adapter does or not.
+Declaration to_declaration(const nb::handle& object) {
+  using managers::Reuse;
+  Declaration declaration;
+  for (const nb::handle item : object.attr("groups")) {
+    managers::Group& group = declaration.groups.emplace_back();
+    read(item, "name", group.name);
+    read_choice(
+        item, "kind", group.kind,
+        {{"full", GroupKind::kFull}, {"window", GroupKind::kWindow}, {"ssm", GroupKind::kSsm}});
+    read(item, "block_tokens", group.block_tokens);
+    read(item, "window_tokens", group.window_tokens);
+    read(item, "sink_tokens", group.sink_tokens);
+    read(item, "pool", group.pool);
+  }
+  read(object, "null_block", declaration.null_block);
+  read(object, "chunk_alignment", declaration.chunk_alignment);
+  read(object, "aborts_scheduled", declaration.aborts_scheduled);
+  read(object, "aborts_executing", declaration.aborts_executing);
+  read_choice(object, "reuses", declaration.reuses,
+              {{"nothing", Reuse::kNothing},
+               {"finished_prompts", Reuse::kFinishedPrompts},
+               {"computed_tokens", Reuse::kComputedTokens}});
+  read(object, "hit_alignment", declaration.hit_alignment);
+  read(object, "hold_back_tokens", declaration.hold_back_tokens);
+  read(object, "draft_tokens", declaration.draft_tokens);
+  read(object, "forks", declaration.forks);
+  read(object, "salts", declaration.salts);
+  read(object, "adapters", declaration.adapters);
+  read(object, "events", declaration.events);
+  return declaration;
+}
+
+// Over a Shim of _manager/shim.py, which has every method whether the adapter does or not.
 template <class Base>
 class Bound : public Base {
  public:
@@ -70,12 +99,12 @@ class Bound : public Base {
   int64_t free_blocks(int32_t pool) override { return call<int64_t>(shim_, "free_blocks", pool); }
   void free(const Request& request, managers::Ending ending) override {
     constexpr const char* kNames[] = {"finished", "preempted", "aborted"};
-    invoke(shim_, "free", mirror(request), kNames[static_cast<int>(ending)]);
+    call_method(shim_, "free", mirror(request), kNames[static_cast<int>(ending)]);
     if (ending != managers::Ending::kPreempted) mirrors_.erase(request.id);
   }
-  void begin_step() override { invoke(shim_, "begin_step"); }
-  void commit(const Request& request) override { invoke(shim_, "commit", mirror(request)); }
-  void end_step() override { invoke(shim_, "end_step"); }
+  void begin_step() override { call_method(shim_, "begin_step"); }
+  void commit(const Request& request) override { call_method(shim_, "commit", mirror(request)); }
+  void end_step() override { call_method(shim_, "end_step"); }
 
   std::vector<managers::Copy> copies() override {
     std::vector<managers::Copy> copies;
@@ -147,7 +176,7 @@ class BoundManager final : public Bound<managers::ManagerAdapter> {
     return hit;
   }
   void drop(const Request& request) override {
-    invoke(shim_, "drop", mirror(request));
+    call_method(shim_, "drop", mirror(request));
     mirrors_.erase(request.id);
   }
   bool extend(const Request& request, int32_t end) override {
@@ -159,7 +188,7 @@ class BoundScheduler final : public Bound<managers::SchedulerAdapter> {
  public:
   using Bound::Bound;
 
-  void add(const Request& request) override { invoke(shim_, "add", mirror(request)); }
+  void add(const Request& request) override { call_method(shim_, "add", mirror(request)); }
   Batch schedule() override {
     for (const auto& [id, twin] : mirrors_) mirror(*twin.request);
     using Rows = std::vector<std::tuple<int64_t, int32_t, int32_t>>;
@@ -170,90 +199,35 @@ class BoundScheduler final : public Bound<managers::SchedulerAdapter> {
   }
 };
 
-using Counts = std::map<std::string, int64_t>;
-using VerdictFields =
-    std::tuple<std::string, std::string, std::string, std::string, int64_t, Counts, Counts>;
-
-VerdictFields run_manager(const nb::callable& factory, std::string_view history) {
-  const auto build = [&](const managers::Limits& limits) -> std::unique_ptr<managers::Adapter> {
-    const auto [num_blocks, max_requests, max_model_len, max_step_tokens] = limits;
-    auto shim = invoke(shim_module(), "build", factory, num_blocks, max_requests, max_model_len,
-                       max_step_tokens);
-    if (nb::cast<bool>(shim.attr("schedules"))) return std::make_unique<BoundScheduler>(shim);
-    return std::make_unique<BoundManager>(shim);
-  };
-  try {
-    const managers::Verdict verdict = run_history(build, managers::read_history_text(history));
-    return {verdict.rule, verdict.call,    verdict.detail, verdict.story,
-            verdict.stop, verdict.reached, verdict.totals};
-  } catch (const Interruption& interruption) {
-    std::rethrow_exception(interruption.cause);
-  }
+std::unique_ptr<managers::Adapter> adapter_of(const nb::object& shim) {
+  if (nb::cast<bool>(shim.attr("schedules"))) return std::make_unique<BoundScheduler>(shim);
+  return std::make_unique<BoundManager>(shim);
 }
 
-nb::tuple check_manager(const nb::callable& run, const std::string& name,
-                        const nb::handle& declaration, int64_t operations, uint64_t seed,
-                        int32_t context_tokens, int32_t live_requests, int32_t pool_blocks,
-                        std::chrono::milliseconds shrink_time, const nb::bytes& out,
-                        const nb::bytes& replay) {
-  const auto run_one = [&](const managers::History& history) {
-    managers::Verdict verdict = to_verdict(run(to_json_lines(history)));
-    // A worker that died cannot say where.
-    if (verdict.stop < 0) verdict.stop = std::ssize(history.operations);
-    return verdict;
+// Of a Manager of _manager/check.py.
+BoundDomain manager_domain(const nb::object& subject) {
+  const auto tuple_of = [](const managers::Limits& limits) {
+    return std::tuple(limits.num_blocks, limits.max_requests, limits.max_model_len,
+                      limits.max_step_tokens);
   };
-  const managers::Report report =
-      managers::search({name, to_declaration(declaration), run_one},
-                       {operations, seed, context_tokens, live_requests, pool_blocks, shrink_time,
-                        out.c_str(), replay.c_str()});
-  return nb::make_tuple(report.rule, nb::bytes(report.text.data(), report.text.size()),
-                        nb::bytes(report.file.c_str()), report.reached);
+  const auto size = [&](const char* name) { return nb::cast<int32_t>(subject.attr(name)); };
+  return {managers::manager_domain(
+      {.name = nb::cast<std::string>(subject.attr("name")),
+       .factory =
+           [=](auto& limits) {
+             return adapter_of(call_method(subject, "build", tuple_of(limits)));
+           },
+       .first_factory =
+           [=](auto& limits) { return adapter_of(subject.attr("build")(tuple_of(limits))); },
+       .backend = "python",
+       .replay_flags = replay_flags_of(subject),
+       .context_tokens = size("context_tokens"),
+       .live_requests = size("live_requests"),
+       .pool_blocks = size("pool_blocks")})};
 }
 
 }  // namespace
 
-Declaration to_declaration(const nb::handle& object) {
-  using managers::Reuse;
-  Declaration declaration;
-  for (const nb::handle item : object.attr("groups")) {
-    managers::Group& group = declaration.groups.emplace_back();
-    read(item, "name", group.name);
-    read_choice(
-        item, "kind", group.kind,
-        {{"full", GroupKind::kFull}, {"window", GroupKind::kWindow}, {"ssm", GroupKind::kSsm}});
-    read(item, "block_tokens", group.block_tokens);
-    read(item, "window_tokens", group.window_tokens);
-    read(item, "sink_tokens", group.sink_tokens);
-    read(item, "pool", group.pool);
-  }
-  read(object, "null_block", declaration.null_block);
-  read(object, "chunk_alignment", declaration.chunk_alignment);
-  read(object, "aborts_scheduled", declaration.aborts_scheduled);
-  read(object, "aborts_executing", declaration.aborts_executing);
-  read_choice(object, "reuses", declaration.reuses,
-              {{"nothing", Reuse::kNothing},
-               {"finished_prompts", Reuse::kFinishedPrompts},
-               {"computed_tokens", Reuse::kComputedTokens}});
-  read(object, "hit_alignment", declaration.hit_alignment);
-  read(object, "hold_back_tokens", declaration.hold_back_tokens);
-  read(object, "draft_tokens", declaration.draft_tokens);
-  read(object, "forks", declaration.forks);
-  read(object, "salts", declaration.salts);
-  read(object, "adapters", declaration.adapters);
-  read(object, "events", declaration.events);
-  return declaration;
-}
-
-managers::Verdict to_verdict(const nb::handle& fields) {
-  return std::make_from_tuple<managers::Verdict>(nb::cast<VerdictFields>(fields));
-}
-
-void bind_manager(nb::module_& module) {
-  const auto [num_blocks, max_requests, max_model_len, max_step_tokens] = managers::kFirstLimits;
-  module.attr("FIRST_LIMITS") =
-      nb::make_tuple(num_blocks, max_requests, max_model_len, max_step_tokens);
-  module.def("run_manager", run_manager);
-  module.def("check_manager", check_manager);
-}
+void bind_manager(nb::module_& module) { module.def("manager_domain", manager_domain); }
 
 }  // namespace kvproof::python

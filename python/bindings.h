@@ -11,23 +11,41 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include "properties/manager/manager_target.h"
+#include <exception>
+#include <memory>
+
+#include "cli/commands.h"
 
 namespace kvproof::python {
 
 namespace nb = nanobind;
 
-// For `--subject`. It and what it returns take the GIL themselves.
-std::unique_ptr<campaigns::ManagerHost> host_manager(const std::string& subject);
+// Passes a domain by, which takes every std::exception for its subject's.
+struct Interruption {
+  std::exception_ptr cause;
+};
 
-managers::Declaration to_declaration(const nb::handle& object);
-// Of what `run_manager` returns.
-managers::Verdict to_verdict(const nb::handle& fields);
+// A domain as Python holds it. It must be let go of with the GIL.
+struct BoundDomain {
+  std::shared_ptr<search::AnyDomain> domain;
+};
+
+// Of a Trouble of _subjects/running.py.
+search::Failure failure_of(const nb::handle& trouble, const std::string& rule);
+// These two are of a Subject of _subjects/subject.py.
+search::Settings settings_of(const nb::handle& subject);
+std::vector<std::string> replay_flags_of(const nb::handle& subject);
+
+// Of a Worker of _subjects/worker.py. It takes the GIL itself.
+std::unique_ptr<search::Worker> python_worker(const nb::handle& worker);
+// For `--subject`. It and what it returns take the GIL themselves.
+search::Job host_subject(const cli::SubjectFlags& flags);
 
 void bind_cache(nb::module_& module);
 void bind_formula(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_manager(nb::module_& module);
-void bind_pipeline(nb::module_& module);
+void bind_search(nb::module_& module);
+void bind_wiring(nb::module_& module);
 
 }  // namespace kvproof::python

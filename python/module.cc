@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/input.h"
 #include "properties/engine/dump.h"
+#include "properties/search/errors.h"
 #include "properties/search/rules.h"
 #include "python/bindings.h"
 
@@ -17,7 +18,7 @@ int run_command(const std::vector<nb::bytes>& given) {
   for (const nb::bytes& argument : given) arguments.emplace_back(argument.c_str(), argument.size());
   cli::Console console{std::cout, std::cerr, isatty(STDERR_FILENO) != 0};
   const nb::gil_scoped_release for_the_jobs;
-  return static_cast<int>(cli::run(std::move(arguments), console, host_manager));
+  return static_cast<int>(cli::run(std::move(arguments), console, host_subject));
 }
 
 using ShapeAndValues = std::pair<std::vector<int64_t>, std::vector<int64_t>>;
@@ -34,11 +35,19 @@ nb::tuple inspect(const std::map<std::string, ShapeAndValues>& given) {
   return nb::make_tuple(inspection.text(), findings);
 }
 
+void raise_undecided(const std::exception& error) {
+  PyErr_SetString(nb::module_::import_("kvproof._outcomes").attr("Undecided").ptr(), error.what());
+}
+
 void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const cli::InputError& error) {
     PyErr_SetString(PyExc_ValueError, error.what());
+  } catch (const search::Idle& error) {
+    raise_undecided(error);
+  } catch (const search::Undecided& error) {
+    raise_undecided(error);
   }
 }
 
@@ -53,7 +62,8 @@ NB_MODULE(_core, module) {
   bind_formula(module);
   bind_kernel(module);
   bind_manager(module);
-  bind_pipeline(module);
+  bind_search(module);
+  bind_wiring(module);
 }
 
 }  // namespace kvproof::python

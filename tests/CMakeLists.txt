@@ -2,13 +2,13 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 add_executable(kvproof_tests
-  campaign_test.cc check_kernel_test.cc check_manager_test.cc cli_test.cc explore_test.cc
-  faults_test.cc feature_rules_test.cc files_test.cc invariants_test.cc kernels_test.cc
-  layout_test.cc nightly_test.cc numerics_test.cc obligations_test.cc prove_test.cc
-  regressions_test.cc rules_test.cc spec_test.cc stored_faults_test.cc streams_test.cc support.cc
-  symbolic_test.cc attention_test.cc generators.cc kernel_properties_test.cc properties_test.cc served_steps_test.cc
-  worker_test.cc
-  vocabulary_test.cc)
+  attention_test.cc campaign_test.cc check_kernel_test.cc check_manager_test.cc cli_test.cc
+  explore_test.cc faults_test.cc feature_rules_test.cc files_test.cc generators.cc
+  invariants_test.cc kernel_properties_test.cc kernels_test.cc layout_test.cc nightly_test.cc
+  numerics_test.cc obligations_test.cc properties_test.cc prove_test.cc regressions_test.cc
+  rules_test.cc search_codecs_test.cc search_test.cc served_steps_test.cc spec_test.cc
+  stored_faults_test.cc streams_test.cc support.cc symbolic_test.cc troubles_test.cc
+  vocabulary_test.cc worker_test.cc)
 target_link_libraries(kvproof_tests PRIVATE kvproof::cli kvproof::kernel GTest::gmock GTest::gtest_main)
 set_target_properties(kvproof_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 kvproof_build_quickly(kvproof_tests)

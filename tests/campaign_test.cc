@@ -1,7 +1,6 @@
-#include "properties/cache/campaign.h"
-
 #include <set>
 
+#include "properties/cache/domain.h"
 #include "properties/faults/faults.h"
 #include "properties/histories/generator.h"
 #include "properties/histories/presets.h"
@@ -11,11 +10,10 @@
 namespace kvproof::tests {
 namespace {
 
-using properties::Campaign;
-using properties::Findings;
 using properties::History;
+using properties::Hunt;
 
-std::string outcome_of(const Findings& findings) {
+std::string outcome_of(const Hunt& findings) {
   return findings.counterexample ? verdict_of(findings.counterexample->failure) : "ok";
 }
 
@@ -23,31 +21,31 @@ class RandomHistories : public OnDevice {
  protected:
   void SetUp() override {
     OnDevice::SetUp();
-    campaign.backend = GetParam().backend;
-    // A campaign takes turns at both lane counts, so the two cpu targets just differ in seed.
-    campaign.seed = GetParam().lanes;
+    subject.backend = GetParam().backend;
+    // A search takes turns at both lane counts, so the two cpu targets just differ in seed.
+    plan.seed = GetParam().lanes;
   }
 
-  Campaign campaign{.jobs = 2};
+  properties::CacheSubject subject;
+  search::Plan plan;
 };
 
 TEST_P(RandomHistories, hold_and_reach_every_situation) {
-  campaign.histories = 1500;
-  const Findings findings = run_campaign(campaign);
+  plan.histories = 1500;
+  const Hunt findings = hunt(subject, plan, 2);
   EXPECT_EQ(outcome_of(findings), "ok");
-  EXPECT_EQ(findings.histories, 1500);
-  for (size_t at = 0; at < properties::situations().size(); ++at) {
-    EXPECT_GT(findings.reached.counts[at], 0) << properties::situations()[at];
-  }
+  EXPECT_EQ(findings.report.histories, 1500);
+  for (const std::string& situation : properties::situations())
+    EXPECT_GT(findings.report.reached.at(situation), 0) << situation;
 }
 
 TEST_P(RandomHistories, hold_for_every_preset) {
   for (const std::string& name : properties::preset_names()) {
-    campaign.layout = preset(name);
-    campaign.histories = campaign.layout->block_tokens > 100 ? 6 : 40;
-    const Findings findings = run_campaign(campaign);
+    subject.layout = preset(name);
+    plan.histories = subject.layout->block_tokens > 100 ? 6 : 40;
+    const Hunt findings = hunt(subject, plan, 2);
     EXPECT_EQ(outcome_of(findings), "ok") << name;
-    EXPECT_GT(findings.operations, 50) << name;
+    EXPECT_GT(findings.report.operations, 50) << name;
   }
 }
 
@@ -63,13 +61,10 @@ TEST(Generator, makes_valid_configs_and_repeats_itself) {
 }
 
 TEST(Campaign, finds_the_same_counterexample_with_any_number_of_jobs) {
-  Campaign campaign{.seed = 3,
-                    .implementation = properties::find_fault("eager-prune")->implementation,
-                    .histories = 5000,
-                    .shrink_time = properties::Seconds(3600)};
-  const History alone = run_campaign(campaign).counterexample.value().history;
-  campaign.jobs = 5;
-  EXPECT_TRUE(run_campaign(campaign).counterexample.value().history == alone);
+  const properties::CacheSubject subject{properties::find_fault("eager-prune")->implementation};
+  const search::Plan plan{.seed = 3, .histories = 5000, .shrink_time = search::Seconds(3600)};
+  const History alone = hunt(subject, plan).counterexample.value().history;
+  EXPECT_TRUE(hunt(subject, plan, 5).counterexample.value().history == alone);
 }
 
 TEST(Shrinker, reduces_operations_numbers_and_geometry) {

@@ -68,6 +68,34 @@ TEST(CheckKernel, fails_a_kernel_that_does_nothing_under_every_contract) {
   }
 }
 
+TEST(CheckKernel, shrinks_a_crash_in_a_worker_and_replays_it) {
+  const Folder folder;
+  const auto crashes = [](const Arguments& in) {
+    if (in.size("slots") > 2) std::abort();
+    map_slots<int64_t>(in);
+  };
+  KernelOptions options{.timeout = std::chrono::seconds(60), .out = folder.path()};
+  const KernelReport found = check_kernel("slot_mapping", crashes, {}, options);
+  EXPECT_THAT(found.text, testing::AllOf(HasSubstr("Aborted"), HasSubstr("slots, int64[3]")));
+  options.replay = found.file;
+  EXPECT_EQ(check_kernel("slot_mapping", crashes, {}, options).rule, "KERNEL-3");
+  EXPECT_EQ(check_kernel("slot_mapping", map_slots<int64_t>, {}, options).cases, 1);
+  EXPECT_THROW(check_kernel("kv_write", crashes, {}, options), std::runtime_error);
+}
+
+TEST(CheckKernel, does_not_pass_if_no_entry_can_close) {
+  const KernelReport report = check_kernel("pooled_write", [](const Arguments&) {},
+                                           {.entry_tokens = {4}, .max_model_len = 3});
+  EXPECT_FALSE(report.passed());
+  EXPECT_THAT(report.text, HasSubstr("no entry was completed, so nothing was checked"));
+}
+
+TEST(CheckKernel, counts_situations_out_of_all_that_apply) {
+  const std::string text = check_kernel("slot_mapping", map_slots<int64_t>, {}, {.cases = 1}).text;
+  EXPECT_THAT(text, testing::ContainsRegex("reached [1-9] of 14 situations; not \""));
+  EXPECT_THAT(text, HasSubstr("not checked: slots past 2^31"));
+}
+
 TEST(CheckKernel, refuses_an_unknown_kernel_and_impossible_conventions) {
   EXPECT_THROW(check_kernel("slots", map_slots<int64_t>), std::invalid_argument);
   EXPECT_THROW(check_kernel("slot_mapping", map_slots<int64_t>, {.null_block = 3}),

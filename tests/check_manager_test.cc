@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "properties/manager/declaration.h"
 #include "properties/manager/generator.h"
 #include "properties/manager/history_file.h"
@@ -90,6 +92,47 @@ TEST(CheckManager, takes_an_exception_for_a_failure) {
   const Report found = check<Throws>(hybrid(0, false));
   EXPECT_EQ(found.rule, "MGR-10");
   EXPECT_THAT(found.text, HasSubstr("fork(r0): no such row"));
+}
+
+struct RefusesPastFourTokens : OwnManager {
+  using OwnManager::OwnManager;
+  bool extend(const Request& request, int32_t end) override {
+    return end <= 4 && OwnManager::extend(request, end);
+  }
+};
+
+TEST(CheckManager, does_not_pass_without_reaching_the_size_that_is_asked_for) {
+  const Report report =
+      check<RefusesPastFourTokens>(hybrid(0, false), {.context_tokens = 1000, .out = ""});
+  EXPECT_FALSE(report.passed());
+  EXPECT_EQ(report.rule, "");
+  EXPECT_THAT(report.text, HasSubstr("context_tokens of 1,000 was asked for, but only 4"));
+}
+
+struct AbortsInFork : OwnManager {
+  using OwnManager::OwnManager;
+  bool fork(const Request& /*parent*/, const Request& /*child*/) override { std::abort(); }
+};
+
+struct HangsInFork : OwnManager {
+  using OwnManager::OwnManager;
+  bool fork(const Request& /*parent*/, const Request& /*child*/) override { return pause() == 0; }
+};
+
+TEST(CheckManager, shrinks_a_crash_in_a_worker) {
+  const Folder folder;
+  const Report found = check<AbortsInFork>(
+      hybrid(0, false), {.out = folder.path(), .timeout = std::chrono::seconds(60)});
+  EXPECT_EQ(found.rule, "MGR-10");
+  EXPECT_THAT(found.text, testing::ContainsRegex("fork.*Aborted\n +in .*AbortsInFork::fork"));
+  EXPECT_LE(managers::read_history_file(found.file).operations.size(), 4);
+}
+
+TEST(CheckManager, says_where_a_worker_hangs) {
+  const Report found = check<HangsInFork>(
+      hybrid(0, false), {.shrink_time = {}, .out = "", .timeout = std::chrono::seconds(1)});
+  EXPECT_THAT(found.text, HasSubstr("fork(): it did not return within 1 s"));
+  EXPECT_THAT(found.text, HasSubstr("HangsInFork::fork"));
 }
 
 TEST(CheckManager, reads_back_every_history_that_it_writes) {

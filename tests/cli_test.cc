@@ -37,6 +37,29 @@ TEST(Check, uses_the_features_that_are_named_and_no_others) {
   EXPECT_EQ(reached.at("items"), 0);
 }
 
+TEST(Check, does_not_pass_without_reaching_a_feature_that_is_named) {
+  const json report =
+      json_of({"check", "--features", "host_tier", "--seed", "1", "--histories", "1"}, 3);
+  EXPECT_EQ(report.at("problems"), json::array({"host_tier was asked for, but never reached"}));
+}
+
+TEST(Check, says_what_it_covered_and_what_it_did_not) {
+  const Output output = kvproof({"check", "--preset", "hybrid", "--seed", "1", "--histories", "9"});
+  EXPECT_THAT(output.results, testing::ContainsRegex("at most: [0-9,]+ tokens in a context"));
+  EXPECT_THAT(output.results, HasSubstr("not checked: host_tier"));
+}
+
+TEST(Replay, counts_one_operation_as_one_and_none_as_no_pass) {
+  const Folder folder;
+  const json config =
+      json::parse(kvproof({"layout", "--preset", "tiny-full", "--as-config"}).results);
+  const std::string header = json{{"version", 1}, {"config", config}}.dump() + "\n";
+  const std::string create = R"({"op": "create", "request": 0})";
+  EXPECT_THAT(kvproof({"replay", folder.write("one", header + create)}).results,
+              testing::StartsWith("OK  1 operation in 1 history,"));
+  EXPECT_EQ(kvproof({"replay", folder.write("none", header)}).status, 3);
+}
+
 TEST(Program, takes_ranks_and_interleave_together) {
   const auto block_tokens = [](const char* ranks, const char* interleave) {
     return json_of({"layout", "--preset", "everything", "--decode-context-parallel-size", ranks,
@@ -90,7 +113,13 @@ TEST(Program, refuses_a_bad_flag_by_name) {
       {{"check", "--preset", "glm"}, "glm-5.3-flash"},
       {{"check", "--features", "host_tier", "--preset", "hybrid"}, "host_tier switched off"},
       {{"check", "--features", "beams"}, "forks"},
-      {{"check", "--fault", "none"}, "eager-prune"},
+      {{"check", "--fault", "none"}, "`kvproof faults` lists them"},
+      {{"check", "--fault", "eager-prun"}, "did you mean \"eager-prune\"?"},
+      {{"check", "--fault", "state-hit-in-same-step"}, "is in an example manager"},
+      {{"check", "--contract", "slot_mapping"}, "--subject"},
+      {{"check", "--subject", "a:b", "--contract", "slots"}, "slot_mapping"},
+      {{"check", "--subject", "a:b", "--set", "device"}, "--set: expected NAME=VALUE"},
+      {{"replay", "tests/histories/kernel/version-1.jsonl"}, "name that with --subject"},
       {{"check", "--backend", "tpu"}, "--backend"},
       {{"check", "--num-blocks", "9"}, "--preset"},
       {{"check", "--preset", "glm-5.3-flash", "--num-blocks", "1"}, "--num-blocks: pools[0]"},
@@ -172,6 +201,17 @@ TEST(Trace, window_request_may_be_longer_than_its_pool) {
                                "--max-model-len", "30000", "--num-blocks", "2100"});
   EXPECT_EQ(report.at("refused_requests"), 0);
   EXPECT_EQ(report.at("hit_tokens"), 29'996);
+}
+
+TEST(Trace, does_not_verify_if_every_request_is_refused) {
+  const Folder folder;
+  const std::string file = folder.write("trace", conversations());
+  const json report = json_of({"trace", file, "--verify", "--preset", "everything"}, 3);
+  EXPECT_EQ(report.at("refused_requests"), 40);
+  EXPECT_THAT(report.at("problems"), testing::Contains("no request was served, so no token ran"));
+  EXPECT_THAT(json_of({"trace", file, "--verify", "--limit", "6", "--max-model-len", "800"})
+                  .at("not_checked"),
+              testing::Contains("1 refused request"));
 }
 
 class VerifiedTrace : public OnDevice {};

@@ -20,16 +20,16 @@ class Faults : public OnDevice {};
 
 TEST_P(Faults, find_each_fault_and_shrink_it) {
   const kernels::Backend backend = GetParam().backend;
-  properties::Campaign campaign{
-      .backend = backend, .histories = 5000, .shrink_time = properties::Seconds(3600)};
+  search::Plan plan{.histories = 5000, .shrink_time = search::Seconds(3600)};
   for (const Fault& fault : properties::faults()) {
     if ((fault.is_race || fault.needs_cpu) && backend != kernels::Backend::kCpu) continue;
-    campaign.implementation = fault.implementation;
     const bool is_founding = &fault - properties::faults().data() < kFoundingFaults;
     for (uint64_t seed = 0; seed < (is_founding ? 5U : 2U); ++seed) {
-      campaign.seed = seed + GetParam().lanes;
-      SCOPED_TRACE(testing::Message() << fault.name << ", seed " << campaign.seed);
-      const auto found = run_campaign(campaign).counterexample;
+      plan.seed = seed + GetParam().lanes;
+      SCOPED_TRACE(testing::Message() << fault.name << ", seed " << plan.seed);
+      const auto found =
+          properties::hunt({.implementation = fault.implementation, .backend = backend}, plan)
+              .counterexample;
       ASSERT_TRUE(found);
       EXPECT_THAT(fault.caught_by, Contains(found->failure.rule));
       // A round trip through the host takes three requests, and so 14 operations.

@@ -1,10 +1,10 @@
 // Every invariant is the first to fail for some mistake.
 #include <set>
 
-#include "cli/implementation_target.h"
 #include "impl/cache_manager_inl.h"
 #include "impl/manager_subject.h"
 #include "kernels/cpu_device.h"
+#include "properties/cache/domain.h"
 #include "properties/faults/lies.h"
 #include "properties/faults/witnesses.h"
 #include "properties/faults/wrapper.h"
@@ -56,12 +56,11 @@ TEST_P(EachInvariant, can_fail) {
                                       .kernel_inputs = properties::random_kernel_inputs(1)};
     EXPECT_THAT(verdict_of(check_history(history, shipped, device).failure), HasSubstr(id + ": "));
   } else if (id == "RUN-1") {
-    const auto target = cli::implementation_target(
-        {.implementation = lying([](Answer&) { throw std::runtime_error("no"); }),
-         .backend = kernels::Backend::kCpu});
-    EXPECT_EQ(target->run({0}, properties::Seconds(60)).failure.value().invariant, id);
+    const Implementation throwing = lying([](Answer&) { throw std::runtime_error("no"); });
+    const properties::Hunt found = properties::hunt({throwing}, {.histories = 1});
+    EXPECT_EQ(found.counterexample.value().failure.rule, id);
   } else {
-    const auto [history, failure, unshrunk] = properties::find_witness(id).value().counterexample;
+    const auto [history, failure] = properties::find_witness(id).value().counterexample;
     EXPECT_EQ(failure.rule, id);
     EXPECT_NE(failure.detail, "");
     EXPECT_LE(history.operations.size(), 16);

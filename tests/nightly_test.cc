@@ -1,18 +1,11 @@
 // Campaigns on kvproof's own implementation. tests/python/test_campaigns.py has those that need a
 // process of their own, or a user's manager.
-#include <unistd.h>
-
 #include <algorithm>
-#include <csignal>
 #include <nlohmann/json.hpp>
 #include <pugixml.hpp>
 
-#include "cli/implementation_target.h"
-#include "impl/manager_subject.h"
 #include "properties/histories/generator.h"
-#include "properties/histories/history_file.h"
 #include "properties/histories/mutants.h"
-#include "properties/search/campaign.h"
 #include "properties/search/corpus.h"
 #include "properties/search/reports/junit.h"
 #include "tests/support.h"
@@ -20,10 +13,8 @@
 namespace kvproof::tests {
 namespace {
 
-using campaigns::Seconds;
 using nlohmann::json;
 using Arguments = std::vector<std::string>;
-using Targets = std::vector<std::unique_ptr<campaigns::Target>>;
 
 class Nightly : public testing::Test {
  protected:
@@ -41,7 +32,7 @@ class Nightly : public testing::Test {
   }
 
   std::vector<std::string> histories_in(const std::string& name) const {
-    return campaigns::files_below(folder.path(name), campaigns::is_history_file_name);
+    return search::files_below(folder.path(name), search::is_history_file_name);
   }
 
   const Folder folder;
@@ -166,52 +157,82 @@ TEST_F(Nightly, merge_reads_a_report_of_version_1) {
   stored["failures"][0].erase("file");
   merged["failures"][0].erase("file");
   merged["failures"][0].erase("picture");
-  EXPECT_EQ(merged.flatten(), stored.flatten());
+  const json fields = stored.flatten();
+  for (const auto& [path, value] : fields.items())
+    EXPECT_EQ(merged.flatten().at(path), value) << path;
 }
 
-// Goes wrong on a resize to 7 tokens that is not refused.
-template <void (*kTrouble)()>
-struct Troubled final : impl::ManagerSubject<impl::SoundRules> {
-  using ManagerSubject::ManagerSubject;
+TEST_F(Nightly, does_not_pass_in_a_shard_that_has_no_history) {
+  EXPECT_EQ(check({"--histories", "2", "--shard", "3/4"}, 3).at("problems"),
+            json::array({"no history was run, so nothing was checked"}));
+}
 
-  Result apply(const Operation& operation) override {
-    const Result result = ManagerSubject::apply(operation);
-    const auto* resize = std::get_if<Resize>(&operation);
-    if (resize != nullptr && resize->capacity_tokens == 7 && result.ok()) kTrouble();
-    return result;
+TEST_F(Nightly, merge_does_not_pass_an_old_report_of_no_history) {
+  json old = json::parse(contents("tests/reports/report-of-version-1.json"));
+  old["failures"] = old["problems"] = json::array();
+  old["corpus"]["replayed"] = 0;
+  merge({folder.write("report.json", old.dump())}, 0);
+  old["histories"] = 0;
+  merge({folder.write("report.json", old.dump())}, 3);
+}
+
+TEST_F(Nightly, keeps_the_failure_of_another_campaign_with_the_same_out) {
+  check({"--fault", "ssm-release-check", "--histories", "10"}, 1);
+  check({"--histories", "10"});
+  const Output output = kvproof({"merge", folder.path("out"), "--out", folder.path("merged")});
+  EXPECT_EQ(output.status, 2);
+  EXPECT_THAT(output.notes, HasSubstr("kvproof with ssm-release-check"));
+
+  check({"--fault", "ssm-release-check", "--histories", "10"}, 1, "same");
+  check({"--fault", "ssm-release-check", "--histories", "10", "--seed", "2", "--known",
+         folder.write("known", "INDEX-3")},
+        0, "same");
+  merge({folder.path("same")}, 1);
+}
+
+TEST_F(Nightly, replaces_its_own_earlier_report) {
+  for (const char* seed : {"1", "2", "2"}) check({"--histories", "4", "--seed", seed});
+  EXPECT_EQ(merge({folder.path("out")}).at("histories"), 4);
+}
+
+TEST_F(Nightly, merge_does_not_take_last_nights_shard_for_tonights) {
+  for (const char* shard : {"0/2", "1/2"})
+    check({"--histories", "4", "--seed", "1", "--shard", shard});
+  check({"--histories", "4", "--seed", "2", "--shard", "0/2"});
+  EXPECT_THAT(merge({folder.path("out")}, 3).at("problems"),
+              testing::Contains("of seed 2, no report from 1 of the 2 shards: 1"));
+}
+
+TEST_F(Nightly, merge_tells_nights_without_a_seed_apart_by_their_time) {
+  const std::string out = folder.path("out");
+  for (const char* shard : {"0/2", "1/2"})
+    json_of({"check", "--backend", "cpu", "--histories", "4", "--shard", shard, "--out", out});
+  merge({out});
+  json earlier = json::parse(contents(out + "/report-1-of-2.json"));
+  earlier["run"]["started"] = earlier["run"]["started"].get<int64_t>() - 86'500;
+  folder.write("out/report-1-of-2.json", earlier.dump());
+  EXPECT_THAT(merge({out}, 3).at("problems")[0].get<std::string>(), HasSubstr("24 hours before"));
+}
+
+TEST_F(Nightly, merge_refuses_shards_with_different_settings) {
+  check({"--histories", "4", "--shard", "0/2", "--preset", "hybrid"});
+  for (const Arguments& other : {Arguments{"--preset", "tiny-full"},
+                                 Arguments{"--preset", "hybrid", "--features", "none"}}) {
+    Arguments flags = {"--histories", "4", "--shard", "1/2"};
+    flags.insert(flags.end(), other.begin(), other.end());
+    check(flags, 0, other.back());
+    const Output output = kvproof({"merge", folder.path("out"), folder.path(other.back())});
+    EXPECT_EQ(output.status, 2);
+    EXPECT_THAT(output.notes, HasSubstr("has other settings"));
   }
-};
-
-template <void (*kTrouble)()>
-void expect_shrunk_failure(const std::string& cause, Seconds timeout, const Folder& folder) {
-  cli::OwnSubject subject{.seed = 1, .layout = preset("tiny-full"), .features = {{}}};
-  subject.backend = kernels::Backend::kCpu;
-  subject.implementation = properties::with_manager<Troubled<kTrouble>>();
-  Targets targets;
-  targets.push_back(cli::implementation_target(subject));
-  const campaigns::Report report =
-      run({.histories = 12, .timeout = timeout, .shrink_time = Seconds(600), .out = folder.path()},
-          targets)
-          .report;
-  EXPECT_EQ(report.histories, 12);
-  EXPECT_THAT(report.problems, testing::IsEmpty());
-  ASSERT_EQ(report.groups.size(), 1);
-  EXPECT_EQ(report.groups[0].shortest.cause, cause);
-  EXPECT_THAT(contents(report.groups[0].picture), HasSubstr(R"("result":"no result")"));
-  EXPECT_TRUE((properties::read_history_file(report.groups[0].file).operations ==
-               std::vector<Operation>{Create{kA}, Resume{kA}, Resize{kA, 7}}));
 }
 
-void crash() { std::raise(SIGKILL); }
-void hang() { pause(); }
-void throw_error() { throw std::runtime_error("no"); }
-
-TEST_F(Nightly, shrinks_a_crash) {
-  expect_shrunk_failure<crash>("RUN-1: Killed", Seconds(60), folder);
-}
-TEST_F(Nightly, shrinks_a_hang) { expect_shrunk_failure<hang>("RUN-1: hang", Seconds(2), folder); }
-TEST_F(Nightly, shrinks_an_exception) {
-  expect_shrunk_failure<throw_error>("RUN-1: exception", Seconds(60), folder);
+TEST_F(Nightly, merge_quotes_the_flags_of_a_report) {
+  json report = json::parse(contents("tests/reports/report-of-version-1.json"));
+  report["failures"][0]["replay_flags"] = "--subject 'it'\\''s.py:A' ;rm $(x)";
+  const Output output = kvproof(
+      {"merge", folder.write("report.json", report.dump()), "--out", folder.path("merged")});
+  EXPECT_THAT(output.results, HasSubstr(".jsonl --subject 'it'\\''s.py:A' ';rm' '$(x)'\n"));
 }
 
 TEST(Mutants, repeat_and_differ_from_their_parent) {
@@ -226,8 +247,8 @@ TEST(Mutants, repeat_and_differ_from_their_parent) {
 
 TEST(Junit, keeps_any_text_as_text) {
   const std::string markup = "</failure>]]><a b='c' d=\"e\">&amp;";
-  const campaigns::Report report{.subject = markup,
-                                 .groups = {{{.cause = markup, .text = markup + "\x1b\xff\n"}}}};
+  const search::Report report{.subject = markup,
+                              .findings = {{.failure = {markup}, .text = markup + "\x1b\xff\n"}}};
   pugi::xml_document document;
   ASSERT_TRUE(document.load_string(to_junit(report).c_str()));
   const pugi::xml_node failure = document.select_node("//failure").node();

@@ -3,8 +3,8 @@
 
 #include "impl/executor.h"
 #include "kernels/cpu_device.h"
-#include "properties/cache/campaign.h"
 #include "properties/cache/check_kernels.h"
+#include "properties/cache/domain.h"
 #include "tests/support.h"
 
 namespace kvproof::tests {
@@ -77,9 +77,9 @@ TEST(Executor, goes_wrong_without_any_one_of_its_waits) {
   for (const impl::WaitFor wait :
        {skip<Wait::kRefillAfterUse>, skip<Wait::kUpdateAfterUpload>,
         skip<Wait::kTransferAfterCompute>, skip<Wait::kComputeAfterTransfer>}) {
-    properties::Campaign campaign{.histories = 2000, .shrink_time = {}};
-    campaign.implementation.wait = wait;
-    const auto found = run_campaign(campaign).counterexample;
+    properties::CacheSubject subject;
+    subject.implementation.wait = wait;
+    const auto found = hunt(subject, {.histories = 2000, .shrink_time = {}}).counterexample;
     ASSERT_TRUE(found);
     EXPECT_GT(found->history.queue.depth, 0);
   }

@@ -7,7 +7,10 @@
 #include <sstream>
 
 #include "cli/commands.h"
+#include "properties/cache/domain.h"
 #include "properties/histories/presets.h"
+#include "properties/search/errors.h"
+#include "properties/search/job.h"
 
 namespace kvproof::tests {
 namespace {
@@ -22,12 +25,18 @@ std::string setting(const char* name) {
 void OnDevice::SetUp() {
   const std::string required = setting("KVPROOF_REQUIRE_BACKEND");
   ASSERT_THAT(required, testing::AnyOf("", "cpu", "cuda", "hip")) << "KVPROOF_REQUIRE_BACKEND";
+  if (GetParam().backend == kernels::Backend::kCpu) return;
   try {
-    device_ = kernels::open_device(GetParam().backend, GetParam().lanes);
-  } catch (const kernels::DeviceError& error) {
+    search::Job::sandboxed(properties::cache_domain({.backend = GetParam().backend})).load({});
+  } catch (const search::Undecided& error) {
     ASSERT_NE(required, name_of(GetParam().backend)) << error.what();
     GTEST_SKIP() << error.what();
   }
+}
+
+kernels::Device& OnDevice::device() const {
+  if (!device_) device_ = kernels::open_device(GetParam().backend, GetParam().lanes);
+  return *device_;
 }
 
 std::vector<Target> all_targets() {

@@ -41,10 +41,11 @@ struct Target {
 class OnDevice : public testing::TestWithParam<Target> {
  protected:
   void SetUp() override;
-  kernels::Device& device() const { return *device_; }
+  // Opened at its first use, since a process that has a GPU context cannot start workers.
+  kernels::Device& device() const;
 
  private:
-  std::unique_ptr<kernels::Device> device_;
+  mutable std::unique_ptr<kernels::Device> device_;
 };
 
 std::vector<Target> all_targets();

@@ -73,10 +73,14 @@ void save(const fs::path& given, std::string_view text) {
 }
 
 std::string save_history(const fs::path& folder, std::string_view label, std::string_view text) {
-  const auto digest = static_cast<uint32_t>(std::hash<std::string_view>()(text));
-  const fs::path file = folder / absl::StrFormat("%s-%08x.jsonl", std::string(label), digest);
+  const fs::path file = history_path(folder, label, text);
   save(file, text);
   return file.string();
+}
+
+fs::path history_path(const fs::path& folder, std::string_view label, std::string_view text) {
+  const auto digest = static_cast<uint32_t>(std::hash<std::string_view>()(text));
+  return folder / absl::StrFormat("%s-%08x.jsonl", std::string(label), digest);
 }
 
 }  // namespace kvproof::files

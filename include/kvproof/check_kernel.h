@@ -70,6 +70,11 @@ struct KernelOptions {
   // AddressSanitizer or compute-sanitizer sees a stray read.
   bool poisoned_zones = true;
   std::chrono::milliseconds shrink_time{60'000};
+  // With one, the kernel runs in a forked process, where a crash, or a call that takes this long,
+  // is a failure like any other. The caller must have neither threads nor a GPU context.
+  std::chrono::milliseconds timeout{0};
+  std::string out;     // The folder for a case that fails. Empty for none.
+  std::string replay;  // Such a file, to run in place of all other cases.
 };
 
 struct KernelReport {
@@ -77,12 +82,15 @@ struct KernelReport {
   std::string text;  // For people.
   int64_t cases = 0;
   std::map<std::string, int64_t> reached;  // The cases in each situation.
+  std::string file;                        // Of the case that fails, if it is saved.
+  bool is_undecided = false;               // No rule is broken, but no case checked anything.
 
-  bool passed() const { return rule.empty(); }
+  bool passed() const { return rule.empty() && !is_undecided; }
 };
 
 // An exception from the subject is a failure. Throws std::invalid_argument for an unknown kernel
-// and for conventions that allow no case.
+// and for conventions that allow no case, and std::runtime_error for a `replay` that cannot be
+// read.
 KernelReport check_kernel(std::string_view kernel,
                           const std::function<void(const Arguments&)>& subject,
                           const Conventions& conventions = {}, const KernelOptions& options = {});

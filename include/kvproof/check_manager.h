@@ -174,6 +174,9 @@ struct Options {
   std::chrono::milliseconds shrink_time{60'000};
   std::string out = "failures";  // The folder for a history that fails. Empty for none.
   std::string replay;            // A history to run in place of all others.
+  // With one, the manager runs in a forked process, where a crash, or an operation that takes this
+  // long, is a failure like any other. The caller must have neither threads nor a GPU context.
+  std::chrono::milliseconds timeout{0};
 };
 
 struct Report {
@@ -182,8 +185,10 @@ struct Report {
   std::string file;  // Of the history that fails.
   int64_t operations = 0;
   std::map<std::string, int64_t> reached;  // How often each situation arose.
+  // No rule is broken, but the run checked nothing, or did not reach a size that it was asked for.
+  bool is_undecided = false;
 
-  bool passed() const { return rule.empty(); }
+  bool passed() const { return rule.empty() && !is_undecided; }
 };
 
 }  // namespace kvproof::managers

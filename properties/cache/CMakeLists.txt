@@ -1,5 +1,5 @@
 kvproof_layer(cache
-  SOURCES cache_memory.cc campaign.cc checker.cc claims.cc device_checks.cc differences.cc engine.cc
+  SOURCES cache_memory.cc checker.cc claims.cc counterexample.cc domain.cc device_checks.cc differences.cc engine.cc
           entry_runner.cc expected_writes.cc feature_situations.cc implementation.cc invariants.cc
           meetings.cc ownership_checks.cc per_kernel/addresses.cc per_kernel/bytes.cc
           per_kernel/cases.cc per_kernel/entries.cc per_kernel/scene.cc provenance.cc rank.cc

@@ -74,7 +74,8 @@ class Recorder {
   }
 
   void end_frame() {
-    if (frame_) film_.add(*std::exchange(frame_, {}));
+    if (frame_) film_.add(std::move(*frame_));
+    frame_.reset();
   }
 
  private:

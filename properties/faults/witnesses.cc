@@ -4,10 +4,11 @@
 #include <map>
 
 #include "kernels/layouts.h"
+#include "properties/cache/domain.h"
 #include "properties/faults/faults.h"
 #include "properties/faults/lies.h"
 #include "properties/faults/wrapper.h"
-#include "properties/histories/generator.h"
+#include "properties/search/rules.h"
 
 namespace kvproof::properties {
 namespace {
@@ -171,19 +172,22 @@ std::optional<Mistake> mistake_for(std::string_view id) {
 }  // namespace
 
 std::optional<Witness> find_witness(std::string_view invariant_id) {
-  constexpr uint64_t kMostHistories = 20'000;
   const std::optional<Mistake> mistake = mistake_for(invariant_id);
-  const auto device = kernels::open_device(kernels::Backend::kCpu);
-  for (uint64_t index = 0; mistake && index < kMostHistories; ++index) {
-    const History drawn = generate_history(1, index, {});
-    const History history{drawn.config, drawn.operations};
-    const auto failure = check_history(history, mistake->implementation, *device).failure;
-    if (!failure || failure->rule != invariant_id) continue;
-    return Witness{
-        mistake->text, mistake->fault,
-        shrink_failure(history, *failure, mistake->implementation, *device, Seconds(3600))};
+  if (!mistake) return {};
+  std::set<std::string> others;
+  for (const search::Rule& rule : search::rules()) {
+    if (rule.id != invariant_id) others.insert(rule.id);
   }
-  return {};
+  std::optional<Counterexample> found =
+      hunt({.implementation = mistake->implementation, .tries_both_lane_counts = false},
+           {.seed = 1,
+            .histories = 20'000,
+            .known = search::KnownFailures(others),
+            .shrink_time = search::Seconds(3600),
+            .shrink_turns = 1})
+          .counterexample;
+  if (!found) return {};
+  return Witness{mistake->text, mistake->fault, std::move(*found)};
 }
 
 }  // namespace kvproof::properties

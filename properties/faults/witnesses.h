@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "properties/cache/campaign.h"
+#include "properties/cache/counterexample.h"
 
 namespace kvproof::properties {
 

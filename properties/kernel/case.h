@@ -5,11 +5,13 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 
 #include "kvproof/conventions.h"
+#include "properties/search/failure.h"
 
 namespace kvproof::contracts {
 
@@ -96,9 +98,7 @@ struct Case {
 struct Observation {
   std::vector<std::vector<Bytes>> segments;  // By memory.
   // Or else, if the subject did not get that far:
-  std::string rule;
-  std::string trouble;
-  bool is_fatal = false;  // Nothing more can be run.
+  std::optional<search::Failure> trouble;
 };
 
 }  // namespace kvproof::contracts

@@ -9,7 +9,8 @@
 #include <new>
 #include <utility>
 
-#include "properties/kernel/check.h"
+#include "properties/kernel/domain.h"
+#include "properties/search/library.h"
 
 namespace kvproof {
 namespace {
@@ -107,8 +108,11 @@ Observation run(const Case& one, const std::function<void(const Arguments&)>& su
   if (!thrown && !failed) return loaded.observe();
   // After an illegal address, a GPU fails every call until the process ends.
   const bool is_fatal = exception_of([&] { memory.wait(); }).has_value();
-  return {
-      {}, "KERNEL-3", thrown ? "it threw: " + *thrown : "the device failed: " + *failed, is_fatal};
+  return {.trouble = search::Failure{
+              .rule = contracts::kTakesEveryInput,
+              .detail = thrown ? "it threw: " + *thrown : "the device failed: " + *failed,
+              .trouble = thrown ? "exception" : "device error",
+              .is_fatal = is_fatal}};
 }
 
 }  // namespace
@@ -134,11 +138,24 @@ KernelReport check_kernel(std::string_view kernel,
                           const Conventions& conventions, const KernelOptions& options) {
   HostMemory host;
   KernelMemory& memory = options.memory == nullptr ? host : *options.memory;
-  const contracts::Runner runner{
-      [&](const Case& one) { return run(one, subject, memory); }, "the subject",
-      options.poisoned_zones ? "poisoned zones (a read that is discarded needs a sanitizer)"
-                             : "exact allocations, for a sanitizer that the program runs under"};
-  return contracts::check(kernel, runner, conventions, options).report;
+  const auto domain = contracts::kernel_domain(
+      {.contract = std::string(kernel),
+       .name = "the subject",
+       .conventions = conventions,
+       .run = [&](const Case& one) { return run(one, subject, memory); },
+       .poisoned_zones = options.poisoned_zones,
+       .detectors = options.poisoned_zones
+                        ? "poisoned zones (a read that is discarded needs a sanitizer)"
+                        : "exact allocations, for a sanitizer that the program runs under"});
+  if (options.cases < 1) throw std::invalid_argument("cases must be at least 1");
+  const search::Conclusion found = search::conclude(domain, options.timeout,
+                                                    {.seed = options.seed,
+                                                     .histories = options.cases,
+                                                     .shrink_time = options.shrink_time,
+                                                     .out = options.out},
+                                                    options.replay);
+  return {found.rule(),  found.text,   found.histories,
+          found.reached, found.file(), found.is_undecided};
 }
 
 }  // namespace kvproof

@@ -126,16 +126,21 @@ class MemoryJudge {
 
 }  // namespace
 
-std::optional<Verdict> judge(const Case& expected, Observation observation) {
-  if (!observation.rule.empty()) return Verdict{observation.rule, observation.trouble};
-  std::string wrong;
-  std::string stray;
+std::optional<search::Failure> judge(const Case& expected, Observation observation) {
+  if (observation.trouble) return observation.trouble;
+  search::Failure wrong{expected.rule};
+  search::Failure stray{"KERNEL-2"};
   for (size_t index = 0; index < expected.memories.size(); ++index) {
-    MemoryJudge(expected, index, std::move(observation.segments[index])).compare(wrong, stray);
+    MemoryJudge(expected, index, std::move(observation.segments[index]))
+        .compare(wrong.detail, stray.detail);
+    for (search::Failure* failure : {&wrong, &stray}) {
+      if (failure->place.empty() && !failure->detail.empty())
+        failure->place = std::ranges::find(expected.views, index, &View::memory)->name;
+    }
   }
-  if (wrong.empty())
-    return stray.empty() ? std::nullopt : std::optional(Verdict{"KERNEL-2", stray});
-  return Verdict{expected.rule, stray.empty() ? wrong : StrCat(wrong, "\n  and ", stray)};
+  if (wrong.detail.empty()) return stray.detail.empty() ? std::nullopt : std::optional(stray);
+  if (!stray.detail.empty()) wrong.detail += "\nand " + stray.detail;
+  return wrong;
 }
 
 }  // namespace kvproof::contracts

@@ -2,17 +2,12 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "properties/kernel/case.h"
 
 namespace kvproof::contracts {
 
-struct Verdict {
-  std::string rule;
-  std::string text;  // The place and both sides.
-};
-
-std::optional<Verdict> judge(const Case& expected, Observation observation);
+// The place of a failure is the argument that is wrong.
+std::optional<search::Failure> judge(const Case& expected, Observation observation);
 
 }  // namespace kvproof::contracts

@@ -9,6 +9,7 @@
 #include "properties/histories/generator.h"
 #include "properties/histories/presets.h"
 #include "properties/histories/served_steps.h"
+#include "properties/search/mutating.h"
 
 namespace kvproof::contracts {
 namespace {
@@ -60,12 +61,11 @@ void validate(const Conventions& given) {
 
 Scene draw_sizes(Dice& dice, const Contract& contract, const Conventions& conventions) {
   Scene scene;
-  for (const Choice& choice : choices()) scene.*choice.size = dice.one_of(conventions.*choice.list);
+  for (const Choice& choice : choices()) {
+    const int32_t size = dice.one_of(conventions.*choice.list);
+    if (uses(contract, choice)) scene.*choice.size = size;
+  }
   scene.pages_per_block = dice.one_of({1, 1, 2, contract.reach == Reach::kTable ? 5 : 1});
-  if (!contract.has_entries()) scene.entry_tokens = scene.ring_tokens = 1;
-  if (contract.extra != Extra::kDrafts) scene.draft_tokens = 0;
-  if (contract.extra != Extra::kRanks) scene.ranks = scene.interleave_tokens = 1;
-  if (contract.kind != GroupKind::kWindow) scene.window_tokens = 0;
   return scene;
 }
 
@@ -93,6 +93,25 @@ class Stretcher {
     if (dice_.percent(15)) repeat_rows(dice_.percent(20) ? dice_.between(33, 70) : 6);
     if (dice_.percent(contract_.reach == Reach::kStep ? 0 : 15)) lengthen_history(any_row());
     if (dice_.percent(10)) lengthen_chunk(any_row());
+    return finish();
+  }
+
+  // Only short rows grow, or the mutants of mutants would do so all night.
+  Scene stretch_again() {
+    constexpr int32_t kShortTokens = 256;
+    std::erase_if(scene_.rows, [&](const Row& row) { return row.is_padding || dice_.percent(20); });
+    if (scene_.rows.empty()) return scene_;
+    for (Row& row : scene_.rows) row.draft_blocks.clear();
+    scene_.first_block = 0;
+    next_block_ = static_cast<int32_t>(scene_.num_blocks());
+    if (Row& row = any_row(); row.end() < kShortTokens && row.token_count > 0)
+      contract_.reach == Reach::kStep || dice_.percent(50) ? lengthen_chunk(row)
+                                                           : lengthen_history(row);
+    return finish();
+  }
+
+ private:
+  Scene finish() {
     pad();
     cut_chunks();
     add_drafts();
@@ -101,7 +120,6 @@ class Stretcher {
     return scene_;
   }
 
- private:
   Row& any_row() { return scene_.rows[dice_.between(0, std::ssize(scene_.rows) - 1)]; }
 
   void add_row(const ServedRow& served) {
@@ -233,14 +251,28 @@ class Stretcher {
 
 }  // namespace
 
-SceneSource::SceneSource(const Contract& contract, const Conventions& conventions, uint64_t seed)
-    : contract_(contract), conventions_(conventions), seed_(seed) {
+bool uses(const Contract& contract, const Choice& choice) {
+  const auto is = [&](auto... sizes) { return ((choice.size == sizes) || ...); };
+  if (is(&Scene::entry_tokens, &Scene::ring_tokens)) return contract.has_entries();
+  if (is(&Scene::ranks, &Scene::interleave_tokens)) return contract.extra == Extra::kRanks;
+  if (is(&Scene::draft_tokens)) return contract.extra == Extra::kDrafts;
+  return !is(&Scene::window_tokens) || contract.kind == GroupKind::kWindow;
+}
+
+SceneSource::SceneSource(const Contract& contract, const Conventions& conventions)
+    : contract_(contract), conventions_(conventions) {
   validate(conventions);
 }
 
-Scene SceneSource::next() {
-  for (int32_t tries = 0; ready_.empty(); ++tries) {
-    require(tries < kMostFruitlessHistories, StrCat("no case of ", contract_.name),
+Scene SceneSource::scene_at(uint64_t seed, int64_t index) {
+  const auto batch = static_cast<uint64_t>(index / kScenesPerHistory);
+  const auto place = static_cast<size_t>(index % kScenesPerHistory);
+  if (batch_key_ == std::pair(seed, batch)) return batch_[place];
+  batch_key_.reset();
+  batch_.clear();
+  for (uint64_t tries = 0; batch_.size() < kScenesPerHistory; ++tries) {
+    require(tries < kMostFruitlessHistories * (batch_.size() + 1),
+            StrCat("no case of ", contract_.name),
             contract_.has_entries()
                 ? "fits; entry_tokens must divide page_tokens (16 times, if tiled), ring_tokens be "
                   "at least entry_tokens - 1, and the limits leave room for a few blocks"
@@ -248,15 +280,26 @@ Scene SceneSource::next() {
                 ? "fits; interleave_tokens must divide 1, 2 or 5 times page_tokens, and the limits "
                   "leave room for a few blocks"
                 : "fits; max_slots and max_cache_bytes must leave room for a few blocks");
-    add_scenes_of_next_history();
+    add_scenes_of_a_history({seed, batch, 1, tries});
   }
-  Scene scene = std::move(ready_.back());
-  ready_.pop_back();
-  return scene;
+  batch_key_ = {seed, batch};
+  return batch_[place];
 }
 
-void SceneSource::add_scenes_of_next_history() {
-  rc::Random random(rc::Random::Key{seed_, histories_++, 1, 0});
+Scene SceneSource::mutant_of(const Scene& parent, uint64_t seed, int64_t index) const {
+  constexpr int32_t kMostTries = 20;
+  Dice dice = properties::mutant_dice(seed, index);
+  for (int32_t tries = 0; tries < kMostTries; ++tries) {
+    Scene mutant = Stretcher(dice, contract_, conventions_, parent).stretch_again();
+    if (is_legal(mutant, contract_, conventions_)) return mutant;
+  }
+  Scene with_other_data = parent;
+  with_other_data.seed = dice.bits();
+  return with_other_data;
+}
+
+void SceneSource::add_scenes_of_a_history(const rc::Random::Key& key) {
+  rc::Random random(key);
   Dice dice(random.split());
   const Scene sizes = draw_sizes(dice, contract_, conventions_);
   if (!has_legal_sizes(sizes, contract_, conventions_) ||
@@ -272,7 +315,7 @@ void SceneSource::add_scenes_of_next_history() {
     const auto step =
         std::ranges::max({any(), any()}, {}, [](auto one) { return one->rows.size(); });
     Scene scene = Stretcher(dice, contract_, conventions_, sizes).stretch(*step);
-    if (is_legal(scene, contract_, conventions_)) ready_.push_back(std::move(scene));
+    if (is_legal(scene, contract_, conventions_)) batch_.push_back(std::move(scene));
     steps.erase(step);
   }
 }

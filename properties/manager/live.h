@@ -1,6 +1,7 @@
 // What the parts of one run share.
 #pragma once
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/container/flat_hash_map.h>
 #include <absl/hash/hash.h>
 #include <absl/strings/str_cat.h>
@@ -11,15 +12,14 @@
 #include <vector>
 
 #include "kvproof/check_manager.h"
+#include "properties/search/errors.h"
+#include "properties/search/failure.h"
+#include "properties/search/whereabouts.h"
 
 namespace kvproof::managers {
 
 // Thrown where a rule is found broken, which ends the run.
-struct Broken {
-  const char* rule;
-  std::string detail;
-  const char* call = "";  // The adapter's method that threw, if any.
-};
+using Broken = search::Failure;
 
 // A manager may put a release off for as long as steps could be in flight.
 inline constexpr int32_t kMostLateSteps = 16;
@@ -67,16 +67,29 @@ struct Row {
   int32_t kept_end() const { return std::min(end, live->known_tokens() + live->right_drafts); }
 };
 
+inline constexpr char kTakesEveryCall[] = "MGR-10";
+
 // Calls the adapter, whose exception breaks a rule.
 template <class Call>
 auto calling(const char* method, const Live* live, const Call& call) {
+  search::note_call(method);
+  const absl::Cleanup returned = [] { search::note_call(""); };
+  const auto detail = [&](const std::exception& error) {
+    return absl::StrCat(method, "(", live == nullptr ? "" : live->name(), "): ", error.what());
+  };
   try {
     return call();
+  } catch (const search::Raised& raised) {
+    throw Broken{.rule = kTakesEveryCall,
+                 .detail = detail(raised),
+                 .place = raised.place,
+                 .trouble = absl::StrCat(raised.type, " in ",
+                                         raised.function.empty() ? method : raised.function),
+                 .is_fatal = raised.is_fatal};
   } catch (const std::exception& error) {
-    throw Broken{
-        "MGR-10",
-        absl::StrCat(method, "(", live == nullptr ? "" : live->name(), "): ", error.what()),
-        method};
+    throw Broken{.rule = kTakesEveryCall,
+                 .detail = detail(error),
+                 .trouble = absl::StrCat("exception in ", method)};
   }
 }
 

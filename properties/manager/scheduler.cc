@@ -4,7 +4,6 @@
 #include "base/words.h"
 #include "properties/manager/declaration.h"
 #include "properties/manager/server.h"
-#include "properties/manager/verdict.h"
 
 namespace kvproof::managers {
 

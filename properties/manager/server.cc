@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "properties/manager/declaration.h"
-#include "properties/manager/verdict.h"
 
 namespace kvproof::managers {
 namespace {
 
-void raise_to(int64_t& peak, int64_t value) { peak = std::max(peak, value); }
+using search::raise_to;
 
 void append(std::vector<Token>& script, const Tokens& tokens) {
   const std::vector<Token> flat = tokens.flatten();
@@ -32,6 +31,7 @@ Server::Server(Adapter& adapter, Declaration declaration, const Limits& limits, 
       story_(notes.story),
       reached_(notes.reached),
       totals_(notes.totals),
+      sizes_(notes.sizes),
       worker_(adapter, declaration_, limits, reached_),
       promises_(declaration_) {
   if (manager_ == nullptr && scheduler_ == nullptr) {
@@ -156,7 +156,7 @@ void Server::commit(const Row& row) {
   if (live.is_decoding) ++reached_["a request decodes"];
   if (kept < row.end) ++reached_["a draft is rejected"];
   totals_[kComputedTokens] += kept - row.start;
-  raise_to(totals_[kLongestContext], kept);
+  raise_to(sizes_[search::kContextTokens], kept);
   request.computed_tokens = kept;
   request.drafts.clear();
   live.right_drafts = 0;
@@ -190,8 +190,8 @@ void Server::apply(const Step& step) {
     judge_hit(rows[at]);
     if (router_) router_->note_hit(rows[at], placements[at].tables[0]);
   }
-  raise_to(totals_[kMostRunning], std::ssize(running_));
-  raise_to(totals_[kBlocksWritten], worker_.memory(0).written_count());
+  raise_to(sizes_[search::kLiveRequests], std::ssize(running_));
+  raise_to(sizes_[search::kWrittenBlocks], worker_.memory(0).written_count());
 
   if (declaration_.aborts_executing) {
     abort_among(rows, step.abort_executing, "an executing request is aborted");
@@ -212,6 +212,9 @@ void Server::apply(const Step& step) {
 }
 
 void Server::drain() {
+  // A pool counts as tried up to the size that the tokens would have filled.
+  sizes_[search::kPoolBlocks] =
+      std::min(worker_.capacity(0), totals_[kComputedTokens] / smallest_block_tokens(declaration_));
   while (!lives_.empty()) apply(Abort{lives_.begin()->first});
   for (int32_t idle = 0; !worker_.all_blocks_are_free(); ++idle) {
     if (idle == kMostLateSteps) worker_.report_leak();
@@ -220,23 +223,29 @@ void Server::drain() {
   }
 }
 
-Verdict run_history(const Factory& factory, const History& history) {
-  Verdict verdict;
+search::Verdict serve(const Factory& factory, const History& history) {
+  search::Verdict verdict;
   Server::Notes notes{Story(history)};
+  int64_t begun = 0;
   try {
     const auto adapter = calling("factory", nullptr, [&] { return factory(history.limits); });
     Server server(*adapter, completed(adapter->declaration()), history.limits, notes);
     for (const Operation& operation : history.operations) {
-      notes.story.begin(absl::StrCat(++verdict.stop));
+      search::note_operation(++begun);
+      notes.story.begin(begun);
       std::visit([&](const auto& op) { server.apply(op); }, operation);
     }
-    notes.story.begin("end");
+    notes.story.begin(0);
     server.drain();
   } catch (Broken& broken) {
-    verdict = {broken.rule, broken.call, std::move(broken.detail), notes.story.text(),
-               verdict.stop};
+    broken.operations = begun;
+    broken.story = notes.story.lines();
+    verdict.failure = std::move(broken);
   }
+  verdict.operations = notes.totals[kOperations];
+  verdict.has_checked = notes.totals[kComputedTokens] > 0;
   verdict.reached = sorted(notes.reached);
+  verdict.sizes = std::move(notes.sizes);
   verdict.totals = sorted(notes.totals);
   return verdict;
 }

@@ -9,8 +9,18 @@
 #include "properties/manager/router.h"
 #include "properties/manager/story.h"
 #include "properties/manager/worker.h"
+#include "properties/search/verdict.h"
 
 namespace kvproof::managers {
+
+// The names of a verdict's totals.
+inline constexpr char kOperations[] = "operations";
+inline constexpr char kComputedTokens[] = "computed tokens";
+inline constexpr char kPromisedTokens[] = "promised tokens";
+inline constexpr char kKeptTokens[] = "promised tokens that were hit";
+
+// Runs the history on a new manager.
+search::Verdict serve(const Factory& factory, const History& history);
 
 class Server {
  public:
@@ -18,6 +28,7 @@ class Server {
     Story story;
     Tally reached;
     Tally totals;
+    search::Counts sizes;
   };
 
   Server(Adapter& adapter, Declaration declaration, const Limits& limits, Notes& notes);
@@ -58,6 +69,7 @@ class Server {
   Story& story_;
   Tally& reached_;
   Tally& totals_;
+  search::Counts& sizes_;
   Worker worker_;
   Promises promises_;
   std::optional<Router> router_;

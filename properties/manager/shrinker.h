@@ -2,14 +2,13 @@
 #pragma once
 
 #include <functional>
-#include <optional>
 
 #include "properties/manager/history.h"
+#include "properties/search/domain.h"
 
 namespace kvproof::managers {
 
-// After how many operations a candidate fails in the same way, if it does.
-using FailsAfter = std::function<std::optional<int64_t>(const History&)>;
+using FailsAfter = search::FailsAfter<History>;
 
 // The last candidate that failed is the result.
 History shrink(History history, const Declaration& declaration, const FailsAfter& fails_after,

@@ -3,6 +3,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
+#include "base/overloaded.h"
 #include "base/words.h"
 
 namespace kvproof::managers {
@@ -20,11 +21,38 @@ std::string table_words(std::span<const int32_t> table) {
 
 }  // namespace
 
+std::vector<search::StoryLine> Story::of_wishes(const History& history, int64_t operations) {
+  Story story(History{});
+  int32_t steps = 0;
+  for (const Operation& operation : std::span(history.operations).first(operations)) {
+    story.begin(story.operation_ + 1);
+    story.is_told_ = story.operation_ > operations - kMostToldOperations;
+    std::visit(properties::Overloaded{
+                   [&](const Arrive& op) { story.tell_arrival(op); },
+                   [&](const Step&) { story.tell("step ", ++steps); },
+                   [&](const Preempt& op) { story.tell("r", op.request, " is preempted"); },
+                   [&](const Abort& op) { story.tell("r", op.request, " is aborted"); },
+                   [&](const Fork& op) { story.tell("r", op.request, " forks r", op.child); }},
+               operation);
+  }
+  return story.lines_;
+}
+
 void Story::add_line(const std::string& line) {
-  constexpr int32_t kMostLines = 120;
-  if (++lines_ > kMostLines + 1) return;
-  absl::StrAppendFormat(&text_, "\n  %4s  %s", std::exchange(label_, ""),
-                        lines_ > kMostLines ? "..." : line);
+  constexpr size_t kMostLines = 120;
+  if (lines_.size() > kMostLines) return;
+  lines_.push_back({operation_, lines_.size() == kMostLines ? "..." : line});
+}
+
+std::string story_lines(const std::vector<search::StoryLine>& story) {
+  std::string text;
+  for (size_t at = 0; at < story.size(); ++at) {
+    const int64_t operation = story[at].operation;
+    const bool is_first = at == 0 || operation != story[at - 1].operation;
+    const std::string label = operation == 0 ? "end" : StrCat(operation);
+    absl::StrAppendFormat(&text, "  %4s  %s\n", is_first ? label : "", story[at].text);
+  }
+  return text;
 }
 
 void Story::tell_arrival(const Arrive& arrive) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "properties/manager/history.h"
 #include "properties/manager/worker.h"
@@ -11,9 +12,15 @@ namespace kvproof::managers {
 class Story {
  public:
   // Only a short history is worth telling.
-  explicit Story(const History& history) : is_told_(history.operations.size() <= 40) {}
+  explicit Story(const History& history)
+      : is_told_(std::ssize(history.operations) <= kMostToldOperations) {}
 
-  void begin(std::string label) { label_ = std::move(label); }
+  // For a run whose own story died with its process: what was asked in the last of so many
+  // operations.
+  static std::vector<search::StoryLine> of_wishes(const History& history, int64_t operations);
+
+  // Zero for what follows the last.
+  void begin(int64_t operation) { operation_ = operation; }
   template <class... Pieces>
   void tell(const Pieces&... pieces) {
     if (is_told_) add_line(absl::StrCat(pieces...));
@@ -22,15 +29,19 @@ class Story {
   void tell_row(const Row& row, const Worker::Placement& placement, const Declaration& declaration);
 
   void end() { is_told_ = false; }
-  const std::string& text() const { return text_; }
+  const std::vector<search::StoryLine>& lines() const { return lines_; }
 
  private:
+  static constexpr int64_t kMostToldOperations = 40;
+
   void add_line(const std::string& line);
 
   bool is_told_;
-  int32_t lines_ = 0;
-  std::string label_;  // Of the next line.
-  std::string text_;
+  int64_t operation_ = 0;
+  std::vector<search::StoryLine> lines_;
 };
+
+// With the number of each operation beside its first line.
+std::string story_lines(const std::vector<search::StoryLine>& story);
 
 }  // namespace kvproof::managers

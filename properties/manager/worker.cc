@@ -126,8 +126,8 @@ void Worker::run_copies() {
     if (pool < 0 || pool >= std::ssize(pools_)) {
       throw Broken{"MGR-2", StrCat("a copy names pool ", pool, ", which no group has")};
     }
-    if (source >= 0 && !is_block(source)) report_no_block("the source of a copy", source);
-    if (!is_block(destination)) report_no_block("the destination of a copy", destination);
+    if (source >= 0 && !is_block(source)) report_no_block(kNoGroup, "the source of a copy", source);
+    if (!is_block(destination)) report_no_block(kNoGroup, "the destination of a copy", destination);
     Pool& target = pools_[pool];
     target.memory.copy(source, destination);
     if (target.memory.holders(destination) > 0) target.suspects.insert(destination);
@@ -141,25 +141,26 @@ void Worker::read_state(const Row& row, int32_t group, const States& states) {
   const model::Policy policy = policy_of(declaration_.groups[group]);
   if (model::reads(policy, queries_between(row.start, row.end)).recent.empty()) return;
   const Live& live = *row.live;
-  if (!is_block(states.source)) report_no_block(place_words(live, group, row.start), states.source);
+  if (!is_block(states.source))
+    report_no_block(group, place_words(live, group, row.start), states.source);
   const Stamp expected = stamp_of(live.digests[row.start], live.scope_digest(), group);
   if (pool_of(group).memory.view(states.source)[0] == expected) return;
-  throw Broken{"MGR-5",
-               mismatch(place_words(live, group, row.start),
-                        StrCat("the state after its first ", row.start, " tokens"),
-                        block_words(declaration_.groups[group].pool, states.source, &live))};
+  report("MGR-5", group,
+         mismatch(place_words(live, group, row.start),
+                  StrCat("the state after its first ", row.start, " tokens"),
+                  block_words(declaration_.groups[group].pool, states.source, &live)));
 }
 
 void Worker::write_states(const Row& row, int32_t group, const States& states) {
   find_prefixes(row, prefixes_);
   for (const auto& [length, block] : states.saves) {
     if (length <= row.start || length > row.end) {
-      throw Broken{"MGR-1",
-                   mismatch(place_words(*row.live, group, row.start),
-                            StrCat("states after ", row.start + 1, " to ", row.end, " tokens"),
-                            StrCat("one after ", length, ", for block ", block))};
+      report("MGR-1", group,
+             mismatch(place_words(*row.live, group, row.start),
+                      StrCat("states after ", row.start + 1, " to ", row.end, " tokens"),
+                      StrCat("one after ", length, ", for block ", block)));
     }
-    if (!is_block(block)) report_no_block(place_words(*row.live, group, length - 1), block);
+    if (!is_block(block)) report_no_block(group, place_words(*row.live, group, length - 1), block);
     write(*row.live, group, block, length - 1, {&prefixes_[length - row.start - 1], 1}, false);
     pool_of(group).memory.hold(block);
   }
@@ -188,8 +189,9 @@ void Worker::write(const Live& live, int32_t group, int32_t block, int32_t start
   const Group& declared = declaration_.groups[group];
   Pool& pool = pool_of(group);
   if (const Origin last = pool.memory.origin(block); last.step == step_ && !last.is_copy) {
-    throw Broken{"MGR-3", mismatch(place_words(live, group, start), "a block of its own",
-                                   block_words(declared.pool, block))};
+    report("MGR-3", group,
+           mismatch(place_words(live, group, start), "a block of its own",
+                    block_words(declared.pool, block)));
   }
   if (pool.memory.holders(block) > (holds_it ? 1 : 0)) pool.suspects.insert(block);
   const uint64_t scope = live.scope_digest();
@@ -250,10 +252,11 @@ void Worker::read_column(const Live& live, int32_t group, int32_t block, int32_t
     const Stamp found = cells[position % declared.block_tokens];
     if (found == stamp_of(live.digests[position + 1], scope, group)) continue;
     const bool lacks_cell = found == kUnwritten && memory.origin(block).group == group;
-    throw Broken{"MGR-4", mismatch(place_words(live, group, position),
-                                   StrCat("what its first ", position + 1, " tokens give"),
-                                   StrCat(lacks_cell ? "nothing in that cell of " : "",
-                                          block_words(declared.pool, block, &live)))};
+    report("MGR-4", group,
+           mismatch(place_words(live, group, position),
+                    StrCat("what its first ", position + 1, " tokens give"),
+                    StrCat(lacks_cell ? "nothing in that cell of " : "",
+                           block_words(declared.pool, block, &live))));
   }
   const Origin origin = memory.origin(block);
   if (origin.step == step_ && origin.request != live.request.id) {
@@ -341,10 +344,12 @@ int32_t Worker::block_at(const Live& live, int32_t group, const Table& table,
                          int32_t position) const {
   const size_t column = position / declaration_.groups[group].block_tokens;
   if (column >= table.size()) {
-    throw Broken{"MGR-2", mismatch(place_words(live, group, position), "a block",
-                                   StrCat("a table of ", table.size(), " columns"))};
+    report("MGR-2", group,
+           mismatch(place_words(live, group, position), "a block",
+                    StrCat("a table of ", table.size(), " columns")));
   }
-  if (!is_block(table[column])) report_no_block(place_words(live, group, position), table[column]);
+  if (!is_block(table[column]))
+    report_no_block(group, place_words(live, group, position), table[column]);
   return table[column];
 }
 

@@ -36,6 +36,7 @@ class Worker {
   [[noreturn]] void report_leak();
 
   bool has_always_had_room(int64_t unseen_allocations) const;
+  int64_t capacity(int32_t pool) const { return pools_[pool].capacity; }
   Memory& memory(int32_t pool) { return pools_[pool].memory; }
 
  private:
@@ -46,6 +47,7 @@ class Worker {
     absl::flat_hash_set<int32_t> suspects;  // Held, and written by another in this step.
   };
   using Table = std::vector<int32_t>;
+  static constexpr int32_t kNoGroup = -1;
 
   Pool& pool_of(int32_t group) { return pools_[declaration_.groups[group].pool]; }
   int32_t group_count() const { return static_cast<int32_t>(declaration_.groups.size()); }
@@ -69,7 +71,8 @@ class Worker {
 
   bool is_block(int32_t block) const;
   int32_t block_at(const Live& live, int32_t group, const Table& table, int32_t position) const;
-  [[noreturn]] void report_no_block(const std::string& place, int32_t block) const;
+  [[noreturn]] void report(const char* rule, int32_t group, std::string detail) const;
+  [[noreturn]] void report_no_block(int32_t group, const std::string& place, int32_t block) const;
   std::string place_words(const Live& live, int32_t group, int32_t position) const;
   std::string block_words(int32_t pool, int32_t block, const Live* reader = nullptr) const;
 

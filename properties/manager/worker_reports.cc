@@ -49,11 +49,18 @@ std::string Worker::block_words(int32_t pool, int32_t block, const Live* reader)
                 is_foreign ? ", under another salt or adapter" : "");
 }
 
-void Worker::report_no_block(const std::string& place, int32_t block) const {
-  throw Broken{"MGR-2",
-               mismatch(place, StrCat("one of the pool's ", num_blocks_, " blocks"),
-                        StrCat("block ", block,
-                               block == declaration_.null_block ? ", the null block" : ""))};
+void Worker::report(const char* rule, int32_t group, std::string detail) const {
+  const bool tells_apart = group != kNoGroup && group_count() > 1;
+  throw Broken{.rule = rule,
+               .detail = std::move(detail),
+               .place = tells_apart ? "group " + declaration_.groups[group].name : ""};
+}
+
+void Worker::report_no_block(int32_t group, const std::string& place, int32_t block) const {
+  report("MGR-2", group,
+         mismatch(
+             place, StrCat("one of the pool's ", num_blocks_, " blocks"),
+             StrCat("block ", block, block == declaration_.null_block ? ", the null block" : "")));
 }
 
 void Worker::report_too_many_free(int32_t pool, std::span<Live* const> running) {

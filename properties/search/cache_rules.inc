@@ -307,11 +307,11 @@
     {"RUN-1",
  "contract",
  "the manager and kernels take every history without an exception, crash or hang",
- {"∀ history: it ends within the time-out, with no signal or exception",
-      "A cache that crashes takes every request of its server with it. Only a campaign checks "
-      "this, and replay with --timeout.",
+ {"∀ operation: it ends within the time-out, with no signal or exception",
+      "A cache that crashes takes every request of its server with it. A hang is an operation that "
+      "takes longer than --timeout.",
       "", "create r0, resume r0, resize r0 to 7: the manager never returns from the resize."},
- {"properties/search/sandbox.cc", "call"}},
+ {"properties/search/sandbox.cc", "ask_worker"}},
 {"SLOT-1", "contract", "no position leaves its table, and no page its pool",
  {"∀ lookup of position p: ⌊p/P⌋ < columns ∧ the cell names a page of the pool",
   "Each position that a kernel looks up must have a column in its table row, and that cell must "

@@ -8,7 +8,7 @@
 #include "base/files/saving.h"
 #include "base/files/text_input.h"
 
-namespace kvproof::campaigns {
+namespace kvproof::search {
 
 namespace fs = std::filesystem;
 
@@ -69,4 +69,4 @@ std::optional<std::string> Corpus::parent(int64_t index) const {
   }
 }
 
-}  // namespace kvproof::campaigns
+}  // namespace kvproof::search

@@ -1,4 +1,4 @@
-// The histories that are worth running again: a folder of files, each named by its text, so that
+// The cases that are worth running again: a folder of files, each named by its text, so that
 // campaigns can share it and a copy merges two.
 #pragma once
 
@@ -9,9 +9,9 @@
 #include <unordered_set>
 #include <vector>
 
-#include "properties/search/target.h"
+#include "properties/search/verdict.h"
 
-namespace kvproof::campaigns {
+namespace kvproof::search {
 
 // The files at or below a folder whose names pass, sorted. Throws files::InputError.
 std::vector<std::string> files_below(const std::string& folder,
@@ -40,4 +40,4 @@ class Corpus {
   std::vector<std::string> parents_;
 };
 
-}  // namespace kvproof::campaigns
+}  // namespace kvproof::search

@@ -65,7 +65,7 @@
   "Some mistakes need a long request to show, such as a table that is too narrow.",
   "", "A table has a column for each block, where one for each page is needed. A request grows "
       "past half of max_model_len, and write() raises IndexError."},
- {"python/kvproof/_wiring/check.py", "run_plan"}},
+ {"python/kvproof/_wiring/check.py", "run"}},
 
 {"MGR-1", "manager", "a hit leaves a token to compute, and a step continues each request",
  {"0 ≤ hit < |tokens(r)|; each row starts at computed(r)",

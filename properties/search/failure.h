@@ -9,7 +9,7 @@ namespace kvproof::search {
 
 // One line of what happened on the way to a failure.
 struct StoryLine {
-  int64_t operation = 0;  // From 1. Zero for what follows the last.
+  int64_t operation = 0;  // The one that it is about, from 1. Zero for what follows the last.
   std::string text;
 
   friend bool operator==(const StoryLine&, const StoryLine&) = default;

@@ -7,21 +7,22 @@
 
 #include "properties/search/report.h"
 
-namespace kvproof::campaigns {
+namespace kvproof::search {
 
+// A line is the name of one finding, or a cause for all its places, or a rule for all its causes.
 class KnownFailures {
  public:
   KnownFailures() = default;
-  // A line has a cause, or an invariant's id for all its causes. `#` starts a comment. Throws
-  // files::InputError.
-  KnownFailures(const std::string& file, const std::set<std::string>& invariant_ids);
+  explicit KnownFailures(std::set<std::string> lines) : lines_(std::move(lines)) {}
+  // `#` starts a comment. Throws files::InputError.
+  static KnownFailures read(const std::string& file);
 
   bool contains(const Failure& failure) const;
-  // The lines that match nothing in the report, and may have been fixed.
-  std::vector<std::string> unseen(const Report& report) const;
+  // On the lines that match nothing in the report, and those that match several findings.
+  std::vector<std::string> notes_on(const Report& report) const;
 
  private:
   std::set<std::string> lines_;
 };
 
-}  // namespace kvproof::campaigns
+}  // namespace kvproof::search

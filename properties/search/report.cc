@@ -8,11 +8,9 @@
 #include <system_error>
 
 #include "base/files/saving.h"
-#include "base/files/shell_word.h"
 
-namespace kvproof::campaigns {
+namespace kvproof::search {
 
-using absl::StrAppend;
 using absl::StrCat;
 
 std::string Shard::text() const { return StrCat(number, "/", count); }
@@ -28,51 +26,34 @@ std::optional<Shard> Shard::parse(const std::string& text) {
   return is_read && fits ? std::optional(shard) : std::nullopt;
 }
 
-Group* Report::find(const std::string& cause) {
-  const auto found =
-      std::ranges::find_if(groups, [&](const Group& one) { return one.shortest.cause == cause; });
-  return found == groups.end() ? nullptr : &*found;
+Finding* Report::find(const Failure& failure) {
+  const auto found = std::ranges::find(findings, failure.name(),
+                                       [](const Finding& one) { return one.failure.name(); });
+  return found == findings.end() ? nullptr : &*found;
 }
 
-bool Report::has_new_failure() const { return !std::ranges::all_of(groups, &Group::is_known); }
+const Finding* Report::new_finding() const {
+  const auto found = std::ranges::find(findings, false, &Finding::is_known);
+  return found == findings.end() ? nullptr : &*found;
+}
 
 void Report::note_problem(const std::string& problem) {
   if (std::ranges::count(problems, problem) == 0) problems.push_back(problem);
 }
 
-void save_failure(Group& group, const std::string& page, const std::string& folder,
+void save_finding(Finding& finding, const std::string& page, const std::string& folder,
                   Report& report) {
-  group.file.clear();
-  group.picture.clear();
+  finding.file.clear();
+  finding.picture.clear();
   try {
-    group.file = files::save_history(folder, group.shortest.invariant, group.shortest.history);
+    finding.file = files::save_history(folder, finding.failure.rule, finding.history);
     if (page.empty()) return;
-    const std::string picture = std::filesystem::path(group.file).replace_extension(".html");
+    const std::string picture = std::filesystem::path(finding.file).replace_extension(".html");
     files::save(picture, page);
-    group.picture = picture;
+    finding.picture = picture;
   } catch (const std::system_error& error) {
     report.note_problem(error.what());
   }
 }
 
-std::string replay_flags(const Identity& identity, const Failure& failure, Seconds timeout) {
-  return StrCat(identity.replay_flags,
-                failure.cause == failure.invariant ? "" : StrCat(" --timeout ", timeout.count()));
-}
-
-std::string words(const Group& group) {
-  std::string text =
-      StrCat(group.shortest.text, "  cause \"", group.shortest.cause, "\", ",
-             group.is_known ? "known, " : "", "seen ",
-             group.count == 1 ? "once" : StrCat(group.count, " times"), "; this is ", group.origin);
-  if (group.file.empty()) {
-    StrAppend(&text, "\n  it is not saved, so here it is:\n", group.shortest.history);
-  } else {
-    StrAppend(&text, "\n  replay: kvproof replay ", files::shell_word(group.file), " ",
-              group.replay_flags, "\n");
-  }
-  if (!group.picture.empty()) StrAppend(&text, "  picture: ", group.picture, "\n");
-  return text;
-}
-
-}  // namespace kvproof::campaigns
+}  // namespace kvproof::search

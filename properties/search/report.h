@@ -1,4 +1,4 @@
-// What a campaign, or several together, has found.
+// What a search, or several together, has found and covered.
 #pragma once
 
 #include <cstdint>
@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
-#include "properties/search/target.h"
+#include "properties/search/domain.h"
 
-namespace kvproof::campaigns {
+namespace kvproof::search {
 
-// Takes the histories whose index leaves the same remainder as `number`, so shards may be numbered
+// Takes the cases whose index leaves the same remainder as `number`, so shards may be numbered
 // from 0 or from 1.
 struct Shard {
   int32_t number = 0;
@@ -20,54 +20,78 @@ struct Shard {
   std::string text() const;
   // From "I/N".
   static std::optional<Shard> parse(const std::string& text);
+
+  friend bool operator==(const Shard&, const Shard&) = default;
 };
 
-// The failures that have one cause.
-struct Group {
-  Failure shortest;
-  std::string origin;  // As in "history 7 of seed 1, shrunk from 90 operations".
-  std::string replay_flags;
-  std::string file;  // Empty if it is not saved.
+// The failures that have one name, and the shortest of them.
+struct Finding {
+  Failure failure;
+  std::string history;  // Its case, as a file holds it.
+  std::string text;     // For people.
+  std::string origin;   // As in "history 7 of seed 1, shrunk from 90 operations".
+  std::vector<std::string> replay_flags;
+  std::string file;     // Empty if it is not saved.
+  std::string picture;  // Its file, likewise.
   int64_t count = 0;
   bool is_known = false;
-  std::string picture;  // Its file, likewise.
+
+  friend bool operator==(const Finding&, const Finding&) = default;
 };
 
 struct CorpusCounts {
-  int64_t replayed = 0;  // These are in no other count.
+  int64_t replayed = 0;  // These are not among a report's histories.
   int64_t mutated = 0;
   int64_t added = 0;
+
+  friend bool operator==(const CorpusCounts&, const CorpusCounts&) = default;
+};
+
+// What tells the report of one run from that of another.
+struct Run {
+  uint64_t id = 0;
+  int64_t started = 0;  // In seconds since 1970.
+  bool is_seed_drawn = false;
+  std::string settings;
+
+  friend bool operator==(const Run&, const Run&) = default;
 };
 
 struct Report {
   std::string subject;
+  Nouns nouns;
   std::string backend;
   std::string device;
   std::optional<uint64_t> seed;
   std::optional<Shard> shard;  // None once merged.
-  int64_t histories = 0;
+  std::optional<Run> run;      // Likewise, and in a report of the first release.
+
+  int64_t histories = 0;  // Cases of any kind.
+  int64_t checked = 0;    // Those in which something held, with those of the corpus.
   int64_t operations = 0;
   double seconds = 0;
-  Counts reached;
+  Counts reached;  // Has every situation that applies.
+  Counts sizes;
   CorpusCounts corpus;
-  std::vector<Group> groups;
-  // Why the run is not the whole one that was asked for.
+  std::vector<std::string> not_checked;
+  std::vector<std::string> remarks;
+
+  std::vector<Finding> findings;
+  // Why it is no pass, even without a failure.
   std::vector<std::string> problems;
 
   // Null if there is none.
-  Group* find(const std::string& cause);
-  bool has_new_failure() const;
+  Finding* find(const Failure& failure);
+  // The first that is not known. Null if there is none.
+  const Finding* new_finding() const;
   void note_problem(const std::string& problem);
+
+  friend bool operator==(const Report&, const Report&) = default;
 };
 
-// Saves the group's history in the folder, and beside it the page, if there is one. Should that
+// Saves the finding's case in the folder, and beside it the page, if there is one. Should that
 // fail, it is a problem of the report's.
-void save_failure(Group& group, const std::string& page, const std::string& folder, Report& report);
+void save_finding(Finding& finding, const std::string& page, const std::string& folder,
+                  Report& report);
 
-// An exception, a crash or a hang is replayed in a worker, as it was found.
-std::string replay_flags(const Identity& identity, const Failure& failure, Seconds timeout);
-
-// With its count and its replay command.
-std::string words(const Group& group);
-
-}  // namespace kvproof::campaigns
+}  // namespace kvproof::search

@@ -2,15 +2,16 @@
 
 #include <atomic>
 
-namespace kvproof::campaigns {
+namespace kvproof::search {
 namespace {
 
-constexpr std::array kSignals = {SIGINT, SIGTERM, SIGXFSZ};
+constexpr std::array kSignals = {SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
 
 std::atomic<const char*> received_name = nullptr;
 
 void receive(int signal) {
-  if (signal != SIGXFSZ) received_name = signal == SIGINT ? "SIGINT" : "SIGTERM";
+  if (signal == SIGXFSZ) return;
+  received_name = signal == SIGHUP ? "SIGHUP" : signal == SIGINT ? "SIGINT" : "SIGTERM";
 }
 
 }  // namespace
@@ -20,6 +21,8 @@ StopSignals::StopSignals() {
   action.sa_handler = receive;
   action.sa_flags = SA_RESTART;
   for (size_t at = 0; at < kSignals.size(); ++at) sigaction(kSignals[at], &action, &earlier_[at]);
+  // As under nohup.
+  if (earlier_[0].sa_handler == SIG_IGN) std::signal(SIGHUP, SIG_IGN);
 }
 
 StopSignals::~StopSignals() {
@@ -29,4 +32,4 @@ StopSignals::~StopSignals() {
 
 const char* StopSignals::received() { return received_name; }
 
-}  // namespace kvproof::campaigns
+}  // namespace kvproof::search

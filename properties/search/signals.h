@@ -1,10 +1,10 @@
-// Turns SIGINT and SIGTERM into a request to stop, so that the report is still written.
+// Turns SIGHUP, SIGINT and SIGTERM into a request to stop, so that the report is still written.
 #pragma once
 
 #include <array>
 #include <csignal>
 
-namespace kvproof::campaigns {
+namespace kvproof::search {
 
 // While one lives. A limit on the size of files also gives an error, rather than SIGXFSZ.
 class StopSignals {
@@ -14,11 +14,11 @@ class StopSignals {
   StopSignals(const StopSignals&) = delete;
   StopSignals& operator=(const StopSignals&) = delete;
 
-  // "SIGINT", "SIGTERM", or null if none has come.
+  // The name of the last one, or null if none has come.
   static const char* received();
 
  private:
-  std::array<struct sigaction, 3> earlier_{};
+  std::array<struct sigaction, 4> earlier_{};
 };
 
-}  // namespace kvproof::campaigns
+}  // namespace kvproof::search

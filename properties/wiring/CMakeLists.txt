@@ -1,3 +1,3 @@
 kvproof_layer(wiring
-  SOURCES pipeline.cc
+  SOURCES domain.cc history_file.cc plan.cc
   USES kvproof::histories kvproof::picture)

@@ -1,60 +1,44 @@
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
+from kvproof._kernel.check import Kernel
 from kvproof._kernel.harness import Case
+from kvproof._manager.check import Manager
+from kvproof._subjects.checking import Budget
+from kvproof._subjects.worker import Worker
+from kvproof._wiring.check import Wiring
 from kvproof._wiring.harness import Plan
-from kvproof._subjects.running import Trouble
-from kvproof.managers import Declaration, Limits
 
 def run_command(arguments: list[bytes], /) -> int: ...
 def headline(rule: str, /) -> str: ...
 def inspect(
     arrays: Mapping[str, tuple[Sequence[int], Sequence[int]]], /
 ) -> tuple[str, list[tuple[str, str, int | None, int | None, int, str]]]: ...
-def check_kernel(
-    kernel: str,
-    run: Callable[[Case], list[list[bytes]] | Trouble],
-    subject: str,
-    detectors: str,
-    conventions: dict[str, Any],
-    cases: int,
-    seed: int,
-    poisoned_zones: bool,
-    shrink_seconds: float,
-    /,
-) -> tuple[str, str, dict[str, int], Case | None]: ...
-def check_pipeline(
-    run: Callable[[Plan], tuple[str, int, str] | None],
-    subject: str,
-    block_tokens: int,
-    max_model_len: int,
-    window_tokens: int,
-    is_ring: bool,
-    reserves_block_zero: bool,
-    histories: int,
-    seed: int,
-    shrink_seconds: float,
-    /,
-) -> tuple[str, str, Plan]: ...
 
-FIRST_LIMITS: tuple[int, int, int, int]
-_Verdict = tuple[str, str, str, str, int, dict[str, int], dict[str, int]]
+class Domain:
+    def answer(self, request: bytes, /) -> bytes: ...
 
-def run_manager(factory: Callable[[Limits], Any], history: str, /) -> _Verdict: ...
-def check_manager(
-    run: Callable[[str], _Verdict],
-    subject: str,
-    declaration: Declaration,
-    operations: int,
-    seed: int,
-    context_tokens: int,
-    live_requests: int,
-    pool_blocks: int,
-    shrink_seconds: float,
-    out: bytes,
-    replay: bytes,
-    /,
-) -> tuple[str, bytes, bytes, dict[str, int]]: ...
+class Conclusion:
+    rule: str
+    text: bytes
+    file: bytes
+    trouble: str
+    is_undecided: bool
+    reached: dict[str, int]
+
+class Whereabouts:
+    beats: int
+    call: str
+    is_importing: bool
+    def __init__(self, file: bytes, /) -> None: ...
+    def claim(self) -> None: ...
+    def reset(self) -> None: ...
+
+def kernel_domain(subject: Kernel, /) -> Domain: ...
+def manager_domain(subject: Manager, /) -> Domain: ...
+def wiring_domain(subject: Wiring, /) -> Domain: ...
+def conclude(domain: Domain, worker: Worker | None, budget: Budget, /) -> Conclusion: ...
+def failing_case(subject: Kernel, conclusion: Conclusion, /) -> Case: ...
+def failing_plan(subject: Wiring, conclusion: Conclusion, /) -> Plan: ...
 
 class Config:
     @staticmethod

@@ -10,7 +10,7 @@ class Report:
 
     text: str
     reached: Mapping[str, int] = field(default_factory=dict)
-    """Of `check_kernel` and `check_manager`: how often each situation arose."""
+    """Of a check on random cases: how often each situation arose."""
 
     def __str__(self) -> str:
         return self.text
@@ -47,11 +47,11 @@ class Failure(AssertionError):
         self.counterexample = counterexample or {}
         """Of `prove_formula`: the value of each input."""
         self.file = file
-        """Of `check_manager`: the history that fails."""
+        """Of a check on random cases: the one that fails, if it was saved."""
 
 
 class Undecided(RuntimeError):
-    """A formula was neither proved nor refuted."""
+    """Nothing failed, but it is no pass: a proof was not found, or too little was checked."""
 
 
 # Tracebacks show these under their public names.

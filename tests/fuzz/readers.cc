@@ -16,9 +16,11 @@
 #include "cli/trace_file.h"
 #include "properties/histories/config_file.h"
 #include "properties/histories/history_file.h"
+#include "properties/kernel/scene_file.h"
 #include "properties/manager/history_file.h"
 #include "properties/search/known_failures.h"
 #include "properties/search/reports/report_file.h"
+#include "properties/wiring/history_file.h"
 
 namespace kvproof::fuzz {
 namespace {
@@ -46,8 +48,9 @@ using Reader = void (*)(const std::string& file);
 const std::map<std::string, Reader> kReaders = {
     {"config",
      [](const std::string& file) {
-       expect_round_trip(
-           file, [](auto& in) { return cli::to_json(properties::read_config_file(in)).dump(); });
+       expect_round_trip(file, [](auto& in) {
+         return properties::to_json(properties::read_config_file(in)).dump();
+       });
      }},
     {"history",
      [](const std::string& file) {
@@ -60,15 +63,37 @@ const std::map<std::string, Reader> kReaders = {
        expect_round_trip(file,
                          [](auto& in) { return to_json_lines(managers::read_history_file(in)); });
      }},
+    {"kernel-case",
+     [](const std::string& file) {
+       expect_round_trip(file, [](auto& in) {
+         const std::string text = files::read_text(in);
+         const std::string name = search::purpose_of(text, in).contract;
+         const auto all = contracts::contracts();
+         const auto named = std::ranges::find(all, name, &contracts::Contract::name);
+         const contracts::Contract& contract = named == all.end() ? all[0] : *named;
+         const Conventions small{.max_model_len = 512, .max_cache_bytes = 1 << 20};
+         const contracts::Scene scene = read_scene_text(text, in, contract, small);
+         // Whatever is read must be safe to run.
+         cases_of(scene, contract, small, true);
+         return to_json_lines(scene, contract, {});
+       });
+     }},
+    {"wiring-history",
+     [](const std::string& file) {
+       expect_round_trip(file, [](auto& in) {
+         const wiring::Shape shape{.block_tokens = 4, .max_model_len = 64};
+         const wiring::History history = read_history_text(files::read_text(in), in, shape);
+         wiring::plan_of(history);
+         return wiring::to_json_lines(history, {});
+       });
+     }},
     {"report",
      [](const std::string& file) {
-       expect_round_trip(file,
-                         [](auto& in) { return to_json_text(campaigns::read_report_file(in)); });
+       expect_round_trip(file, [](auto& in) { return to_json_text(search::read_report_file(in)); });
      }},
     {"model", [](const std::string& file) { cli::layout_of({.model = file}, {}); }},
     {"trace", [](const std::string& file) { cli::read_trace_file(file, {}, {}); }},
-    {"known",
-     [](const std::string& file) { const campaigns::KnownFailures known(file, {"MGR-10"}); }},
+    {"known", [](const std::string& file) { search::KnownFailures::read(file); }},
     // In a dump, the archive's checksums would stop nearly every change to an array.
     {"array",
      [](const std::string& file) {

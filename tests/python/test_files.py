@@ -128,7 +128,8 @@ def test_every_help_has_an_example_that_runs():
     np.savez("dump", seq_lens=[2], query_start_loc=[0, 2], block_table=[[1]], page_tokens=4)
     Path("config.json").write_text(json.dumps(MODEL | {"num_attention_heads": 8}))
     Path("conversation_trace.jsonl").write_text(text_of("trace"))
-    Path("tests").symlink_to(ROOT / "tests")
+    for folder in ("tests", "examples"):
+        Path(folder).symlink_to(ROOT / folder)
     kvproof("check --backend cpu --histories 1 --keep-going --out shards")
     commands = re.findall(r"^  ([a-z]+)  ", kvproof("--help").stdout, re.MULTILINE)
     assert len(commands) == 10

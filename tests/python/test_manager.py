@@ -196,7 +196,9 @@ def test_a_mistake_is_caught_shrunk_and_replayed(mistake, rule, most_operations,
     assert (failure.invariant, words in str(failure)) == (rule, True), failure
     assert len(Path(failure.file).read_text().splitlines()) - 1 <= most_operations, failure
     assert words in str(failure_of(mistake, replay=failure.file))
-    check(Adapter, replay=failure.file)
+    # A sound manager may refuse all that the shrunk history asks, and then no token runs.
+    with contextlib.suppress(kvproof.Undecided):
+        check(Adapter, replay=failure.file)
 
 
 class RefusesEveryOtherStep(Adapter):

@@ -179,12 +179,14 @@ def test_a_pickle_may_refer_to_copied_source_of_several_modules(file):
     assert "def first_page_only" in file.read_text()
 
 
-def test_a_local_triton_kernel_is_reproduced(file, device):
+def test_a_local_triton_kernel_is_reproduced(file, device, monkeypatch):
     triton = pytest.importorskip("triton")
+    # Triton wants its language among a kernel's globals.
+    monkeypatch.setitem(globals(), "tl", triton.language)
 
     @triton.jit
     def kernel(slots):
-        triton.language.store(slots, -7)
+        tl.store(slots, -7)  # noqa: F821
 
     failure = failure_of(
         lambda slots: kernel[(1,)](slots), device=device, reproducer=file, shrink_seconds=0

@@ -8,7 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "properties/cache/campaign.h"
+#include "properties/cache/checker.h"
+#include "properties/cache/counterexample.h"
 #include "properties/cache/explorer/alphabet.h"
 
 namespace kvproof::explorer {

@@ -7,7 +7,8 @@
 #include <optional>
 #include <vector>
 
-#include "properties/cache/campaign.h"
+#include "properties/cache/checker.h"
+#include "properties/cache/counterexample.h"
 #include "properties/cache/explorer/space.h"
 
 namespace kvproof::explorer {
@@ -19,7 +20,7 @@ struct Exploration {
   properties::Implementation implementation = properties::shipped_implementation();
   int32_t jobs = 1;
   int64_t max_states = kDefaultMaxStates;  // Of all spaces together.
-  std::optional<properties::Seconds> time;
+  std::optional<search::Seconds> time;
   // These two are called on the caller's thread: now and then, and with the way to each new state.
   std::function<void(int64_t states, int32_t depth)> progress;
   std::function<void(const properties::History&)> visit;

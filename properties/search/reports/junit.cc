@@ -10,7 +10,9 @@
 #include <pugixml.hpp>
 #include <sstream>
 
-namespace kvproof::campaigns {
+#include "properties/search/report_text.h"
+
+namespace kvproof::search {
 namespace {
 
 using absl::StrCat;
@@ -45,16 +47,23 @@ void add_outcome(pugi::xml_node test, const char* kind, const std::string& text)
   outcome.text() = legible(text).c_str();
 }
 
+// Services follow a test by its name, so that has the place only where it must.
+std::string test_name(const Failure& failure, const Report& report) {
+  const auto alike = std::ranges::count(report.findings, failure.cause(),
+                                        [](const Finding& one) { return one.failure.cause(); });
+  return alike > 1 ? failure.name() : failure.cause();
+}
+
 }  // namespace
 
 std::string to_junit(const Report& report) {
-  const auto known = std::ranges::count_if(report.groups, &Group::is_known);
+  const auto known = std::ranges::count_if(report.findings, &Finding::is_known);
   const std::string seconds = absl::StrFormat("%.3f", report.seconds);
   pugi::xml_document document;
   pugi::xml_node suite = document.append_child("testsuites").append_child("testsuite");
   set(suite, "name", "kvproof");
-  set(suite, "tests", 1 + report.groups.size());
-  set(suite, "failures", std::ssize(report.groups) - known);
+  set(suite, "tests", 1 + report.findings.size());
+  set(suite, "failures", std::ssize(report.findings) - known);
   set(suite, "errors", report.problems.empty() ? 0 : 1);
   set(suite, "skipped", known);
   set(suite, "time", seconds);
@@ -63,21 +72,21 @@ std::string to_junit(const Report& report) {
   set(run, "time", seconds);
   if (!report.problems.empty()) add_outcome(run, "error", absl::StrJoin(report.problems, "\n"));
   run.append_child("system-out").text() =
-      StrCat(report.operations, " operations in ", report.histories, " histories",
-             report.seed ? StrCat(", seed ", *report.seed) : "",
-             report.shard ? StrCat(", shard ", report.shard->text()) : "")
+      legible(StrCat(count_words(report), report.seed ? StrCat(", seed ", *report.seed) : "",
+                     report.shard ? StrCat(", shard ", report.shard->text()) : "", "\n",
+                     coverage_lines(report, false)))
           .c_str();
-  for (const Group& group : report.groups) {
-    pugi::xml_node test = add_test(suite, report, group.shortest.cause);
-    add_outcome(test, group.is_known ? "skipped" : "failure", words(group));
+  for (const Finding& finding : report.findings) {
+    pugi::xml_node test = add_test(suite, report, test_name(finding.failure, report));
+    add_outcome(test, finding.is_known ? "skipped" : "failure", finding_lines(finding));
     // Jenkins and GitLab make a link of this.
-    if (!group.picture.empty())
+    if (!finding.picture.empty())
       test.append_child("system-out").text() =
-          legible(StrCat("[[ATTACHMENT|", group.picture, "]]")).c_str();
+          legible(StrCat("[[ATTACHMENT|", finding.picture, "]]")).c_str();
   }
   std::ostringstream text;
   document.save(text, "  ");
   return text.str();
 }
 
-}  // namespace kvproof::campaigns
+}  // namespace kvproof::search

@@ -5,10 +5,10 @@
 
 #include "properties/search/report.h"
 
-namespace kvproof::campaigns {
+namespace kvproof::search {
 
-// One test for the run, in error if it was cut short, and one for each cause: failed, or skipped if
-// it is known.
+// One test for the run, in error if it was cut short, and one for each finding: failed, or skipped
+// if it is known.
 std::string to_junit(const Report& report);
 
-}  // namespace kvproof::campaigns
+}  // namespace kvproof::search

@@ -1,18 +1,20 @@
 """`check_kernel`."""
 
 import functools
-import os
-from collections.abc import Callable
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Literal
 
 from kvproof import _core
-from kvproof._kernel import reproducer as _kernel_reproducer
+from kvproof._kernel import reproducer as harness
 from kvproof._kernel.conventions import Conventions, plain_fields
 from kvproof._kernel.harness import Call, Case, WrongReturn
-from kvproof._outcomes import Failure, Report
+from kvproof._outcomes import Report
 from kvproof._reproducers.writing import write_reproducer
-from kvproof._subjects.running import Trouble, attempt, name_of, seconds, whole_number
-from kvproof._subjects.worker import runner
+from kvproof._subjects.checking import File, Found, budget_of, check
+from kvproof._subjects.running import whole_number
+from kvproof._subjects.subject import Named, Subject, text_of
+from kvproof._subjects.trouble import Trouble, attempt
+from kvproof._subjects.worker import sanitizer_launcher
 
 DETECTORS = {
     "zones": "poisoned zones (a read that is discarded needs another `detector`)",
@@ -22,21 +24,81 @@ DETECTORS = {
 DEFAULT_TIMEOUT = 60
 
 
-def run_case(
-    subject: Callable[..., Any], device: str | None, guard_pages: bool, case: Case
-) -> list[list[bytes]] | Trouble:
-    for guard_before in (False, True) if guard_pages else (True,):
+class Kernel(Subject):
+    SETTINGS: ClassVar = ["device", "detector", *plain_fields(Conventions())]
+
+    def __init__(
+        self,
+        contract: str,
+        function: Callable[..., Any] | Named,
+        conventions: Conventions,
+        device: object,
+        detector: str,
+    ) -> None:
+        super().__init__(function)
+        self.contract = contract
+        self.fields = plain_fields(conventions)
+        self.device = None if device is None else str(device)
+        if detector not in DETECTORS:
+            raise ValueError(f"detector must be one of {', '.join(DETECTORS)}, not {detector!r}")
+        if detector == ("compute-sanitizer" if self.device in (None, "cpu") else "guard-pages"):
+            raise ValueError(f"{detector} cannot watch arrays on {self.device or 'the host'}")
+        self.detector = detector
+        self.detector_words = DETECTORS[detector]
+        self.has_zones = detector == "zones"
+        self.has_guard_pages = detector == "guard-pages"
+        self.under_sanitizer = detector == "compute-sanitizer"
+
+    @classmethod
+    def of_settings(cls, named: Named, contract: str, values: Mapping[str, Any]) -> Subject:
+        fields = dict(values)
+        device, detector = fields.pop("device", None), fields.pop("detector", "zones")
+        return cls(contract, named, Conventions(**fields), device, detector)
+
+    def settings(self) -> dict[str, str]:
+        usual = plain_fields(Conventions()) | {"device": None, "detector": "zones"}
+        own = self.fields | {"device": self.device, "detector": self.detector}
+        return {name: text_of(value) for name, value in own.items() if value != usual[name]}
+
+    def domain(self) -> _core.Domain:
+        return _core.kernel_domain(self)
+
+    def load(self) -> str:
+        """Returns where the arrays are."""
+        if self.device is None:
+            return "numpy"
+        import torch
+
+        is_gpu = torch.device(self.device).type == "cuda"
+        return str(torch.cuda.get_device_name(self.device)) if is_gpu else f"torch, {self.device}"
+
+    def run(self, case: Case) -> list[list[bytes]] | tuple[str, Trouble]:
+        for guard_before in (False, True) if self.has_guard_pages else (True,):
+            try:
+                call = Call(self.function, case, self.device, guard_before)
+            except TypeError as error:
+                raise TypeError(f"{self.name}: {error}") from None
+            result = attempt(functools.partial(self.function, **call.arguments))
+            if isinstance(result, Trouble):
+                return "KERNEL-3", result
         try:
-            call = Call(subject, case, device, guard_before)
-        except TypeError as error:
-            raise TypeError(f"{name_of(subject)}: {error}") from None
-        result = attempt(functools.partial(subject, **call.arguments))
-        if isinstance(result, Trouble):
-            return result
-    try:
-        return call.segments_after(result)
-    except WrongReturn as error:
-        return Trouble(str(error), is_wrong_return=True)
+            return call.segments_after(result)
+        except WrongReturn as error:
+            return "KERNEL-4", Trouble(str(error))
+
+    def reproduce(self, path: File, timeout: float | None, found: Found) -> str:
+        case = _core.failing_case(self, found.conclusion)
+        return write_reproducer(
+            path,
+            found.text,
+            self.function,
+            harness,
+            harness.test_source(self.contract, case, self.device, self.has_guard_pages),
+            rule=found.conclusion.rule,
+            trouble=found.trouble,
+            timeout=timeout,
+            launcher=sanitizer_launcher() if self.under_sanitizer else (),
+        )
 
 
 def check_kernel(
@@ -50,9 +112,13 @@ def check_kernel(
     detector: Literal["zones", "guard-pages", "compute-sanitizer"] = "zones",
     timeout: float | None = None,
     shrink_seconds: float = 60,
-    reproducer: str | os.PathLike[str] | None = None,
+    reproducer: File | None = None,
+    out: File | None = None,
+    replay: File | None = None,
 ) -> Report:
     """Tests one kernel against its contract, and raises `Failure` with the smallest wrong case.
+
+    It raises `Undecided` if no case gave the kernel anything to do.
 
     Args:
         kernel: The contract, such as "slot_mapping". docs/your-kernel.md lists them.
@@ -61,37 +127,23 @@ def check_kernel(
         device: None for numpy arrays, or a torch device.
         cases: How many to run. The same `seed` gives the same ones.
         detector: How stray accesses are looked for. All but "zones" imply a `timeout`.
-        timeout: Seconds for one case. With it the subject runs in a worker process, so that a
+        timeout: Seconds for one call. With it the subject runs in a worker process, so that a
             hang, a crash or a GPU fault is a failure like any other.
         shrink_seconds: After this long, a failure is reported as small as it is by then.
         reproducer: Where to write a failure as a pytest that needs no kvproof.
+        out: The folder for the case that fails.
+        replay: Such a file, to run in place of all other cases.
     """
     __tracebackhide__ = True
-    device_name = None if device is None else str(device)
-    on_host = device_name in (None, "cpu")
-    if detector not in DETECTORS:
-        raise ValueError(f"detector must be one of {', '.join(DETECTORS)}, not {detector!r}")
-    if detector == ("compute-sanitizer" if on_host else "guard-pages"):
-        raise ValueError(f"{detector} cannot watch arrays on {device_name or 'the host'}")
-    if detector != "zones" and timeout is None:
-        timeout = DEFAULT_TIMEOUT
-    guard_pages = detector == "guard-pages"
-    run_one = functools.partial(run_case, subject, device_name, guard_pages)
-    with runner(run_one, subject, timeout, detector == "compute-sanitizer") as run:
-        rule, text, reached, failing = _core.check_kernel(
-            kernel,
-            run,
-            name_of(subject),
-            DETECTORS[detector],
-            plain_fields(conventions or Conventions()),
-            whole_number("cases", cases, 1),
-            whole_number("seed", seed, 0, 2**64 - 1),
-            detector == "zones",
-            seconds("shrink_seconds", shrink_seconds),
-        )
-    if failing is None:
-        return Report(text, reached)
-    if reproducer is not None:
-        test = _kernel_reproducer.test_source(kernel, failing, device_name, guard_pages)
-        text += write_reproducer(reproducer, text, subject, _kernel_reproducer, test)
-    raise Failure(text, rule)
+    checked = Kernel(kernel, subject, conventions or Conventions(), device, detector)
+    budget = budget_of(
+        cases=whole_number("cases", cases, 1),
+        seed=seed,
+        timeout=DEFAULT_TIMEOUT if timeout is None and not checked.has_zones else timeout,
+        shrink_seconds=shrink_seconds,
+        out=out,
+        replay=replay,
+    )
+    if reproducer is None:
+        return check(checked, budget)
+    return check(checked, budget, functools.partial(checked.reproduce, reproducer, budget.timeout))

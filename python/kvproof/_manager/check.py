@@ -1,28 +1,40 @@
 """`check_manager`."""
 
-import functools
-import os
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 from kvproof import _core
-from kvproof._manager.shim import Factory, build
-from kvproof._outcomes import Failure, Report
-from kvproof._subjects.running import Trouble, name_of, seconds, whole_number
-from kvproof._subjects.worker import runner
+from kvproof._manager.shim import Factory, Shim, build
+from kvproof._outcomes import Report
+from kvproof._subjects.checking import File, budget_of, check
+from kvproof._subjects.running import whole_number
+from kvproof._subjects.subject import Named, Subject
 
 
-def run_history(factory: Factory, history: str | None) -> Any:
-    """Without a history, returns the declaration."""
-    if history is None:
-        return build(factory, *_core.FIRST_LIMITS).declaration
-    return _core.run_manager(factory, history)
+class Manager(Subject):
+    SETTINGS: ClassVar = ["context_tokens", "live_requests", "pool_blocks"]
 
+    def __init__(
+        self,
+        factory: Factory | Named,
+        context_tokens: int = 0,
+        live_requests: int = 0,
+        pool_blocks: int = 0,
+    ) -> None:
+        super().__init__(factory)
+        self.context_tokens = whole_number("context_tokens", context_tokens, 0)
+        self.live_requests = whole_number("live_requests", live_requests, 0)
+        self.pool_blocks = whole_number("pool_blocks", pool_blocks, 0)
 
-def verdict_of(outcome: Any) -> Any:
-    """Of what `run_history` returned in a worker, or of how that worker ended."""
-    if isinstance(outcome, Trouble):
-        return "MGR-10", "process", outcome.text, "", -1, {}, {}
-    return outcome
+    @classmethod
+    def of_settings(cls, named: Named, _contract: str, values: Mapping[str, Any]) -> Subject:
+        return cls(named, **values)
+
+    def domain(self) -> _core.Domain:
+        return _core.manager_domain(self)
+
+    def build(self, limits: tuple[int, ...]) -> Shim:
+        return build(self.function, *limits)
 
 
 def check_manager(
@@ -35,10 +47,12 @@ def check_manager(
     pool_blocks: int = 0,
     timeout: float | None = None,
     shrink_seconds: float = 60,
-    out: str | os.PathLike[str] | None = "failures",
-    replay: str | os.PathLike[str] | None = None,
+    out: File | None = "failures",
+    replay: File | None = None,
 ) -> Report:
     """Serves random histories through a cache manager, and raises `Failure`.
+
+    It raises `Undecided` if no token ran, or a size that was asked for was not reached.
 
     Args:
         factory: Takes `kvproof.managers.Limits`, and returns an adapter around a new manager.
@@ -46,29 +60,18 @@ def check_manager(
         context_tokens: Adds a history in which a request gets this long.
         live_requests: Adds one in which so many run together.
         pool_blocks: Adds one that overfills a pool of this size.
-        timeout: Seconds for one history. With it, the manager runs in another process, where a
+        timeout: Seconds for one operation. With it, the manager runs in another process, where a
             crash or hang is a failure like any other.
         out: The folder for the history that fails.
         replay: Such a file, to run in place of all other histories.
     """
     __tracebackhide__ = True
-    options = (
-        whole_number("operations", operations, 0, 2**62),
-        whole_number("seed", seed, 0, 2**64 - 1),
-        whole_number("context_tokens", context_tokens, 0),
-        whole_number("live_requests", live_requests, 0),
-        whole_number("pool_blocks", pool_blocks, 0),
-        seconds("shrink_seconds", shrink_seconds),
-        os.fsencode(out or ""),
-        os.fsencode(replay or ""),
+    budget = budget_of(
+        operations=whole_number("operations", operations, 0, 2**62),
+        seed=seed,
+        timeout=timeout,
+        shrink_seconds=shrink_seconds,
+        out=out,
+        replay=replay,
     )
-    with runner(functools.partial(run_history, factory), factory, timeout) as run:
-        declaration = run(None)
-        if isinstance(declaration, Trouble):
-            raise RuntimeError(f"{name_of(factory)} builds no manager: {declaration.text}")
-        rule, text, file, reached = _core.check_manager(
-            lambda history: verdict_of(run(history)), name_of(factory), declaration, *options
-        )
-    if rule:
-        raise Failure(text.decode(errors="replace"), rule, file=os.fsdecode(file) or None)
-    return Report(text.decode(errors="replace"), reached)
+    return check(Manager(factory, context_tokens, live_requests, pool_blocks), budget)

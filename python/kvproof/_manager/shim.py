@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from kvproof._manager.misspellings import CALLS, misspelling, suggestion
-from kvproof._subjects.running import trouble_of
+from kvproof._subjects.trouble import Trouble, is_the_callers, trouble_of
 from kvproof.managers import (
     Copy,
     Declaration,
@@ -39,11 +39,9 @@ RETURNS = {
 }
 
 
-def blame(error: BaseException) -> str | None:
-    """The text of a failure, unless the error should reach the caller."""
-    if isinstance(error, Misfit) or not isinstance(error, Exception | SystemExit):
-        return None
-    return trouble_of(error).text
+def blame(error: BaseException) -> Trouble | None:
+    """None if the error should reach the caller."""
+    return None if isinstance(error, Misfit) or is_the_callers(error) else trouble_of(error)
 
 
 def nothing(*_: object) -> None:

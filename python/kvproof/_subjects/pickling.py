@@ -9,6 +9,7 @@ import importlib.util
 import io
 import pickle
 import sys
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
@@ -20,6 +21,13 @@ def global_of(module: str, name: str) -> Any:
     return getattr(importlib.import_module(module), name)
 
 
+def has_a_home(value: Any) -> bool:
+    """Such a class or function may be a global of the subject's module only in this process."""
+    if not isinstance(value, type | FunctionType):
+        return False
+    return getattr(sys.modules.get(value.__module__), value.__qualname__, None) is value
+
+
 class SubjectPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, module: str | None) -> None:
         super().__init__(file)
@@ -29,7 +37,7 @@ class SubjectPickler(cloudpickle.Pickler):  # type: ignore[misc]
         )
 
     def reducer_override(self, value: Any) -> Any:
-        if id(value) in self.names and value is not global_of:
+        if id(value) in self.names and not has_a_home(value):
             return global_of, (self.module, self.names[id(value)])
         if type(value).__name__ in ("JITFunction", "InterpretedFunction"):
             return sys.modules["triton"].jit, (value.fn,)

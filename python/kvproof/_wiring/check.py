@@ -1,33 +1,20 @@
 """`check_pipeline`."""
 
 import functools
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 from kvproof import _core
-from kvproof._wiring import harness as _pipeline_harness
-from kvproof._outcomes import Failure, Report
-from kvproof._wiring.harness import Broken, Geometry, Misfit, Pipeline, Plan, Server
+from kvproof._outcomes import Report
 from kvproof._reproducers.writing import write_reproducer
-from kvproof._subjects.running import Trouble, name_of, seconds, trouble_of, whole_number
-from kvproof._subjects.worker import runner
+from kvproof._subjects.checking import File, Found, budget_of, check
+from kvproof._subjects.running import whole_number
+from kvproof._subjects.subject import Named, Subject
+from kvproof._subjects.trouble import Trouble, is_the_callers, trouble_of
+from kvproof._wiring import harness
+from kvproof._wiring.harness import Broken, Geometry, Misfit, Pipeline, Plan, Server
 
 Factory = Callable[[int, int], Pipeline]
-Verdict = tuple[str, int, str]  # The rule, the step and the details.
-
-
-def run_plan(factory: Factory, geometry: Geometry, plan: Plan) -> Verdict | Trouble | None:
-    server = Server(geometry, plan)
-    try:
-        server.serve(factory)
-    except Broken as broken:
-        return broken.args[0], server.steps_done, broken.args[1]
-    except Misfit as error:
-        raise TypeError(f"{name_of(factory)}: {error}") from None
-    except (Exception, SystemExit) as error:
-        trouble = trouble_of(error)
-        return trouble if trouble.is_fatal else ("WIRE-3", server.steps_done, trouble.text)
-    return None
 
 
 def test_source(geometry: Geometry, plan: Plan) -> str:
@@ -43,6 +30,81 @@ def test_source(geometry: Geometry, plan: Plan) -> str:
     )
 
 
+class Wiring(Subject):
+    SETTINGS: ClassVar = [
+        "block_tokens",
+        "max_model_len",
+        "entry_tokens",
+        "window_tokens",
+        "ring_tokens",
+        "null_block",
+    ]
+
+    def __init__(
+        self,
+        factory: Factory | Named,
+        block_tokens: int,
+        max_model_len: int,
+        entry_tokens: int = 1,
+        window_tokens: int = 0,
+        ring_tokens: int = 0,
+        null_block: int = 0,
+    ) -> None:
+        super().__init__(factory)
+        self.block_tokens = whole_number("block_tokens", block_tokens, 1)
+        self.max_model_len = whole_number("max_model_len", max_model_len, 1)
+        self.entry_tokens = whole_number("entry_tokens", entry_tokens, 1)
+        self.window_tokens = whole_number("window_tokens", window_tokens, 0)
+        self.ring_tokens = whole_number("ring_tokens", ring_tokens, 0)
+        self.null_block = whole_number("null_block", null_block, -(2**31), 0)
+        if (entry_tokens > 1) + (window_tokens > 0) + (ring_tokens > 0) > 1:
+            raise ValueError(
+                "a group has one of entry_tokens, window_tokens and ring_tokens at most"
+            )
+        if block_tokens % entry_tokens:
+            raise ValueError(
+                f"entry_tokens {entry_tokens} does not divide block_tokens {block_tokens}"
+            )
+        self.geometry = Geometry(self.block_tokens, self.ring_tokens > 0, self.null_block)
+
+    @classmethod
+    def of_settings(cls, named: Named, _contract: str, values: Mapping[str, Any]) -> Subject:
+        if not {"block_tokens", "max_model_len"} <= set(values):
+            raise ValueError("--wiring needs --set block_tokens=N and --set max_model_len=N")
+        return cls(named, **values)
+
+    def settings(self) -> dict[str, str]:
+        return {name: str(getattr(self, name)) for name in self.SETTINGS}
+
+    def domain(self) -> _core.Domain:
+        return _core.wiring_domain(self)
+
+    def run(self, plan: Plan, begin: Callable[[int], None]) -> tuple[str, Trouble] | None:
+        try:
+            Server(self.geometry, plan).serve(self.function, begin)
+        except Broken as broken:
+            return broken.args[0], Trouble(broken.args[1])
+        except Misfit as error:
+            raise TypeError(f"{self.name}: {error}") from None
+        except BaseException as error:
+            if is_the_callers(error):
+                raise
+            return "WIRE-3", trouble_of(error)._replace(function="")
+        return None
+
+    def reproduce(self, path: File, timeout: float | None, found: Found) -> str:
+        return write_reproducer(
+            path,
+            found.text,
+            self.function,
+            harness,
+            test_source(self.geometry, _core.failing_plan(self, found.conclusion)),
+            rule=found.conclusion.rule,
+            trouble=found.trouble,
+            timeout=timeout,
+        )
+
+
 def check_pipeline(
     factory: Factory,
     *,
@@ -56,7 +118,9 @@ def check_pipeline(
     seed: int = 0,
     timeout: float | None = None,
     shrink_seconds: float = 60,
-    reproducer: str | os.PathLike[str] | None = None,
+    reproducer: File | None = None,
+    out: File | None = None,
+    replay: File | None = None,
 ) -> Report:
     """Serves requests through an engine's own cache, tables and slots, and raises `Failure`.
 
@@ -68,46 +132,20 @@ def check_pipeline(
         window_tokens: Above 0, blocks behind the window are released.
         ring_tokens: Above 0, a request has one block, for this many of its last tokens.
         null_block: Stands for a released block. Negative, or 0 to keep block 0 unused.
-        timeout: Seconds for one history. This and the rest are as in `check_kernel`.
+        timeout: Seconds for one step. This and the rest are as in `check_kernel`.
     """
     __tracebackhide__ = True
-    geometry = Geometry(
-        whole_number("block_tokens", block_tokens, 1),
-        whole_number("entry_tokens", entry_tokens, 1),
-        whole_number("window_tokens", window_tokens, 0),
-        whole_number("ring_tokens", ring_tokens, 0),
-        whole_number("null_block", null_block, -(2**31), 0),
+    checked = Wiring(
+        factory, block_tokens, max_model_len, entry_tokens, window_tokens, ring_tokens, null_block
     )
-    if (entry_tokens > 1) + (window_tokens > 0) + (ring_tokens > 0) > 1:
-        raise ValueError("a group has one of entry_tokens, window_tokens and ring_tokens at most")
-    if block_tokens % entry_tokens:
-        raise ValueError(f"entry_tokens {entry_tokens} does not divide block_tokens {block_tokens}")
-    gpu_is_lost = False
-
-    def verdict_on(plan: Plan) -> Verdict | None:
-        nonlocal gpu_is_lost
-        outcome = None if gpu_is_lost else run(plan)
-        if not isinstance(outcome, Trouble):
-            return outcome
-        gpu_is_lost = outcome.is_fatal
-        return "WIRE-3", len(plan.steps) - 1, outcome.text
-
-    with runner(functools.partial(run_plan, factory, geometry), factory, timeout) as run:
-        rule, text, plan = _core.check_pipeline(
-            verdict_on,
-            name_of(factory),
-            geometry.block_tokens,
-            whole_number("max_model_len", max_model_len, 1),
-            geometry.window_tokens,
-            geometry.ring_tokens > 0,
-            geometry.null_block == 0,
-            whole_number("histories", histories, 0),
-            whole_number("seed", seed, 0, 2**64 - 1),
-            seconds("shrink_seconds", shrink_seconds),
-        )
-    if not rule:
-        return Report(text)
-    if reproducer is not None:
-        test = test_source(geometry, plan)
-        text += write_reproducer(reproducer, text, factory, _pipeline_harness, test)
-    raise Failure(text, rule)
+    budget = budget_of(
+        cases=whole_number("histories", histories, 0),
+        seed=seed,
+        timeout=timeout,
+        shrink_seconds=shrink_seconds,
+        out=out,
+        replay=replay,
+    )
+    if reproducer is None:
+        return check(checked, budget)
+    return check(checked, budget, functools.partial(checked.reproduce, reproducer, budget.timeout))

@@ -43,9 +43,7 @@ class Pipeline(Protocol):
 
 class Geometry(NamedTuple):
     block_tokens: int
-    entry_tokens: int
-    window_tokens: int
-    ring_tokens: int
+    is_ring: bool
     null_block: int
 
 
@@ -55,7 +53,7 @@ class Row(NamedTuple):
     first_position: int
     token_count: int
     blocks: list[int]  # -1 where one is released.
-    hit_tokens: int
+    readable: range  # The positions that the model says can be read back after the row's writes.
     token_runs: list[tuple[int, int]]  # The first token and the count of each.
     scope: tuple[int | None, int | None]
 
@@ -103,17 +101,8 @@ def step_of(rows: list[Row], stamps: list[NDArray[np.int32]], null_block: int) -
     )
 
 
-def live_positions(row: Row, geometry: Geometry) -> NDArray[np.int64]:
-    end = row.first_position + row.token_count
-    if geometry.ring_tokens:
-        return np.arange(max(end - geometry.ring_tokens, row.hit_tokens), end)
-    if geometry.window_tokens:
-        return np.arange(max(row.first_position - geometry.window_tokens + 1, 0), end)
-    return np.arange(geometry.entry_tokens - 1, end, geometry.entry_tokens)
-
-
 def written_blocks(row: Row, geometry: Geometry) -> list[int]:
-    if geometry.ring_tokens:
+    if geometry.is_ring:
         return row.blocks
     last = (row.first_position + row.token_count - 1) // geometry.block_tokens
     return row.blocks[row.first_position // geometry.block_tokens : last + 1]
@@ -137,9 +126,7 @@ def check_ownership(changed: set[int], rows: list[Row], geometry: Geometry) -> N
         owners = [row.request for row in rows if block in row.blocks]
         whose = f"another part of r{owners[0]}" if owners else "no request's in this step"
         whose = "the null block" if block == geometry.null_block else whose
-        details = (
-            f"\n    expected  changes only in blocks {allowed}\n    found     a change in block"
-        )
+        details = f"\n  expected  changes only in blocks {allowed}\n  found     a change in block"
         raise Broken("WIRE-1", f"the cache after write(){details} {block}, which is {whose}")
 
 
@@ -156,7 +143,7 @@ def check_stamps(row: Row, positions: NDArray[np.int64], stamps: NDArray[Any], r
         raise Broken(
             "WIRE-2",
             f"r{row.request}, position {position} ({wrong.size} of {len(positions)} are wrong)\n"
-            f"    expected  stamp {stamps[position]}\n    found     {stamp}, {whose}",
+            f"  expected  stamp {stamps[position]}\n  found     {stamp}, {whose}",
         )
 
 
@@ -164,12 +151,15 @@ class Server:
     def __init__(self, geometry: Geometry, plan: Plan) -> None:
         self.geometry = geometry
         self.plan = plan
-        self.steps_done = 0
 
-    def serve(self, factory: Callable[[int, int], Pipeline]) -> None:
+    def serve(
+        self, factory: Callable[[int, int], Pipeline], begin: Callable[[int], None] = lambda _: None
+    ) -> None:
+        """`begin` is told the index of each step before it runs."""
         pipeline = factory(self.plan.num_blocks, self.plan.max_requests)
         before = first = bytes_by_block(pipeline, self.plan.num_blocks)
-        for rows in self.plan.steps:
+        for number, rows in enumerate(self.plan.steps):
+            begin(number)
             stamps = [stamps_of(row) for row in rows]
             step = step_of(rows, stamps, self.geometry.null_block)
             pipeline.write(step)
@@ -179,10 +169,10 @@ class Server:
             changed = set(np.flatnonzero(np.any(differs, axis=0)).tolist())
             check_ownership(changed, rows, self.geometry)
             for index, row in enumerate(rows):
-                if (positions := live_positions(row, self.geometry)).size:
+                if row.readable:
+                    positions = np.arange(row.readable.start, row.readable.stop, row.readable.step)
                     read = pipeline.read(step, index, positions.copy())
                     check_stamps(row, positions, stamps[index], read)
                     if not changed and before is first:
                         raise Misfit("it reads its stamps back, but its `caches` never changed")
             before = after if changed else before
-            self.steps_done += 1
