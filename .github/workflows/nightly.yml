@@ -1,4 +1,4 @@
-# A night of fuzzing. To fuzz your own manager, copy this file to your repository and set the four
+# A night of fuzzing. To fuzz your own code, copy this file to your repository and set the
 # values under `env`. docs/nightly.md explains it.
 name: nightly
 
@@ -10,6 +10,7 @@ on:
 env:
   KVPROOF_REPOSITORY: ${{ github.repository }}
   SUBJECT: "" # module:factory or file.py:factory. Empty for kvproof's own cache.
+  FLAGS: "" # More for `check`, such as "--contract kv_write" or "--wiring --set ...".
   INSTALL: "" # What pip must install for the subject, such as ".".
   KNOWN: "" # A file of known failures.
   TIME: 5h
@@ -61,8 +62,9 @@ jobs:
           SHARD: ${{ strategy.job-index }}/${{ strategy.job-total }}
         # A violation is left to the report, which knows the known ones.
         run: |
-          kvproof check ${SUBJECT:+--subject "$SUBJECT"} --time "$TIME" --seed "$GITHUB_RUN_ID" \
-            --shard "$SHARD" --corpus night/corpus --out night/out || (($? == 1))
+          read -ra flags <<<"$FLAGS"
+          kvproof check ${SUBJECT:+--subject "$SUBJECT"} "${flags[@]}" --time "$TIME" \
+            --seed "$GITHUB_RUN_ID" --shard "$SHARD" --corpus night/corpus --out night/out || (($? == 1))
       - if: always()
         uses: actions/upload-artifact@v6
         with: { name: "shard-${{ matrix.shard }}", path: night, overwrite: true }
