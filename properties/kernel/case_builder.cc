@@ -127,7 +127,7 @@ Tensor CaseBuilder::add(const ArraySpec& spec) {
   const int64_t size = size_of(spec.dtype);
   const int64_t elements =
       std::max<int64_t>(spec.shape[0] * view.strides[0] - spec.gap_elements, 0);
-  // A zone takes a whole row too many.
+  // Each zone is longer than one row, so a kernel that is off by a whole row still lands in it.
   if (poisoned_zones_) view.offset = (view.strides[0] * size / kZoneStepBytes + 2) * kZoneStepBytes;
   view.memory = case_.memories.size();
 
