@@ -43,7 +43,7 @@
 {"WIRE-1", "pipeline", "a step writes only the blocks that hold its own tokens",
  {"blocks changed by write() ⊆ the blocks of the step's own tokens",
   "kvproof compares your caches before and after each write(). Only the blocks that it assigned "
-  "to this step's tokens may have changed.\n"
+  "to this step's tokens may have changed. The null block is not among them.\n"
   "Each kernel can be right while the table between them is in the wrong unit. Reading back does "
   "not show that, since the reader makes the same mistake.",
   "", "A block has 2 pages. r0 has block 3, and computes position 0. The table holds 3 where page "
@@ -145,8 +145,10 @@
 {"MGR-9", "manager", "the KV events announce every block that is hit, and none that is gone",
  {"blocks that are hit ⊆ replay(events) ⊆ blocks that are cached",
   "kvproof follows your events as a router would. By the end of a step, every full block that was "
-  "hit must have had a Stored event. A block with a Stored event and no Removed event must "
-  "really be in the pool.\n"
+  "hit must have had a Stored event, with no Removed event between that and the hit. A Stored "
+  "event counts only after that of its parent. If a block has a Stored event and no Removed "
+  "event, some block of the pool must still hold its data, so evicting a block is noticed once it "
+  "is overwritten. A block that is never hit need not be announced.\n"
   "A router with a wrong picture of the cache sends requests to a server that lacks their prefix.",
   "", "r0 computes and caches a block, with no Stored event. r1 hits it."},
  {"properties/manager/router.cc", "Router::end_step"}},
@@ -178,7 +180,9 @@
 {"DUMP-3", "step", "a token's slot is the one that its table gives, and padding has none",
  {"slot(p) = P·table[r][⌊p/P⌋] + p mod P; for padding -1",
   "Each slot in a dump must equal the slot computed from the request's table row and the token's "
-  "position. A padding token must have `pad_slot`.\n"
+  "position. A ring has one cell, and its slot is R·cell + p mod R. In a pooled group, the last "
+  "token of an entry has the slot above divided by K, and every other token has `pad_slot`. So "
+  "does a padding token, which is one in a padding row or past the last query start.\n"
   "Writes follow the slots, and reads follow the table. If they disagree, a token is not read "
   "from where it was written.",
   "", "Pages of 4, and the table row [1, 2]. Position 5 belongs in slot 2 × 4 + 1 = 9, but has "
@@ -205,7 +209,8 @@
  {"starts ascend from 0; query_len(r) ≤ seq_len(r); each request has a row and each token a slot",
   "The arrays of a dump must fit together. The query starts ascend from 0, with one more than "
   "there are requests. No request has more new tokens than its length, or is longer than "
-  "max_model_len. Every request has a table row, and every token a slot.\n"
+  "max_model_len. Every request has a table row, and every token a slot. Two equal starts are a "
+  "row with no tokens, and spare rows and slots are allowed.\n"
   "Arrays that do not fit often come from different steps, because a buffer was reused too soon.",
   "", "The query starts are [0, 2, 3], and the sequence lengths [1, 3]. The first request has 2 "
       "new tokens, but a length of 1."},
