@@ -129,7 +129,7 @@ Exit check(const Flags& flags, Console& console) {
     note_if_unsaved(report, console);
     print_brief(report, flags, console);
   }
-  if (error) std::rethrow_exception(error);
+  if (error && report.new_finding() == nullptr) std::rethrow_exception(error);
   return exit_of(report);
 }
 

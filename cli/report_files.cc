@@ -15,23 +15,32 @@
 namespace kvproof::cli {
 namespace {
 
-void save_or_throw(const search::Report& report, const Flags& flags, Console& console) {
+void save_json(const search::Report& report, const Flags& flags, Console& console) {
   const std::string aside = report.shard ? save_report(report, flags.out) : "";
-  if (!aside.empty()) {
-    console.notes << "kvproof: another campaign's report was in the way, and is now " << aside
-                  << "; `merge` reads it until you remove it\n";
-  }
+  if (aside.empty()) return;
+  console.notes << "kvproof: another campaign's report was in the way, and is now " << aside
+                << "; `merge` reads it until you remove it\n";
+}
+
+void save_junit(const search::Report& report, const Flags& flags, Console& /*console*/) {
   if (!flags.junit.empty()) files::save(flags.junit, to_junit(report));
 }
 
 }  // namespace
 
 void save_report_files(search::Report& report, const Flags& flags, Console& console) {
-  try {
-    save_or_throw(report, flags, console);
-  } catch (const std::system_error& error) {
-    report.note_problem(error.what());
-  }
+  const auto is_saved = [&](const auto& save) {
+    try {
+      save(report, flags, console);
+      return true;
+    } catch (const std::system_error& error) {
+      report.note_problem(error.what());
+      return false;
+    }
+  };
+  is_saved(save_json);
+  // Each of the two says so if the other could not be written.
+  if (!is_saved(save_junit)) is_saved(save_json);
 }
 
 ReportKeeper::ReportKeeper(const Flags& flags, Console& console, Progress& progress)
@@ -54,9 +63,13 @@ void ReportKeeper::watch(search::Report report) {
     console_.notes << count_words(report) << "\n" << std::flush;
   files_ = std::move(files);
   report.note_problem("it was killed, or is still running");
-  // Better to learn now than in the morning that there is nowhere to write.
-  written_at_ ? save_report_files(report, flags_, console_)
-              : save_or_throw(report, flags_, console_);
+  if (written_at_) {
+    save_report_files(report, flags_, console_);
+  } else {
+    // Better to learn now than in the morning that there is nowhere to write.
+    save_json(report, flags_, console_);
+    save_junit(report, flags_, console_);
+  }
   written_at_ = progress_.seconds();
 }
 

@@ -89,6 +89,9 @@ void bind_search(nb::module_& module) {
       .def_ro("is_undecided", &Conclusion::is_undecided)
       .def_ro("reached", &Conclusion::reached);
   module.def("conclude", conclude, nb::arg(), nb::arg().none(), nb::arg());
+  module.def("saved_settings", [](const nb::bytes& file) {
+    return search::purpose_of(files::read_text(text_of(file)), text_of(file)).settings;
+  });
   bind_whereabouts(module);
 }
 

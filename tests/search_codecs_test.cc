@@ -52,7 +52,7 @@ rc::Gen<search::Report> any_report() {
       set(&Report::run, rc::gen::cast<std::optional<search::Run>>(run)),
       set(&Report::histories, some_count()), set(&Report::checked, some_count()),
       set(&Report::reached, counts), set(&Report::sizes, counts), set(&Report::not_checked, lines),
-      set(&Report::remarks, lines), set(&Report::problems, lines),
+      set(&Report::remarks, lines), set(&Report::shortfalls, lines), set(&Report::problems, lines),
       set(&Report::findings, rc::gen::container<std::vector<search::Finding>>(any_finding())));
 }
 

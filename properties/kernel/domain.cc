@@ -70,23 +70,23 @@ class KernelDomain final : public search::Domain<Scene> {
 
   search::Verdict run(const Scene& scene, const search::Trial& /*trial*/) override {
     const std::vector<Case> calls = calls_of(scene);
+    for (int64_t number = 1; number <= std::ssize(calls); ++number) {
+      search::note_operation(number);
+      const Case& call = calls[number - 1];
+      const Observation observation = subject_.run(call);
+      std::optional<Failure> failure = judge(call, observation);
+      if (!failure) continue;
+      failure->operations = number;
+      for (const auto line : absl::StrSplit(case_text(call, observation), '\n', absl::SkipEmpty()))
+        failure->story.push_back({number, std::string(line)});
+      return {.operations = 1, .failure = std::move(failure)};
+    }
     search::Verdict verdict{.operations = 1,
                             .has_checked = checks_something(scene, contract_, calls),
                             .sizes = sizes_of(scene)};
     for (const std::string& name : situations_of(scene, contract_, conventions_))
       verdict.reached[name] = 1;
     verdict.marks = search::marks_of_pairs(verdict.reached);
-    for (int64_t number = 1; number <= std::ssize(calls) && !verdict.failure; ++number) {
-      search::note_operation(number);
-      const Case& call = calls[number - 1];
-      const Observation observation = subject_.run(call);
-      verdict.failure = judge(call, observation);
-      if (!verdict.failure) continue;
-      verdict.has_checked = false;
-      verdict.failure->operations = number;
-      for (const auto line : absl::StrSplit(case_text(call, observation), '\n', absl::SkipEmpty()))
-        verdict.failure->story.push_back({number, std::string(line)});
-    }
     return verdict;
   }
 

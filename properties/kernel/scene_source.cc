@@ -259,6 +259,11 @@ bool uses(const Contract& contract, const Choice& choice) {
   return !is(&Scene::window_tokens) || contract.kind == GroupKind::kWindow;
 }
 
+bool has_room(const Scene& sizes, const Contract& contract, const Conventions& conventions) {
+  return has_legal_sizes(sizes, contract, conventions) &&
+         most_blocks(sizes, contract, conventions) >= 3;
+}
+
 SceneSource::SceneSource(const Contract& contract, const Conventions& conventions)
     : contract_(contract), conventions_(conventions) {
   validate(conventions);
@@ -302,10 +307,7 @@ void SceneSource::add_scenes_of_a_history(const rc::Random::Key& key) {
   rc::Random random(key);
   Dice dice(random.split());
   const Scene sizes = draw_sizes(dice, contract_, conventions_);
-  if (!has_legal_sizes(sizes, contract_, conventions_) ||
-      most_blocks(sizes, contract_, conventions_) < 3) {
-    return;
-  }
+  if (!has_room(sizes, contract_, conventions_)) return;
   const Config config = config_of(sizes, contract_, conventions_);
   std::vector<ServedStep> steps = served_steps(
       properties::generate_history(random, dice, tiny_pool(dice, config, conventions_)));

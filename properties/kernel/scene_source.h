@@ -36,5 +36,7 @@ class SceneSource {
 
 // Whether a scene draws that size from the conventions. If not, it keeps its default.
 bool uses(const Contract& contract, const Choice& choice);
+// Whether the sizes go together, and the limits leave a few blocks.
+bool has_room(const Scene& sizes, const Contract& contract, const Conventions& conventions);
 
 }  // namespace kvproof::contracts

@@ -1,6 +1,11 @@
 #include "properties/kernel/situations.h"
 
+#include <absl/strings/str_cat.h>
+
 #include <algorithm>
+#include <array>
+#include <set>
+#include <utility>
 
 #include "properties/kernel/scene_source.h"
 
@@ -8,19 +13,44 @@ namespace kvproof::contracts {
 
 namespace {
 
-// The most blocks that a pool can have, which is with the smallest sizes that go together.
-int64_t most_blocks_of_any_scene(const Contract& contract, const Conventions& conventions) {
-  Scene scene;
+// Every way to choose the sizes that must go together. The others are the smallest.
+std::vector<Scene> size_combinations(const Contract& contract, const Conventions& conventions) {
+  std::vector<Scene> scenes = {{}, {.pages_per_block = 2}};
+  if (contract.reach == Reach::kTable) scenes.push_back({.pages_per_block = 5});
   for (const Choice& choice : choices()) {
-    if (uses(contract, choice)) scene.*choice.size = std::ranges::min(conventions.*choice.list);
+    if (!uses(contract, choice)) continue;
+    std::set<int32_t> sizes((conventions.*choice.list).begin(), (conventions.*choice.list).end());
+    const std::array linked = {&Scene::page_tokens, &Scene::entry_tokens, &Scene::ring_tokens,
+                               &Scene::interleave_tokens};
+    if (std::ranges::count(linked, choice.size) == 0) sizes = {*sizes.begin()};
+    for (Scene scene : std::exchange(scenes, {})) {
+      for (const int32_t size : sizes) {
+        scene.*choice.size = size;
+        scenes.push_back(scene);
+      }
+    }
   }
-  int64_t most = 0;
-  for (const int32_t page_tokens : conventions.page_tokens) {
-    scene.page_tokens = page_tokens;
-    if (has_legal_sizes(scene, contract, conventions))
-      most = std::max(most, most_blocks(scene, contract, conventions));
+  std::erase_if(scenes, [&](const Scene& one) { return !has_room(one, contract, conventions); });
+  return scenes;
+}
+
+// Those that the caller chose, and that no case can have.
+std::vector<std::string> unfit_sizes(const std::vector<Scene>& combinations,
+                                     const Contract& contract, const Conventions& conventions) {
+  const Conventions usual;
+  std::vector<std::string> unfit;
+  for (const Choice& choice : choices()) {
+    if (!uses(contract, choice) || conventions.*choice.list == usual.*choice.list) continue;
+    for (const int32_t size : conventions.*choice.list) {
+      const auto fits = [&](Scene scene) {
+        scene.*choice.size = size;
+        return has_room(scene, contract, conventions);
+      };
+      if (std::ranges::none_of(combinations, fits))
+        unfit.push_back(absl::StrCat(choice.name, " of ", size, ", which fits no case"));
+    }
   }
-  return most;
+  return unfit;
 }
 
 }  // namespace
@@ -28,6 +58,10 @@ int64_t most_blocks_of_any_scene(const Contract& contract, const Conventions& co
 search::Aims aims_of(const Contract& contract, const Conventions& conventions) {
   constexpr int64_t kPast16Bits = (int64_t{1} << 16) + 1;
   const auto most = [](const std::vector<int32_t>& sizes) { return std::ranges::max(sizes); };
+  const std::vector<Scene> combinations = size_combinations(contract, conventions);
+  const auto has_many_blocks = [&](const Scene& scene) {
+    return most_blocks(scene, contract, conventions) >= kPast16Bits;
+  };
   const bool has_cache = contract.block_bytes != nullptr;
   const bool may_have_window = contract.kind == GroupKind::kWindow;
   const bool has_window = may_have_window && most(conventions.window_tokens) > 0;
@@ -60,13 +94,16 @@ search::Aims aims_of(const Contract& contract, const Conventions& conventions) {
            most(conventions.interleave_tokens) > std::ranges::min(conventions.page_tokens)},
       {"position past 2^16",
        conventions.max_model_len >= kPast16Bits && (contract.reach == Reach::kTable || has_window)},
-      {"block id past 2^16", most_blocks_of_any_scene(contract, conventions) >= kPast16Bits},
+      {"block id past 2^16", std::ranges::any_of(combinations, has_many_blocks)},
       {"slot past 2^31", has_large_slots && !has_cache},
       {"cache past 2^32 bytes", has_large_cache}};
-  search::Aims aims;
+  search::Aims aims{.left_out = unfit_sizes(combinations, contract, conventions)};
   for (const auto& [name, applies] : situations) {
     if (applies) aims.situations.emplace_back(name);
   }
+  if (has_window) aims.needs.push_back({"window has moved", "windows that move"});
+  if (has_large_cache) aims.needs.push_back({"cache past 2^32 bytes", "caches past 2^32 bytes"});
+  if (has_large_slots && !has_cache) aims.needs.push_back({"slot past 2^31", "slots past 2^31"});
   if (may_have_window && !has_window) aims.left_out.emplace_back("windows (see window_tokens)");
   if (has_cache && !has_large_cache)
     aims.left_out.emplace_back("caches past 2^32 bytes (see max_cache_bytes)");

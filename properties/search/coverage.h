@@ -5,13 +5,13 @@
 
 namespace kvproof::search {
 
-// Lists what was not checked. If the run was whole and has no new failure, it also notes as
-// problems that it checked nothing, or did not reach what it was asked for.
+// Lists what was not checked. If the run was whole, it also lists its shortfalls and notes its
+// gaps.
 void judge_coverage(Report& report, const Aims& aims, const Identity& identity, const Plan& plan,
                     bool was_whole);
 
-// That part of the above which needs only the counts.
-void note_if_nothing_held(Report& report, const std::string& idle_words);
+// Unless there is a new failure, each shortfall is a problem, and so is having checked nothing.
+void note_gaps(Report& report, const std::string& idle_words);
 
 // Of the shards of a campaign, one runs the domain's extras.
 inline bool runs_extras(const Plan& plan) { return !plan.given && plan.shard.remainder() == 0; }

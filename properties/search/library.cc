@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "base/files/text_input.h"
+#include "properties/search/errors.h"
 #include "properties/search/progress.h"
 #include "properties/search/report_text.h"
 
@@ -43,14 +44,20 @@ Conclusion conclude(Job job, Plan plan, const std::string& replay) {
     if (progress.seconds() > 2) progress.show(count_words(report));
   };
   const auto [report, error] = run(plan, std::span(&job, 1));
-  if (error) std::rethrow_exception(error);
+  std::string stopped;
+  try {
+    if (error) std::rethrow_exception(error);
+  } catch (const Undecided& why) {
+    if (report.new_finding() == nullptr) throw;
+    stopped = absl::StrCat("  it was not shrunk: ", why.what(), "\n");
+  }
 
   Conclusion conclusion{
       .histories = report.histories, .operations = report.operations, .reached = report.reached};
   std::erase_if(conclusion.reached, [](const auto& one) { return one.second == 0; });
   if (const Finding* finding = report.new_finding()) {
     conclusion.finding = *finding;
-    conclusion.text = failure_text(*finding, report, plan);
+    conclusion.text = failure_text(*finding, report, plan) + stopped;
   } else {
     conclusion.is_undecided = !report.problems.empty();
     conclusion.text = summary_text(report, plan);

@@ -77,6 +77,8 @@ struct Report {
   std::vector<std::string> remarks;
 
   std::vector<Finding> findings;
+  // What was asked for and not reached. Each is a problem too, unless there is a new failure.
+  std::vector<std::string> shortfalls;
   // Why it is no pass, even without a failure.
   std::vector<std::string> problems;
 

@@ -74,9 +74,10 @@ class Search {
       on_jobs(jobs_, [&](Job& job) { work(job, source); });
     }
     if (!first_) return;
+    on_jobs(jobs_.first(1), [&](Job& job) { shrink_first(job); });
     // Even a search that is stopping keeps the failure that it has.
-    const auto settle = [&](Job& job) { shrink_first(job); };
-    is_stopping() ? settle(jobs_.front()) : on_jobs(jobs_.first(1), settle);
+    if (ledger_.with_report([](const Report& report) { return report.findings.empty(); }))
+      shrink_first(jobs_.front());
   }
 
   // The loop.

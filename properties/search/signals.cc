@@ -5,12 +5,12 @@
 namespace kvproof::search {
 namespace {
 
-constexpr std::array kSignals = {SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+constexpr std::array kSignals = {SIGHUP, SIGINT, SIGTERM, SIGPIPE, SIGXFSZ};
 
 std::atomic<const char*> received_name = nullptr;
 
 void receive(int signal) {
-  if (signal == SIGXFSZ) return;
+  if (signal == SIGPIPE || signal == SIGXFSZ) return;
   received_name = signal == SIGHUP ? "SIGHUP" : signal == SIGINT ? "SIGINT" : "SIGTERM";
 }
 

@@ -6,7 +6,8 @@
 
 namespace kvproof::search {
 
-// While one lives. A limit on the size of files also gives an error, rather than SIGXFSZ.
+// While one lives. A worker that is gone, or a limit on the size of files, also gives an error
+// rather than a signal.
 class StopSignals {
  public:
   StopSignals();
@@ -18,7 +19,7 @@ class StopSignals {
   static const char* received();
 
  private:
-  std::array<struct sigaction, 4> earlier_{};
+  std::array<struct sigaction, 5> earlier_{};
 };
 
 }  // namespace kvproof::search

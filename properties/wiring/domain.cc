@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_cat.h>
 
-#include <algorithm>
+#include <span>
 
 #include "properties/histories/mutants.h"
 #include "properties/histories/shrinker.h"
@@ -51,11 +51,13 @@ constexpr Situation kSituations[] = {
               shape.policy.ring_tokens;
      }}};
 
-search::Verdict coverage_of(const Plan& plan, const Shape& shape) {
-  search::Verdict verdict{.operations = std::ssize(plan.steps)};
-  for (const ServedStep& step : plan.steps) {
+// Of steps that held.
+search::Verdict coverage_of(std::span<const ServedStep> steps, const Shape& shape) {
+  search::Verdict verdict{.operations = std::ssize(steps)};
+  for (const ServedStep& step : steps) {
     search::raise_to(verdict.sizes[search::kLiveRequests], std::ssize(step.rows));
     for (const ServedRow& row : step.rows) {
+      verdict.has_checked = verdict.has_checked || !readable(shape, row).empty();
       search::raise_to(verdict.sizes[search::kContextTokens],
                        row.batch.first_position.value + row.batch.token_count);
       for (const auto& [name, applies, is_reached] : kSituations) {
@@ -103,23 +105,19 @@ class WiringDomain final : public search::Domain<History> {
 
   search::Verdict run(const History& history, const search::Trial& /*trial*/) override {
     const Plan plan = plan_of(history);
-    search::Verdict verdict = coverage_of(plan, subject_.shape);
-    if (plan.steps.empty()) return verdict;
+    if (plan.steps.empty()) return {};
     // A pipeline is built only for a step, so a failure to build it is one of the first.
-    int64_t under_way = 0;
+    size_t under_way = 0;
     const auto begin = [&](size_t step) {
-      search::note_operation(under_way = plan.steps.at(step).operations);
+      search::note_operation(plan.steps.at(under_way = step).operations);
     };
     begin(0);
-    verdict.failure = subject_.run(plan, begin);
-    if (verdict.failure) verdict.failure->operations = under_way;
-    const auto is_read = [&](const ServedRow& row) {
-      return !readable(subject_.shape, row).empty();
-    };
-    verdict.has_checked = std::ranges::any_of(plan.steps, [&](const ServedStep& step) {
-      return (!verdict.failure || step.operations < under_way) &&
-             std::ranges::any_of(step.rows, is_read);
-    });
+    std::optional<Failure> failure = subject_.run(plan, begin);
+    if (!failure) return coverage_of(plan.steps, subject_.shape);
+    search::Verdict verdict = coverage_of(std::span(plan.steps).first(under_way), subject_.shape);
+    ++verdict.operations;
+    failure->operations = plan.steps[under_way].operations;
+    verdict.failure = std::move(failure);
     return verdict;
   }
 

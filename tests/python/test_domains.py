@@ -7,13 +7,14 @@ from xml.etree import ElementTree
 
 import pytest
 from command_line import kvproof, report_of
+from test_claims import start_and_wait_for
 from test_subjects import first_page_only, slots_of
 from test_wiring import BlocksForPages, check
 
 import kvproof as api
 
 SUBJECTS = """
-import os
+import os, time
 import numpy_kernels
 from test_pipeline import Group
 
@@ -33,6 +34,16 @@ def troubled(block_table, token_rows, positions, page_tokens, slots):
 class ReadsByBatchRow(Group):
     def read(self, step, row, positions):
         return self.caches[0][self.places(row, positions)]
+
+class StopsAt100(Group):
+    def write(self, step):
+        assert step.positions.max() < 100
+        super().write(step)
+
+def sleeps(positions):
+    ballast = bytearray(b"x" * 60_000_000)
+    open("asleep", "w").close()
+    time.sleep(len(ballast))
 
 class CrashesOnSeveralRows(Group):
     def write(self, step):
@@ -102,7 +113,27 @@ def test_a_crash_in_wiring_shrinks():
     line = f"check --subject mine:CrashesOnSeveralRows {WIRING} --seed 1 --histories 3 --jobs 1"
     (failure,) = report_of(f"{line} --shrink-time 3s", 1)["failures"]
     assert failure["cause"] == "WIRE-3: Aborted in write"
-    assert "shrunk from" in failure["origin"]
+    assert ", at step 1" in failure["text"]
+
+
+def test_a_size_past_a_known_failure_is_not_claimed_by_a_check_or_a_merge():
+    Path("known").write_text("WIRE-3")
+    line = f"check --subject mine:StopsAt100 {WIRING} --seed 1 --histories 3 --shrink-time 0"
+    assert report_of(f"{line} --known known", 3)["sizes"]["context_tokens"] <= 100
+    kvproof(line, 1)
+    assert "4,096 was asked for" in kvproof("merge failures --known known", 3).stdout
+
+
+def test_a_size_that_fits_no_case_is_listed_as_not_checked():
+    conventions = api.Conventions(page_tokens=(16, 256), max_slots=512)
+    text = api.check_kernel("slot_mapping", slots_of, conventions, cases=8).text
+    assert "not checked: page_tokens of 256, which fits no case" in text
+
+
+def test_a_signal_during_a_slow_call_writes_the_report():
+    night = start_and_wait_for("asleep", f"--subject mine:sleeps {KERNEL}")
+    night.terminate()
+    assert "stopped by SIGTERM" in night.communicate(timeout=60)[0]
 
 
 def test_the_command_replays_what_a_function_saved():
@@ -112,7 +143,7 @@ def test_the_command_replays_what_a_function_saved():
     file = found.value.file
     kvproof(f"replay {file} --subject mine:first_page_only", 1)
     assert "1 case" in api.check_kernel("slot_mapping", slots_of, conventions, replay=file).text
-    with pytest.raises(ValueError, match="page_tokens: is not among"):
+    with pytest.raises(ValueError, match="saved with null_block of -1, not the default"):
         api.check_kernel("slot_mapping", slots_of, replay=file)
 
     with pytest.raises(api.Failure) as found:

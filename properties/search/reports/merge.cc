@@ -46,8 +46,7 @@ void keep_common(std::vector<std::string>& lines, const std::vector<std::string>
 void add(Report& sum, ShardReport& shard) {
   Report& one = shard.report;
   // The first release let such a shard pass.
-  if (one.histories == 0 && one.problems.empty() && one.findings.empty())
-    note_if_nothing_held(one, Identity{}.idle_words);
+  if (one.histories == 0) note_gaps(one, Identity{}.idle_words);
   if (sum.seed != one.seed) sum.seed.reset();
   sum.histories += one.histories;
   sum.checked += one.checked;
@@ -68,8 +67,9 @@ void add(Report& sum, ShardReport& shard) {
     }
     add_finding(sum, finding);
   }
-  for (const std::string& problem : one.problems)
-    sum.note_problem(StrCat("shard ", one.shard->text(), ": ", problem));
+  const std::string label = StrCat("shard ", one.shard->text(), ": ");
+  for (const std::string& problem : one.problems) sum.note_problem(label + problem);
+  for (const std::string& shortfall : one.shortfalls) sum.shortfalls.push_back(label + shortfall);
 }
 
 void require_one_campaign(const ShardReport& first, const ShardReport& other) {
@@ -197,8 +197,7 @@ Report merge_reports(const std::vector<std::string>& report_files,
   sum.device = absl::StrJoin(devices, ", ");
   note_missing(sum, shards);
   // The shards have not said so if their failures have become known since.
-  if (sum.problems.empty() && sum.new_finding() == nullptr)
-    note_if_nothing_held(sum, Identity{}.idle_words);
+  note_gaps(sum, Identity{}.idle_words);
   return sum;
 }
 

@@ -118,6 +118,7 @@ void read_claims(Object& fields, Report& report) {
   }
   if (const auto sizes = fields.find("sizes")) report.sizes = read_counts(*sizes);
   report.not_checked = read_texts(fields.find("not_checked"));
+  report.shortfalls = read_texts(fields.find("shortfalls"));
   report.remarks = read_texts(fields.find("remarks"));
   int64_t guess = report.histories + report.corpus.replayed;
   // If it reached nothing, the histories that failed did so at once.
@@ -192,6 +193,7 @@ ordered_json to_json(const Report& report, Detail detail) {
                        {"seed_is_drawn", run->is_seed_drawn},
                        {"settings", run->settings}};
     }
+    object["shortfalls"] = report.shortfalls;
     object["corpus"] = {{"replayed", report.corpus.replayed},
                         {"mutated", report.corpus.mutated},
                         {"added", report.corpus.added}};

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kvproof import _core
 from kvproof._outcomes import Failure, Report, Undecided
-from kvproof._subjects.running import seconds, whole_number
+from kvproof._subjects.running import printable, seconds, whole_number
 from kvproof._subjects.subject import Subject
 from kvproof._subjects.worker import Worker
 
@@ -52,12 +52,25 @@ def budget_of(
     )
 
 
+def require_saved_settings(subject: Subject, file: bytes) -> None:
+    """Under other settings a case is another case, and may pass. Where it runs may differ."""
+    saved, own = _core.saved_settings(file), subject.settings()
+    for name in sorted({*saved, *own} - {"device", "detector"}):
+        if saved.get(name) != own.get(name):
+            then, now = (one.get(name, "the default") for one in (saved, own))
+            raise ValueError(
+                printable(f"{os.fsdecode(file)} was saved with {name} of {then}, not {now}")
+            )
+
+
 def check(
     subject: Subject, budget: Budget, reproduce: Callable[[Found], str] | None = None
 ) -> Report:
     """`reproduce` returns lines to add to a failure's text."""
     __tracebackhide__ = True
     domain = subject.domain()
+    if budget.replay:
+        require_saved_settings(subject, budget.replay)
     worker = None if budget.timeout is None else Worker(subject)
     conclusion = _core.conclude(domain, worker, budget)
     text = conclusion.text.decode(errors="replace")
