@@ -194,16 +194,28 @@ Answer Solver::solve(std::span<const Fact> facts, Products products,
   for (const Fact& fact : facts) all.push_back(translation(fact.node));
   const z3::expr formula = z3::mk_and(all);
 
-  z3::solver& query = state_->query.emplace(context, z3::solver::simple());
-  query.set("timeout", static_cast<unsigned>(std::max<int64_t>(timeout.count(), 1)));
-  // Otherwise Z3 takes SIGINT for itself, and only answers "unknown".
-  query.set("ctrl_c", false);
-  query.add(products == Products::kOpaque ? Linearization()(formula).simplify() : formula);
-  const z3::check_result result =
-      state_->poll ? check_while_polling(query, state_->poll) : query.check();
+  const bool is_linear = products == Products::kOpaque;
+  const z3::expr asked = is_linear ? Linearization()(formula).simplify() : formula;
+
+  // The time for one linear query varies widely with Z3's seed and with what it did before.
+  // So an attempt that takes long makes way for one with another seed and twice the time.
+  constexpr int64_t kFirstAttemptMilliseconds = 500;
+  int64_t left = std::max<int64_t>(timeout.count(), 1);
+  int64_t attempt = is_linear ? kFirstAttemptMilliseconds : left;
+  z3::check_result result = z3::unknown;
+  for (unsigned seed = 0; result == z3::unknown && left > 0;
+       ++seed, left -= attempt, attempt *= 2) {
+    z3::solver& query = state_->query.emplace(context, z3::solver::simple());
+    query.set("timeout", static_cast<unsigned>(std::min(attempt, left)));
+    query.set("random_seed", seed);
+    // Otherwise Z3 takes SIGINT for itself, and only answers "unknown".
+    query.set("ctrl_c", false);
+    query.add(asked);
+    result = state_->poll ? check_while_polling(query, state_->poll) : query.check();
+  }
   if (result != z3::sat) return result == z3::unsat ? Answer::kImpossible : Answer::kUnknown;
-  if (products == Products::kOpaque) return Answer::kUnknown;
-  state_->solution = query.get_model();
+  if (is_linear) return Answer::kUnknown;
+  state_->solution = state_->query->get_model();
   return Answer::kPossible;
 }
 
