@@ -28,7 +28,8 @@ def readme_example(device):
     pytest.importorskip("triton")
     (source,) = snippets("README.md")
     assert len(source.splitlines()) <= 10
-    return source.replace('device="cuda"', f"device={device!r}")
+    # Triton's interpreter takes a fifth of a second for each case.
+    return source.replace('device="cuda"', f"device={device!r}, cases=20")
 
 
 def test_the_readme_kernel_passes(readme_example, tmp_path):
