@@ -37,7 +37,7 @@ void expect_round_trip(const std::string& file,
   const std::string once = rewrite(file);
   try {
     if (rewrite(file_with(once)) == once) return;
-  } catch (const cli::InputError& error) {
+  } catch (const files::InputError& error) {
     throw std::logic_error(std::string("what was written is refused: ") + error.what());
   }
   throw std::logic_error("what was written is read as something else");
@@ -113,7 +113,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
     kvproof::fuzz::kReaders.at(name == nullptr ? "history"
                                                : name)(kvproof::fuzz::file_with({data, size}));
     return 0;
-  } catch (const kvproof::cli::InputError&) {
+  } catch (const kvproof::files::InputError&) {
     return 0;
   }
 }
