@@ -1,7 +1,7 @@
 """Runs a subject in another process, and starts it again when it crashes or hangs.
 
-A server imports the slow libraries once and forks a worker for each start. It never touches the GPU
-itself, as a process that has cannot fork.
+A server forks a worker for each start. Before a restart, it imports the slow libraries that the
+last worker needed. It never touches the GPU itself, as a process that has cannot fork.
 """
 
 import contextlib
@@ -83,7 +83,7 @@ class Worker:
         self.whereabouts = _core.Whereabouts(os.fsencode(self.log.with_name("whereabouts")))
         self.crashes: set[str] = set()
         self.connection: Connection | None = None
-        slow_imports = [name for name in ("torch", "triton") if name in sys.modules]
+        slow_imports = [name for name in ("pytest", "torch", "triton") if name in sys.modules]
         module = "kvproof._subjects.worker_server"
         command = [sys.executable, "-m", module, self.folder.name, *slow_imports]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}

@@ -61,7 +61,7 @@ def answer_one(connection: Connection, answer: Callable[[bytes], bytes]) -> None
     connection.send(result)
 
 
-def work(connection: Connection, folder: Path) -> None:
+def work(connection: Connection, folder: Path, slow_imports: list[str]) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable(os.open(folder / "log", os.O_WRONLY | os.O_APPEND), all_threads=False)
     whereabouts = _core.Whereabouts(os.fsencode(folder / "whereabouts"))
@@ -77,7 +77,10 @@ def work(connection: Connection, folder: Path) -> None:
     # The first request is to load the subject.
     with imports_untimed(whereabouts):
         answer_one(connection, domain.answer)
+    noted: list[str] = []
     while True:
+        if (used := [name for name in slow_imports if name in sys.modules]) != noted:
+            (folder / "imports").write_text(" ".join(noted := used))
         answer_one(connection, domain.answer)
 
 
@@ -93,14 +96,15 @@ def abort(worker: int) -> None:
 def serve(folder: Path, slow_imports: list[str]) -> None:
     control = socket.socket(fileno=os.dup(0))
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    for name in slow_imports:
-        importlib.import_module(name)
+    (folder / "imports").touch()
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
+        for name in (folder / "imports").read_text().split():
+            importlib.import_module(name)
         worker = os.fork()
         if worker == 0:
             control.close()
             with contextlib.suppress(EOFError, ConnectionError):
-                work(Connection(descriptors[0]), folder)
+                work(Connection(descriptors[0]), folder, slow_imports)
             os._exit(0)
         os.close(descriptors[0])
         # Also returns when the checking process dies, so that no worker outlives it.
