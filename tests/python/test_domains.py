@@ -111,7 +111,7 @@ def test_a_kernels_crash_and_exception_are_two_findings():
 
 def test_a_crash_in_wiring_shrinks():
     line = f"check --subject mine:CrashesOnSeveralRows {WIRING} --seed 1 --histories 3 --jobs 1"
-    (failure,) = report_of(f"{line} --shrink-time 3s", 1)["failures"]
+    (failure,) = report_of(line, 1)["failures"]
     assert failure["cause"] == "WIRE-3: Aborted in write"
     assert ", at step 1" in failure["text"]
 

@@ -45,9 +45,13 @@ def frames_in(log: str) -> list[Frame]:
     return [Frame(file, int(line), function) for file, line, function in found]
 
 
+def is_telling(line: str) -> bool:
+    is_filler = line in ("", "COMPUTE-SANITIZER") or line.startswith("Extension modules:")
+    return not is_filler and all(frame.is_the_subjects for frame in frames_in(line))
+
+
 def log_excerpt(log: str) -> str:
-    lines = [line.lstrip("= ") for line in log.splitlines()]
-    return excerpt("\n".join(line for line in lines if line not in ("", "COMPUTE-SANITIZER")))
+    return excerpt("\n".join(filter(is_telling, (line.lstrip("= ") for line in log.splitlines()))))
 
 
 def hang_of(timeout: float, call: str, log: str) -> Trouble:
@@ -84,6 +88,7 @@ class Worker:
         self.crashes: set[str] = set()
         self.connection: Connection | None = None
         slow_imports = [name for name in ("pytest", "torch", "triton") if name in sys.modules]
+        slow_imports.append("ml_dtypes")
         module = "kvproof._subjects.worker_server"
         command = [sys.executable, "-m", module, self.folder.name, *slow_imports]
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
