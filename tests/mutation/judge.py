@@ -4,10 +4,10 @@ import contextlib
 import json
 import math
 import os
-import resource
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 from mutation.program import MutationError
@@ -19,11 +19,7 @@ _MOST_BYTES = 4 << 30
 _HANG_FACTOR = 3
 _SPARE_SECONDS = 2
 _DEADLOCK_FACTOR = 20
-
-
-def _seconds_of_children() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+_HANGS = ("RUN-1: hang", f"RUN-1: {signal.strsignal(signal.SIGXCPU)}")
 
 
 class Judge:
@@ -33,10 +29,16 @@ class Judge:
         self._command += ["--seed", str(seed), "--operations", str(operations)]
         self._command += ["--shrink-time", "0"]
         self._seconds = _SPARE_SECONDS + operations // 1000
-        start = _seconds_of_children()
+        # By the clock, as the time of the program's workers is not reported to this process.
+        start = time.monotonic()
+        self._require_a_pass()
+        self._seconds = _SPARE_SECONDS + math.ceil(_HANG_FACTOR * (time.monotonic() - start))
+        # A limit that is too tight would have every mutant caught.
+        self._require_a_pass()
+
+    def _require_a_pass(self) -> None:
         if cause := self.cause_of_death(0):
             raise MutationError(f"{' '.join(self._command)} fails without a mutant: {cause}")
-        self._seconds = _SPARE_SECONDS + math.ceil(_HANG_FACTOR * (_seconds_of_children() - start))
 
     def cause_of_death(self, number: int) -> str | None:
         """The id of an invariant, "crash" or "hang"; None if the mutant survives."""
@@ -61,5 +63,8 @@ class Judge:
         if run.returncode == 0:
             return None
         if run.returncode == 1:
-            return str(json.loads(report)["failures"][0]["invariant"])
+            failure = json.loads(report)["failures"][0]
+            if failure["invariant"] != "RUN-1":
+                return str(failure["invariant"])
+            return "hang" if failure["cause"] in _HANGS else "crash"
         return "hang" if run.returncode == -signal.SIGXCPU else "crash"
