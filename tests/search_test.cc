@@ -155,7 +155,7 @@ TEST(Search, says_if_a_failure_does_not_repeat) {
     return std::exchange(has_failed, true) ? std::nullopt : std::optional<std::string>("");
   };
   EXPECT_THAT(search_numbers(flaky, {.histories = 1}).findings.at(0).text,
-              HasSubstr("it passed when it was run again"));
+              HasSubstr("it did not fail like this when it was run again"));
 }
 
 TEST(Search, takes_a_long_case_that_makes_progress_for_no_hang) {

@@ -75,7 +75,7 @@ struct Provenance {
   std::string source;               // As in "history 7 of seed 1".
   int64_t unshrunk_operations = 0;  // Zero if it was not shrunk.
   std::string shrinking;            // As in "shrunk from 90 operations", or empty.
-  bool is_flaky = false;            // It passed when it was run again.
+  bool is_flaky = false;            // It did not fail alike when it was run again.
 
   std::string words() const { return shrinking.empty() ? source : source + ", " + shrinking; }
 };

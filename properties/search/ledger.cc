@@ -117,7 +117,7 @@ Finding Ledger::finding_of(const FailingCase& failing, const Job& job) const {
                   .origin = provenance.words(),
                   .replay_flags = replay_flags_,
                   .is_known = plan_.known.contains(failure)};
-  if (provenance.is_flaky) finding.text += "  it passed when it was run again\n";
+  if (provenance.is_flaky) finding.text += "  it did not fail like this when it was run again\n";
   if (!failure.trouble.empty()) {
     finding.replay_flags.insert(finding.replay_flags.end(),
                                 {"--timeout", absl::StrCat(plan_.timeout.count())});

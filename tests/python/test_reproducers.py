@@ -179,14 +179,12 @@ def test_a_pickle_may_refer_to_copied_source_of_several_modules(file):
     assert "def first_page_only" in file.read_text()
 
 
-def test_a_local_triton_kernel_is_reproduced(file, device, monkeypatch):
+def test_a_local_triton_kernel_is_reproduced(file, device):
     triton = pytest.importorskip("triton")
-    # Triton wants its language among a kernel's globals.
-    monkeypatch.setitem(globals(), "tl", triton.language)
 
     @triton.jit
     def kernel(slots):
-        tl.store(slots, -7)  # noqa: F821
+        triton.language.store(slots, -7)
 
     failure = failure_of(
         lambda slots: kernel[(1,)](slots), device=device, reproducer=file, shrink_seconds=0

@@ -15,8 +15,6 @@ import sys
 import textwrap
 from typing import Any
 
-import cloudpickle
-
 from kvproof._reproducers import loading
 from kvproof._reproducers.source import (
     Copies,
@@ -26,6 +24,7 @@ from kvproof._reproducers.source import (
     first_line,
     global_names,
 )
+from kvproof._subjects.pickling import KernelPickler
 
 
 def is_literal(value: object) -> bool:
@@ -78,7 +77,7 @@ def node_of(defined: Any, module: ModuleSource) -> Definition | ast.Lambda | Non
     return found[0] if len(found) == 1 else None
 
 
-class PartsPickler(cloudpickle.Pickler):  # type: ignore[misc]
+class PartsPickler(KernelPickler):
     """Leaves out each function and class that the reproducer can name."""
 
     def __init__(self, file: io.BytesIO, source: "SubjectSource") -> None:
@@ -89,11 +88,6 @@ class PartsPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def persistent_id(self, value: Any) -> int | None:
         name = self.source.name_for(value, in_pickle=True)
         return None if name is None else self.parts.setdefault(name, len(self.parts))
-
-    def reducer_override(self, value: Any) -> Any:
-        if type(value).__name__ in ("JITFunction", "InterpretedFunction"):
-            return sys.modules["triton"].jit, (value.fn,)
-        return super().reducer_override(value)
 
 
 class SubjectSource:

@@ -7,9 +7,10 @@ extensions, library handles, autotuned kernels.
 import importlib
 import importlib.util
 import io
+import marshal
 import pickle
 import sys
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -28,7 +29,19 @@ def has_a_home(value: Any) -> bool:
     return getattr(sys.modules.get(value.__module__), value.__qualname__, None) is value
 
 
-class SubjectPickler(cloudpickle.Pickler):  # type: ignore[misc]
+class KernelPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Also takes Triton kernels, which are compiled from their source file."""
+
+    def reducer_override(self, value: Any) -> Any:
+        # cloudpickle would drop the file's name.
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        if type(value).__name__ in ("JITFunction", "InterpretedFunction"):
+            return sys.modules["triton"].jit, (value.fn,)
+        return super().reducer_override(value)
+
+
+class SubjectPickler(KernelPickler):
     def __init__(self, file: io.BytesIO, module: str | None) -> None:
         super().__init__(file)
         self.module = module
@@ -39,8 +52,6 @@ class SubjectPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if id(value) in self.names and not has_a_home(value):
             return global_of, (self.module, self.names[id(value)])
-        if type(value).__name__ in ("JITFunction", "InterpretedFunction"):
-            return sys.modules["triton"].jit, (value.fn,)
         return super().reducer_override(value)
 
 

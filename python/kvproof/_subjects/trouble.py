@@ -82,12 +82,14 @@ def trouble_of(error: BaseException) -> Trouble:
             theirs.append((frame, f"{frame.short_name}+{frame.line - code.co_firstlineno}"))
     shown = theirs[:1] + theirs[1:][-1:]
     kind = printable(type(error).__name__)
+    is_fatal = gpu_is_lost()
     return Trouble(
         f"it raised {kind}: {excerpt(str(error))}" + "".join(str(frame) for frame, _ in shown),
         kind,
         first_named([frame for frame, _ in reversed(shown)]),
-        " > ".join(place for _, place in shown),
-        gpu_is_lost(),
+        # A GPU's fault is raised by whichever call comes next.
+        "" if is_fatal else " > ".join(place for _, place in shown),
+        is_fatal,
     )
 
 
