@@ -87,7 +87,9 @@ class Worker:
         self.whereabouts = _core.Whereabouts(os.fsencode(self.log.with_name("whereabouts")))
         self.crashes: set[str] = set()
         self.connection: Connection | None = None
-        slow_imports = [name for name in ("pytest", "torch", "triton") if name in sys.modules]
+        slow_imports: list[str] = [
+            name for name in ("pytest", "torch", "triton") if name in sys.modules
+        ]
         slow_imports.append("ml_dtypes")
         module = "kvproof._subjects.worker_server"
         command = [sys.executable, "-m", module, self.folder.name, *slow_imports]
