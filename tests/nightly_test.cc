@@ -162,6 +162,17 @@ TEST_F(Nightly, merge_reads_a_report_of_version_1) {
     EXPECT_EQ(merged.flatten().at(path), value) << path;
 }
 
+TEST_F(Nightly, merge_names_any_field_that_a_failure_lacks) {
+  const json whole = json::parse(contents("tests/reports/report-of-version-1.json"));
+  for (const auto& [key, value] : whole.at("failures").at(0).items()) {
+    if (key == "file" || key == "picture") continue;
+    json report = whole;
+    report["failures"][0].erase(key);
+    EXPECT_THAT(kvproof({"merge", folder.write("report.json", report.dump())}).notes,
+                HasSubstr(key + ": is missing"));
+  }
+}
+
 TEST_F(Nightly, does_not_pass_in_a_shard_that_has_no_history) {
   EXPECT_EQ(check({"--histories", "2", "--shard", "3/4"}, 3).at("problems"),
             json::array({"no history was run, so nothing was checked"}));

@@ -89,11 +89,13 @@ Finding read_finding(const Field& field) {
   if (picture && !picture->text().ends_with(".html")) picture->fail("is not the name of a page");
   const std::optional<Field> place = fields.find("place");
   const std::string rule = read_invariant(fields.get("invariant"));
-  return {.failure = {.rule = rule,
-                      .detail = fields.get("detail").text(),
-                      .operations = read_count(fields.get("operations")),
-                      .place = place ? place->text() : "",
-                      .trouble = read_trouble(fields.get("cause"), rule)},
+  // Not within the braces below: GCC 12 destroys a nested aggregate twice if a later field throws.
+  Failure failure{.rule = rule,
+                  .detail = fields.get("detail").text(),
+                  .operations = read_count(fields.get("operations")),
+                  .place = place ? place->text() : "",
+                  .trouble = read_trouble(fields.get("cause"), rule)};
+  return {.failure = std::move(failure),
           .history = fields.get("history").text(),
           .text = fields.get("text").text(),
           .origin = fields.get("origin").text(),
