@@ -46,6 +46,7 @@ void bind_formula(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_manager(nb::module_& module);
 void bind_search(nb::module_& module);
+void bind_triton(nb::module_& module);
 void bind_wiring(nb::module_& module);
 
 }  // namespace kvproof::python

@@ -63,6 +63,7 @@ NB_MODULE(_core, module) {
   bind_kernel(module);
   bind_manager(module);
   bind_search(module);
+  bind_triton(module);
   bind_wiring(module);
 }
 
