@@ -38,6 +38,7 @@ class Failure(AssertionError):
         findings: Sequence[Finding] = (),
         counterexample: Mapping[str, int] | None = None,
         file: str | None = None,
+        line: int | None = None,
     ) -> None:
         super().__init__(text)
         self.invariant = invariant
@@ -47,7 +48,12 @@ class Failure(AssertionError):
         self.counterexample = counterexample or {}
         """Of `prove_formula`: the value of each input."""
         self.file = file
-        """Of a check on random cases: the one that fails, if it was saved."""
+        """Of a check on random cases: the one that fails, if it was saved.
+
+        Of `run_triton` and `prove_kernel`: the kernel's source file.
+        """
+        self.line = line
+        """Of a Triton kernel: the line of its source."""
 
 
 class Undecided(RuntimeError):

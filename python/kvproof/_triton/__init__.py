@@ -1,0 +1,1 @@
+"""Runs and proves Triton kernels. Only `front_end` knows Triton's private parts."""

@@ -1,0 +1,98 @@
+"""Finds the tensors that a kernel reaches through addresses that it is given as integers."""
+
+import ctypes
+import gc
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+
+LARGEST_TABLE = 2**16
+MOST_REMEMBERED = 2**16
+TABLE_DTYPES = (torch.int64, torch.uint64)
+_owners: "dict[int, weakref.ref[Any]]" = {}
+
+
+def _lowest_address() -> int:
+    """Only a Python that is not position-independent has its heap among everyday numbers."""
+    end_of_heap = ctypes.CDLL(None).sbrk
+    end_of_heap.restype = ctypes.c_uint64
+    return 2**40 if end_of_heap(ctypes.c_int64(0)) >= 2**41 else 2**22
+
+
+ADDRESSES = range(_lowest_address(), 2**57)
+
+
+def pointed_to(
+    numbers: list[tuple[str, int]], tensors: list[tuple[str, Any]]
+) -> list[tuple[str, Any]]:
+    """Those that the numbers and the tables name, and those that these name in turn."""
+    found: dict[int, tuple[str, Any]] = {}
+    addresses = [(name, number) for name, number in numbers if number in ADDRESSES]
+    for _ in range(2):
+        addresses += [cell for name, tensor in tensors for cell in _addresses_in(name, tensor)]
+        owners = _owners_of([address for _, address in addresses])
+        tensors = []
+        for name, address in addresses:
+            owner = owners.get(address)
+            if owner is not None and id(owner) not in found:
+                found[id(owner)] = (f"*{name}", owner)
+                tensors.append(found[id(owner)])
+        addresses = []
+    return list(found.values())
+
+
+def _addresses_in(name: str, tensor: Any) -> Iterator[tuple[str, int]]:
+    if tensor.dtype not in TABLE_DTYPES or tensor.is_meta or tensor.numel() > LARGEST_TABLE:
+        return
+    cells = tensor.cpu().numpy().ravel()
+    for index in np.flatnonzero((cells >= ADDRESSES.start) & (cells < ADDRESSES.stop)).tolist():
+        yield f"{name}[{index}]", int(cells[index])
+
+
+def _extent(tensor: Any) -> range:
+    last = sum((size - 1) * by for size, by in zip(tensor.shape, tensor.stride(), strict=True))
+    first = tensor.data_ptr()
+    return range(first, first + (last + 1) * tensor.element_size() if tensor.numel() else first)
+
+
+def _owners_of(addresses: list[int]) -> dict[int, Any]:
+    owners = {}
+    for address in addresses:
+        owner = _owners[address]() if address in _owners else None
+        if owner is not None and address in _extent(owner):
+            owners[address] = owner
+    missing = np.array(sorted(set(addresses) - owners.keys()), dtype=np.int64)
+    if not missing.size:
+        return owners
+    # An address does not say which view it was taken from, so the widest one stands for it.
+    for extent, tensor in sorted(_live_tensors(), key=lambda pair: len(pair[0])):
+        first, end = np.searchsorted(missing, (extent.start, extent.stop))
+        owners.update(dict.fromkeys(missing[first:end].tolist(), tensor))
+    if len(_owners) > MOST_REMEMBERED:
+        _owners.clear()
+    _owners.update({address: weakref.ref(owner) for address, owner in owners.items()})
+    return owners
+
+
+def _live_tensors() -> Iterator[tuple[range, Any]]:
+    # Engines freeze what they make at the start, which hides it from `get_objects`.
+    was_frozen = gc.get_freeze_count() > 0
+    gc.unfreeze()
+    objects = gc.get_objects()
+    if was_frozen:
+        gc.freeze()
+    for value in objects:
+        # Not `isinstance`, which would wake lazy proxies.
+        if issubclass(type(value), torch.Tensor) and _has_memory(value):
+            for tensor in (value, value._base):
+                if tensor is not None:
+                    yield _extent(tensor), tensor
+
+
+def _has_memory(tensor: Any) -> bool:
+    is_plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+    is_strided = is_plain and tensor.layout is torch.strided and not tensor.is_nested
+    return bool(is_strided and not tensor.is_meta and torch._C._has_storage(tensor))
