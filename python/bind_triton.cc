@@ -56,7 +56,7 @@ const TorchDtype& torch_dtype(std::string_view name) {
 using ArgumentFields = std::tuple<std::string, ttir::ViewId, nb::object, double>;
 using ViewFields = std::tuple<std::string, std::string_view, ttir::StorageId, int64_t,
                               std::vector<int64_t>, std::vector<int64_t>>;
-using StorageFields = std::tuple<uint64_t, int64_t, bool>;
+using StorageFields = std::tuple<uint64_t, int64_t, nb::object>;
 
 void require_of_launch(bool holds, const std::string& name, const char* otherwise) {
   if (!holds) throw std::invalid_argument(absl::StrCat(name, " ", otherwise));
@@ -88,10 +88,11 @@ void make_launch(ttir::Launch* place, const TritonKernel& kernel, const ttir::Pr
   require_of_launch(std::ranges::min(grid) >= 0, name, "has a negative grid");
   launch.storages.reserve(nb::len(storages));
   for (const nb::handle fields : storages) {
-    const auto [address, bytes, has_data] = nb::cast<StorageFields>(fields);
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): torch gives addresses as integers.
-    launch.storages.push_back(
-        {address, bytes, reinterpret_cast<std::byte*>(has_data ? address : 0)});
+    const auto [address, bytes, data] = nb::cast<StorageFields>(fields);
+    void* const place_of_data =
+        PyLong_AsVoidPtr(data.is(Py_True) ? nb::int_(address).ptr() : data.ptr());
+    if (PyErr_Occurred() != nullptr) throw nb::python_error();
+    launch.storages.push_back({address, bytes, static_cast<std::byte*>(place_of_data)});
   }
   launch.views.reserve(nb::len(views));
   for (const nb::handle fields : views) {

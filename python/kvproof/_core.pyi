@@ -108,7 +108,8 @@ class TritonLaunch:
         arguments: Sequence[tuple[str, int, int, float]],
         # Name, torch's name of the dtype, storage, offset in bytes, shape, strides.
         views: Sequence[tuple[str, str, int, int, Sequence[int], Sequence[int]]],
-        # Address, bytes, and whether the data is at that address. The caller keeps it there.
-        storages: Sequence[tuple[int, int, bool]],
+        # Address, bytes, and whether the data is at that address, or else where a copy of it is.
+        # The caller keeps it there.
+        storages: Sequence[tuple[int, int, bool | int]],
         /,
     ) -> None: ...
