@@ -1,7 +1,7 @@
 """Seeded launches of the engines' own Triton kernels, made through their wrappers.
 
-A recipe takes a `Draw`, makes legal inputs on "cuda", states what the engine guarantees of its index
-tensors with `draw.assume`, and calls the wrapper. It imports the engine only when it is called.
+A recipe takes a `Draw`, makes legal inputs on "cuda", states what the engine guarantees of its
+index tensors with `draw.assume`, and calls the wrapper. It imports the engine only when called.
 """
 
 import importlib
@@ -30,12 +30,25 @@ def all_recipes():
 
 
 class Draw:
-    """With `large`, pools have the size of a deployment's and hold no data."""
+    """With `large`, pools have the size of a deployment's and hold no data.
 
-    def __init__(self, seed, *, large=False, states_facts=False):
+    With `deployed`, so has every tensor, in the recipes that give both sizes to `size`.
+    """
+
+    def __init__(self, seed, *, large=False, deployed=False, states_facts=False):
         self.random = np.random.default_rng(seed)
-        self.large = large
+        self.large = large or deployed
+        self.deployed = deployed
         self.states_facts = states_facts
+        self.device = "meta" if deployed else "cuda"
+
+    def stay_with_pools(self):
+        """For wrappers that insist on one device for all their arguments."""
+        if self.large:
+            self.device = "meta"
+
+    def size(self, tiny, deployed):
+        return deployed if self.deployed else tiny
 
     def number(self, least, most):
         return int(self.random.integers(least, most + 1))
@@ -50,14 +63,31 @@ class Draw:
         return choices[self.number(0, len(choices) - 1)]
 
     def ints(self, values, dtype=torch.int32):
-        return torch.tensor(values, dtype=dtype, device="cuda")
+        return torch.tensor(values, dtype=dtype, device=self.device)
 
     def floats(self, *shape, dtype=torch.float32, scale=1.0):
+        if self.device == "meta":
+            return self.blank(*shape, dtype=dtype)
         values = torch.from_numpy(self.random.standard_normal(shape) * scale)
         return values.float().to(dtype).to("cuda")
 
+    def bytes(self, *shape):
+        """Quantized data. No byte is a NaN of FP8."""
+        if self.device == "meta":
+            return self.blank(*shape, dtype=torch.uint8)
+        return torch.from_numpy(self.random.integers(0, 64, shape, dtype=np.uint8)).to("cuda")
+
+    def flags(self, *shape):
+        return self.ints(self.random.integers(0, 2, shape), torch.bool)
+
+    def blank(self, *shape, dtype=torch.float32):
+        """A tensor that the kernel fills."""
+        return torch.zeros(shape, dtype=dtype, device=self.device)
+
     def pool(self, rows, *row_shape, dtype=torch.float32):
         """A cache or the like. Take its size from its shape, since it may have more than `rows`."""
+        if not self.large and dtype == torch.uint8:
+            return self.bytes(rows, *row_shape)
         if not self.large:
             return self.floats(rows, *row_shape, dtype=dtype)
         rows = min(-(-LARGE_POOL_ELEMENTS // int(np.prod(row_shape))), 2**31 - 1)

@@ -24,8 +24,7 @@ def bounded(draw, least, most, *shape, dtype=torch.int32, **facts):
     """Any values from `least` to `most`."""
     most = min(most, torch.iinfo(dtype).max)
     values = draw.random.integers(least, min(most, least + DRAWN_ROWS) + 1, shape)
-    tensor = draw.ints(values.tolist(), dtype).reshape(shape)
-    return draw.assume(tensor, least=least, most=most, **facts)
+    return draw.assume(draw.ints(values, dtype), least=least, most=most, **facts)
 
 
 def distinct_rows(draw, rows, *shape, first=0, pad=None, sink=None, dtype=torch.int32):
@@ -138,3 +137,25 @@ def paged(draw, pages, page_tokens, *, requests=None, most_queries=6, columns=3,
 def blank(*shape, dtype=torch.float32):
     """A tensor that the kernel fills."""
     return torch.zeros(shape, dtype=dtype, device="cuda")
+
+
+def positions_of_rows(draw, batch, owners, dtype=torch.int64):
+    """Where each query of a `Paged` batch is in its sequence; `owners` is `request_of_rows`."""
+    queries = batch.queries
+    ends = queries.counts if draw.device == "meta" else batch.lengths.tolist()
+    spans = zip(ends, queries.counts, strict=True)
+    positions = draw.ints([p for end, count in spans for p in range(end - count, end)], dtype)
+
+    def counts_back(cell, i):
+        to_end = cell(queries.starts, cell(owners, i) + 1) - i
+        return cell(positions, i) == cell(batch.lengths, cell(owners, i)) - to_end
+
+    return draw.assume(positions, least=0, most=batch.most_tokens - 1, where=counts_back)
+
+
+def picks(draw, most, *shape, dtype=torch.int32):
+    """What an indexer chose for each query: values from 0 to `most`, or -1."""
+    most = min(most, torch.iinfo(dtype).max)
+    values = draw.random.integers(0, min(most, DRAWN_ROWS) + 1, shape)
+    values[draw.random.random(shape) < 0.2] = -1
+    return draw.assume(draw.ints(values, dtype), least=0, most=most, pad=-1)
