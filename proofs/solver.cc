@@ -50,6 +50,12 @@ class Translation {
         return divide(of[0], of[1]).second;
       case Op::kChoose:
         return z3::ite(of[0], of[1], of[2]);
+      case Op::kCall: {
+        const std::vector<z3::sort> sorts(of.size(), context_.int_sort());
+        const auto count = static_cast<unsigned>(of.size());
+        return context_.function(node.name.c_str(), count, sorts.data(), context_.int_sort())(
+            count, of.data());
+      }
       case Op::kLess:
         return of[0] < of[1];
       case Op::kEqual:

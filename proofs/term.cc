@@ -50,6 +50,12 @@ Term::Term(const Fact& condition, const Term& if_true, const Term& if_false)
                ? if_false.node
                : make(Op::kChoose, {condition.node, if_true.node, if_false.node})) {}
 
+Term call(const std::string& function, const std::vector<Term>& arguments) {
+  Node node{Op::kCall, 0, function};
+  for (const Term& argument : arguments) node.operands.push_back(argument.node);
+  return Term(std::make_shared<const Node>(std::move(node)));
+}
+
 Fact Term::compare(Op op, const Term& a, const Term& b) {
   if (!is_number(a) || !is_number(b)) return Fact(make(op, {a.node, b.node}));
   return op == Op::kLess ? a.node->value < b.node->value : a.node->value == b.node->value;

@@ -19,6 +19,7 @@ enum class Op : uint8_t {
   kDivide,  // Rounds down. Like the remainder, it means something only for a positive divisor.
   kRemainder,
   kChoose,
+  kCall,  // Of a function about which the solver knows only what it is told.
   kTruth,
   kLess,
   kEqual,
@@ -29,7 +30,7 @@ enum class Op : uint8_t {
 struct Node {
   Op op;
   int64_t value = 0;  // Of a number or a truth.
-  std::string name;   // Of a variable.
+  std::string name;   // Of a variable or a function.
   std::vector<std::shared_ptr<const Node>> operands;
 };
 
@@ -81,6 +82,8 @@ struct Term {
 inline Term choose(const Fact& condition, const Term& if_true, const Term& if_false) {
   return {condition, if_true, if_false};
 }
+
+Term call(const std::string& function, const std::vector<Term>& arguments);
 
 // Half-open.
 inline Fact in_range(const Term& value, const Term& begin, const Term& end) {

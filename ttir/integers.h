@@ -82,6 +82,8 @@ constexpr Wide high_product(Wide a, Wide b, int bits) {
 }
 constexpr Wide low_bits(Wide a, int bits) { return a & ((Wide{1} << bits) - 1); }
 constexpr Wide bit_and(Wide a, Wide b) { return a & b; }
+constexpr Wide bit_or(Wide a, Wide b) { return a | b; }
+constexpr Wide bit_xor(Wide a, Wide b) { return a ^ b; }
 // `count` is from 0 to `bits`, less one.
 constexpr Wide shifted_left(Wide a, Wide count, int /*bits*/) {
   return product(a, Wide{1} << count);
@@ -151,9 +153,9 @@ constexpr Int ideal_result(IntegerOp op, const Int& left, const Int& right, int 
     case kAnd:
       return bit_and(a, b);
     case kOr:
-      return a + b - bit_and(a, b);
+      return bit_or(a, b);
     case kXor:
-      return a + b - product(Int(2), bit_and(a, b));
+      return bit_xor(a, b);
     case kAbsolute:
       return magnitude(a);
     case kDivideSigned:
