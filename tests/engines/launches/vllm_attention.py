@@ -113,3 +113,15 @@ def rocm_paged_decode(draw):
             draw.floats(tokens, 4, 16), None, None, draw.blank(tokens, 4, 16), "auto", keys, values,
             batch.table, batch.queries.starts, batch.lengths, batch.most_tokens, 1, one, one,
         )  # fmt: skip
+
+
+@recipe
+def rocm_prefix_prefill(draw):
+    keys, values = draw.pool(12, 1, 4, 16, 4), draw.pool(12, 1, 16, 16)
+    batch, one = unified_batch(draw, len(keys), 6), draw.floats(1)
+    tokens = batch.queries.total
+    engine("v1.attention.ops.prefix_prefill").context_attention_fwd(
+        draw.floats(tokens, 2, 16), draw.floats(tokens, 1, 16), draw.floats(tokens, 1, 16),
+        draw.blank(tokens, 2, 16), "auto", keys, values, batch.table, batch.queries.starts,
+        batch.lengths, batch.most_tokens, batch.queries.longest, one, one,
+    )  # fmt: skip

@@ -1,5 +1,7 @@
 """Pooling and compression of keys, and copies of blocks and states."""
 
+import types
+
 import torch
 
 from . import batches
@@ -134,3 +136,49 @@ def pool_keys(draw):
     engine("models.glm5next.nvidia.ops.kpool_compress").kpool_compress_and_write_cache(
         cache, keys, gates, draw.floats(2, 128), slots, 2, write_mask=is_written
     )
+
+
+def compress_groups(draw, size, quantized_together, data_bytes, scale_bytes):
+    states = draw.pool(12, 4, 4 * size)
+    cache = with_null_block(draw, 4, 4, data_bytes + scale_bytes, dtype=torch.uint8)
+    batch = batches.paged(draw, len(states), 4, requests=2, most_queries=5)
+    tokens, owners = batch.queries.total, batches.request_of_rows(draw, batch.queries)
+    module = engine("models.deepseek_v4.common.ops.fused_compress_quant_cache")
+    module.compress_norm_rope_store_triton(
+        states, tokens, owners, batches.positions_of_rows(draw, batch, owners),
+        slots_in(draw, states, tokens), batch.table, 4, 2 * size,
+        draw.floats(batch.most_tokens, 64), cache,
+        types.SimpleNamespace(slot_mapping=slots_in(draw, cache, tokens)), {}, size, 64, 4, True,
+        False, draw.floats(size), 1e-6, quantized_together, data_bytes, scale_bytes,
+    )  # fmt: skip
+
+
+@recipe
+def compress_latents(draw):
+    compress_groups(draw, 512, 64, 576, 8)
+
+
+@recipe
+def compress_indexer_keys(draw):
+    compress_groups(draw, 128, 128, 128, 4)
+
+
+@recipe
+def move_running_states(draw):
+    """A convolution's state and a recurrent one follow a request into its next block."""
+    pools = [addressed_pool(draw, 24, 4, 6), addressed_pool(draw, 24, 24)]
+    table = batches.distinct_rows(draw, len(pools[0]), 4, 5, first=1)
+    sources = batches.bounded(draw, -1, 1, 4)
+
+    def layout(values, dtype=torch.int32):
+        return draw.assume(draw.ints(values, dtype), as_is=True)
+
+    engine("v1.worker.mamba_utils").precopy_mamba_align_fused_kernel[3, 2, 2](
+        batches.bounded(draw, 3, 4, 4), sources, batches.bounded(draw, 0, 1, 4),
+        addresses_of(draw, table, dtype=torch.int64), 5,
+        addresses_of(draw, *pools, dtype=torch.int64), layout([96, 96], torch.int64),
+        layout([4, 4]), layout([6, 24], torch.int64), layout([4, 0]), layout([0, 0]),
+        layout([0, 0]), layout([0, 0], torch.int64),
+        batches.distinct_rows(draw, 4, 3, pad=-1, dtype=torch.int64), 3, COPY_BLOCK_SIZE=1024,
+        CONV_STATE_DIM_FIRST=False, TEMPORAL_TILES=2,
+    )  # fmt: skip

@@ -1,11 +1,9 @@
 """Reads that gather a cache's rows, most of which also dequantize them."""
 
-from unittest import mock
-
 import torch
 
 from . import batches
-from .vllm_support import engine, recipe, replacing_module, rocm_engine
+from .vllm_support import engine, recipe, rocm_engine
 
 
 @recipe
@@ -80,20 +78,13 @@ def xpu_picked_slots(draw):
 
 
 @recipe
-def dots_window(draw):
-    cache, window = draw.pool(8, 4, 24), 8
-    batch = batches.paged(draw, len(cache), 4, most_queries=1)
-    requests = batch.queries.requests
-    out, valid = draw.blank(requests, window, 24), draw.blank(requests, window, dtype=torch.bool)
-    with (  # These two cannot be imported without a driver.
-        replacing_module("vllm.vllm_flash_attn", mock.MagicMock()),
-        replacing_module("vllm.vllm_flash_attn.flash_attn_interface", mock.MagicMock()),
-    ):
-        module = engine("models.dots3_note.nvidia.attention")
-    module._gather_swa_kv_kernel[requests, 1, 1](
-        cache, batch.table, batch.lengths, out, valid, draw.floats(1), *cache.stride(),
-        batch.table.stride(0), *out.stride(), *valid.stride(), GATHER_LEN=window, KV_DIM=24,
-        BLOCK_T=8, BLOCK_D=128, PAGE_SIZE=4,
+def minimax_indexer_pages(draw):
+    cache, pages = draw.pool(4, 128, 72, dtype=torch.uint8), batches.ragged(draw, 2, most=2)
+    module = engine("models.minimax_m3.nvidia.ops.gather_nvfp4_index_k")
+    module.minimax_m3_gather_nvfp4_index_k_fp8(
+        cache, batches.page_table(draw, len(cache), 2, 2), batches.counts_of(draw, pages),
+        pages.starts[:-1], pages.longest,
+        draw.blank(pages.total, 128, 128, dtype=torch.float8_e4m3fn),
     )  # fmt: skip
 
 

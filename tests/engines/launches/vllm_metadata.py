@@ -104,3 +104,34 @@ def running_state_columns(draw):
         batches.page_table(draw, 2**22 if draw.large else 50, requests, 3 + drafts),
         batches.bounded(draw, 0, 3 * PAGE_TOKENS, requests), spec, True, drafts,
     )  # fmt: skip
+
+
+@recipe
+def requests_of_tokens(draw):
+    batch = batches.ragged(draw, least=0, counts=[*draw.numbers(0, 6, 4), 1])
+    padded = batch.total + 3
+    engine("v1.attention.ops.metadata").compute_token_to_req_indices(
+        batch.starts, draw.blank(padded, dtype=torch.int32), batch.total, padded
+    )
+
+
+@recipe
+def tables_of_tokens(draw):
+    batch = batch_of(draw)
+    requests, tokens, columns = batch.queries.requests, batch.queries.total + 2, 3
+    lengths, counts, owners, per_request = (draw.blank(40, dtype=torch.int32) for _ in range(4))
+    engine("v1.attention.ops.metadata")._indexer_decode_metadata_kernel[(tokens + 1,)](
+        batch.queries.starts, batch.lengths, batch.table, lengths,
+        draw.blank(tokens, columns, dtype=torch.int32), counts, owners, per_request, requests,
+        tokens, 40, columns, columns, BLOCK_COLS=columns,
+    )  # fmt: skip
+
+
+@recipe
+def picked_groups_to_tokens(draw):
+    batch = batch_of(draw)
+    tokens, groups = batch.queries.total, batch.most_tokens // 4
+    engine("models.qwen4_exp.nvidia.ops.qsa_indexer").expand_qsa_block_indices(
+        batches.picks(draw, groups - 1, tokens, 3), any_positions(draw, batch),
+        batches.bounded(draw, 0, groups, tokens), 4, 12, draw.blank(tokens, 16, dtype=torch.int32),
+    )  # fmt: skip

@@ -82,18 +82,15 @@ def rocm_engine(module):
     return copy
 
 
+@contextlib.contextmanager
 def as_on_rocm():
     """Answers, for wrappers that ask which AMD card they have."""
     answers = {"get_cdna_version": 3, "on_rdna": False, "use_rocm_custom_paged_attention": False}
     rocm = mock.Mock(**{f"{name}.return_value": answer for name, answer in answers.items()})
-    return replacing_module("vllm.platforms.rocm", rocm)
-
-
-@contextlib.contextmanager
-def replacing_module(name, replacement):
+    name = "vllm.platforms.rocm"
     # `mock.patch.dict` would also forget the modules that were imported meanwhile.
     before = sys.modules.get(name)
-    sys.modules[name] = replacement
+    sys.modules[name] = rocm
     try:
         yield
     finally:

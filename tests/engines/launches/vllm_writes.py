@@ -164,3 +164,23 @@ def qwen_indexer_rows(draw):
     engine("models.qwen4_exp.nvidia.ops.qsa").qsa_store_cache_rows(
         cache, slots_in(draw, cache, tokens), draw.floats(tokens, 12)
     )
+
+
+@recipe
+def int4_per_token(draw):
+    keys, values = keys_and_values(draw, 2, 16, 16)
+    cache = with_null_block(draw, 6, 4, 2, 24, dtype=torch.uint8)
+    key_cache, value_cache, key_scales, value_scales = scaled_halves(cache, 8)
+    engine("v1.attention.ops.int4_per_token_head").reshape_and_cache_int4(
+        keys, values, key_cache, value_cache, slots_in(draw, cache, len(keys)),
+        k_scale_cache=key_scales, v_scale_cache=value_scales,
+    )  # fmt: skip
+
+
+@recipe
+def deepseek_indexer_keys(draw):
+    cache, tokens = with_null_block(draw, 4, 4, 132, dtype=torch.uint8), draw.number(2, 5)
+    engine("models.deepseek_v41.common.ops.indexer_k_store").indexer_k_norm_rope_store(
+        draw.floats(tokens, 128, dtype=torch.bfloat16), *positions_and_angles(draw, tokens, 64),
+        draw.floats(128), 1e-6, cache, slots_in(draw, cache, tokens), draw.one_of(1, 2), False,
+    )  # fmt: skip
