@@ -9,6 +9,7 @@
 #include "python/bindings.h"
 #include "ttir/launch.h"
 #include "ttir/parser.h"
+#include "ttir/run/run.h"
 
 namespace kvproof::python {
 namespace {
@@ -112,6 +113,36 @@ void make_launch(ttir::Launch* place, const TritonKernel& kernel, const ttir::Pr
   new (place) ttir::Launch(std::move(launch));
 }
 
+struct TritonRun {
+  std::string rule;  // Empty if nothing was found.
+  std::string detail;
+  ttir::SourceLine place;
+  int64_t programs;
+  int64_t accesses;
+};
+
+const char* rule_of_hazard(ttir::Hazard hazard) {
+  // In the order of Hazard.
+  static constexpr const char* kRules[] = {"TRITON-1", "TRITON-2", "TRITON-5", "TRITON-6"};
+  return kRules[static_cast<int>(hazard)];
+}
+
+TritonRun run_launch(const ttir::Launch& launch) {
+  int64_t polls = 0;
+  const auto poll = [&polls] {
+    // Now and then, other threads get their turn.
+    if (++polls % 1024 == 0) const nb::gil_scoped_release for_a_moment;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+  };
+  const auto [finding, programs, accesses] = ttir::run(launch, {.poll = poll});
+  if (!finding) return {.programs = programs, .accesses = accesses};
+  // The line to mend is that of the overflow.
+  const bool is_wrap = finding->hazard == ttir::Hazard::kWrap;
+  const ttir::Op& op = launch.kernel->ops[is_wrap ? finding->overflowed : finding->site.op];
+  return {rule_of_hazard(finding->hazard), finding->detail,
+          op.lines.empty() ? ttir::SourceLine() : op.lines.front(), programs, accesses};
+}
+
 }  // namespace
 
 void bind_triton(nb::module_& module) {
@@ -129,6 +160,14 @@ void bind_triton(nb::module_& module) {
                                   &ttir::Op::code) > 0;
       });
   nb::class_<ttir::Launch>(module, "TritonLaunch").def("__init__", make_launch);
+  nb::class_<TritonRun>(module, "TritonRun")
+      .def_ro("rule", &TritonRun::rule)
+      .def_ro("detail", &TritonRun::detail)
+      .def_prop_ro("file", [](const TritonRun& self) { return self.place.file; })
+      .def_prop_ro("line", [](const TritonRun& self) { return self.place.line; })
+      .def_ro("programs", &TritonRun::programs)
+      .def_ro("accesses", &TritonRun::accesses);
+  module.def("run_launch", run_launch);
 }
 
 }  // namespace kvproof::python

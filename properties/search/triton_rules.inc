@@ -11,7 +11,7 @@
 {"TRITON-2", "triton", "no address overflows",
  {"∀ lane that is not masked off: no integer that its address comes from has wrapped",
   "An integer that does not fit its register must not decide an address. An overflow that cancels "
-  "before the whole register is read is harmless, and so is one in a hash or in a masked lane.\n"
+  "before the whole register is read is harmless, and so is one that reaches no live address.\n"
   "Triton multiplies a 32-bit index by a 32-bit stride in 32 bits. That overflows only in a pool "
   "of 2^31 elements or more, which no small test has.",
   "", "A kernel computes slot * 1024 with a 32-bit slot. For slot 2097152 the product is 2^31, so "
@@ -49,4 +49,4 @@
   "never checks.",
   "", "A kernel has `tl.assume(stride > 0)`, and is launched on an expanded tensor whose stride "
       "is 0."},
- {"ttir/run/access.cc", "failed_assertion"}},
+ {"ttir/run/control_steps.cc", "assertion"}},

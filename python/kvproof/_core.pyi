@@ -113,3 +113,15 @@ class TritonLaunch:
         storages: Sequence[tuple[int, int, bool | int]],
         /,
     ) -> None: ...
+
+class TritonRun:
+    # Empty if nothing was found. The place of an overflow is its own, and not that of the access.
+    rule: str
+    detail: str
+    file: str
+    line: int
+    programs: int
+    accesses: int
+
+# Raises Unsupported before it has changed any memory.
+def run_launch(launch: TritonLaunch, /) -> TritonRun: ...
