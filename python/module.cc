@@ -54,6 +54,8 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }  // namespace
 
 NB_MODULE(_core, module) {
+  // Lowered kernels live as long as their Triton functions, which Python never frees.
+  nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   module.def("run_command", run_command);
   module.def("inspect", inspect);
