@@ -36,7 +36,7 @@ def get_mla_without_rope(draw):
 def shuffled(draw):
     keys, values = shuffled_pools(draw)
     ops("kvcache.shuffle_5d_cache").launch_gather_shuffle_5d_to_linear(
-        keys, values, some_slots(draw, 16 * len(keys), torch.int64)
+        keys, values, some_slots(draw, 16 * len(keys))
     )
 
 

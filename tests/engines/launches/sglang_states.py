@@ -38,7 +38,7 @@ def gated_conv_prefill(draw):
     pool, batch = draw.pool(8, 24, 2, dtype=BRAIN), ragged(draw, most=40)
     ops("mamba.lfm_short_conv").fused_lfm_short_conv_prefill(
         *(*gated_inputs(draw, batch.total), pool, batch.starts),
-        *(states(draw, pool, batch.requests), flags(draw, batch.requests), batch.longest),
+        *(states(draw, pool, batch.requests, LONG), flags(draw, batch.requests), batch.longest),
     )
 
 
@@ -46,7 +46,7 @@ def gated_conv_prefill(draw):
 def gated_conv_decode(draw):
     pool, count = draw.pool(8, 24, 2, dtype=BRAIN), draw.number(2, 5)
     ops("mamba.lfm_short_conv").fused_lfm_short_conv_decode(
-        *gated_inputs(draw, count), pool, states(draw, pool, count)
+        *gated_inputs(draw, count), pool, states(draw, pool, count, LONG)
     )
 
 

@@ -16,8 +16,6 @@ from .sglang_support import (
 )
 
 HALF, BRAIN, FP8 = torch.float16, torch.bfloat16, torch.float8_e4m3fn
-# DeepSeek V4's page of 256 tokens of 584 bytes, padded to a multiple of 576.
-V4_PAGE_BYTES = 149_760
 
 
 def latent_parts(draw, pool, rope):
@@ -256,7 +254,7 @@ def v4_window_rings(draw):
     rings = min(len(pool) // ring, 4097)
     ops("kvcache.dsv4_unified_kv_store").store_swa_into_unified(
         kv=draw.floats(tokens, 24, dtype=HALF),
-        state_slot=distinct_rows(draw, rings, tokens, first=1, sink=0),
+        state_slot=distinct_rows(draw, rings, tokens, first=1, sink=0, dtype=torch.int64),
         positions=bounded(draw, 0, 2**20, tokens, dtype=torch.int64),
         unified_kv=pool,
         win=ring,
