@@ -127,14 +127,15 @@ const char* rule_of_hazard(ttir::Hazard hazard) {
   return kRules[static_cast<int>(hazard)];
 }
 
-TritonRun run_launch(const ttir::Launch& launch) {
+TritonRun run_launch(const ttir::Launch& launch, bool finds_races) {
   int64_t polls = 0;
   const auto poll = [&polls] {
     // Now and then, other threads get their turn.
     if (++polls % 1024 == 0) const nb::gil_scoped_release for_a_moment;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   };
-  const auto [finding, programs, accesses] = ttir::run(launch, {.poll = poll});
+  const auto [finding, programs, accesses] =
+      ttir::run(launch, {.poll = poll, .finds_races = finds_races});
   if (!finding) return {.programs = programs, .accesses = accesses};
   // The line to mend is that of the overflow.
   const bool is_wrap = finding->hazard == ttir::Hazard::kWrap;
@@ -167,7 +168,7 @@ void bind_triton(nb::module_& module) {
       .def_prop_ro("line", [](const TritonRun& self) { return self.place.line; })
       .def_ro("programs", &TritonRun::programs)
       .def_ro("accesses", &TritonRun::accesses);
-  module.def("run_launch", run_launch);
+  module.def("run_launch", run_launch, nb::arg(), nb::arg("finds_races") = true);
 }
 
 }  // namespace kvproof::python

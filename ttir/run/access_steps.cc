@@ -137,7 +137,7 @@ Step store(Planner& planner, const Op& op) {
   return [access = access_of(planner, op), in = planner[op.operands[1]]](Machine& machine) {
     const std::span<const LiveLane> live = access.checked_lanes(machine);
     if (live.empty()) return;
-    access.check_lanes_agree(machine, live, machine[in].values);
+    if (machine.options.finds_races) access.check_lanes_agree(machine, live, machine[in].values);
     const Column::Reader values = machine[in].values.reader();
     with_word(access.bytes, [&](auto word) {
       machine.numbers.resize(std::max(machine.numbers.size(), live.size()));

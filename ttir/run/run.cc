@@ -57,9 +57,9 @@ void set_parameters(Machine& machine, const Plan& plan) {
 }
 
 // Only a storage that several programs may write can have a race between them.
-std::vector<int> cell_shifts_of(const Launch& launch, const Plan& plan, bool has_several_programs) {
+std::vector<int> cell_shifts_of(const Launch& launch, const Plan& plan, bool may_race) {
   std::vector<int> shifts(launch.storages.size(), kNone);
-  if (!has_several_programs) return shifts;
+  if (!may_race) return shifts;
   std::vector<PointerUse> uses(launch.storages.size(), plan.raw_use);
   for (size_t at = 0; at < launch.arguments.size(); ++at) {
     if (launch.arguments[at].view == kNone) continue;
@@ -112,7 +112,7 @@ RunResult run_plan(const Launch& launch, const RunOptions& options, const Plan& 
   machine.live = live.data();
   const bool has_several_programs =
       options.programs.empty() ? launch.grid != Program{1, 1, 1} : options.programs.size() > 1;
-  machine.cell_shifts = cell_shifts_of(launch, plan, has_several_programs);
+  machine.cell_shifts = cell_shifts_of(launch, plan, has_several_programs && options.finds_races);
   set_parameters(machine, plan);
 
   RunResult result;

@@ -52,6 +52,8 @@ struct RunOptions {
   std::function<void(const Touch&)> watch;
   // Called often, also inside a loop. What it throws leaves `run`.
   std::function<void()> poll;
+  // Engines let padding race in a slot that nothing reads.
+  bool finds_races = true;
 };
 
 struct RunResult {
