@@ -10,6 +10,7 @@ from kvproof._kernel.conventions import Conventions
 from kvproof._manager.check import check_manager
 from kvproof._outcomes import Failure, Finding, Report, Undecided
 from kvproof._step import check_step
+from kvproof._triton.run import run_triton
 from kvproof._wiring.check import check_pipeline
 from kvproof._wiring.harness import Pipeline, Step
 
@@ -34,6 +35,7 @@ __all__ = [
     "check_step",
     "managers",
     "prove_formula",
+    "run_triton",
 ]
 
 _former_modules.restore(sys.modules[__name__])

@@ -8,16 +8,12 @@ from kvproof._kernel.check import Kernel
 from kvproof._manager.check import Manager
 from kvproof._outcomes import Undecided
 from kvproof._spelling import nearest
-from kvproof._subjects.running import printable
+from kvproof._subjects.running import one_line
 from kvproof._subjects.subject import Named, value_of
 from kvproof._subjects.worker import Worker
 from kvproof._wiring.check import Wiring
 
 __all__ = ["Undecided", "hosted", "one_line"]
-
-
-def one_line(error: BaseException) -> str:
-    return printable(" ".join(str(error).split())) or type(error).__name__
 
 
 def require_known(names: list[str], known: list[str]) -> None:

@@ -20,6 +20,10 @@ def excerpt(text: str) -> str:
     return "\n  ".join(lines[:MOST_ERROR_LINES])
 
 
+def one_line(error: BaseException) -> str:
+    return printable(" ".join(str(error).split())) or type(error).__name__
+
+
 def innermost(subject: Any) -> Any:
     return innermost(subject.func) if isinstance(subject, functools.partial) else subject
 

@@ -152,6 +152,9 @@ class _Kernel:
 
     def __init__(self, function: Any) -> None:
         self.compiled = _compiled(function)
+        # The first binding imports more of Triton, which fails if TRITON_INTERPRET has changed.
+        with _compiling():
+            triton.runtime.jit.mangle_type(0)
         parameters = [copy.copy(parameter) for parameter in self.compiled.params]
         # Alignment changes no value, and each kind of it would be lowered again.
         for parameter in parameters:
@@ -178,6 +181,10 @@ class Launch:
     @property
     def file(self) -> str:
         return str(self._function.fn.__code__.co_filename)
+
+    @property
+    def line(self) -> int:
+        return int(self._function.fn.__code__.co_firstlineno)
 
     @property
     def is_interpreted(self) -> bool:

@@ -37,6 +37,8 @@ class Native(NamedTuple):
     """One for each view: the arguments', then `others`, then those that raw pointers name."""
     names: list[str]
     copies: list[Any]
+    is_on_host: bool
+    """Whether every tensor is on the CPU, or is a meta tensor."""
 
 
 def native(
@@ -70,9 +72,9 @@ def native(
         for name, tensor in others:
             names.append(name)
             tensors.append(tensor)
-        views, storages, copies = _memory(names, tensors, copy_up_to_bytes)
+        views, storages, copies, is_on_host = _memory(names, tensors, copy_up_to_bytes)
     made = _core.TritonLaunch(kernel, launch.grid, arguments, views, storages)
-    return Native(made, tensors, names, copies)
+    return Native(made, tensors, names, copies, is_on_host)
 
 
 def _seen_as(name: str, wrapper: Any) -> Any:
@@ -87,7 +89,7 @@ def _seen_as(name: str, wrapper: Any) -> Any:
 
 def _memory(
     names: list[str], tensors: list[Any], copy_up_to_bytes: int
-) -> tuple[list[Any], list[Any], list[Any]]:
+) -> tuple[list[Any], list[Any], list[Any], bool]:
     meta_addresses: dict[int, int] = {}
     extents = []
     for view, tensor in enumerate(tensors):
@@ -104,6 +106,7 @@ def _memory(
     storages: list[Any] = []
     on_gpu: dict[int, Any] = {}
     first = end = -1
+    is_on_host = True
     for address, negated_bytes, view in sorted(extents):
         tensor = tensors[view]
         has_data = tensor.is_cpu
@@ -114,8 +117,10 @@ def _memory(
             end = address - negated_bytes
             storages[-1] = (first, end - first, has_data)
         place = len(storages) - 1
-        if not (has_data or tensor.is_meta or tensor.is_floating_point()):
-            on_gpu[place] = tensor.untyped_storage()
+        if not (has_data or tensor.is_meta):
+            is_on_host = False
+            if not tensor.is_floating_point():
+                on_gpu[place] = tensor.untyped_storage()
         offset_bytes = address - first + tensor.storage_offset() * tensor.element_size()
         dtype = DTYPE_NAMES[tensor.dtype]
         views[view] = (names[view], dtype, place, offset_bytes, tensor.shape, tensor.stride())
@@ -126,4 +131,4 @@ def _memory(
         if 0 < size_bytes == storage.nbytes() <= copy_up_to_bytes:
             copies.append(storage.cpu())
             storages[place] = (address, size_bytes, copies[-1].data_ptr())
-    return views, storages, copies
+    return views, storages, copies, is_on_host

@@ -41,8 +41,8 @@ _is_standing_in = False
 
 
 def has_gpu() -> bool:
-    """A real one."""
-    return not _is_standing_in and bool(torch.cuda.is_available())
+    """A real one. Unlike `is_available`, counting does not start the driver."""
+    return not _is_standing_in and bool(torch.cuda.device_count())
 
 
 def _names_gpu(device: object) -> bool:
