@@ -117,12 +117,21 @@ nb::object to_python(const Case& one, bool with_expectations) {
   return harness.attr("Case")(one.numbers, memories);
 }
 
-// Of the segments of each memory, or of a rule and a Trouble.
+// Of an Outcome of _kernel/outcome.py.
 Observation observation_of(const nb::object& outcome) {
-  if (!nb::isinstance<nb::list>(outcome))
-    return {.trouble = failure_of(outcome[1], nb::cast<std::string>(outcome[0]))};
-  Observation observation;
-  for (const auto& segments : nb::cast<std::vector<std::vector<nb::bytes>>>(outcome)) {
+  const auto failure = [&](const char* name) -> std::optional<search::Failure> {
+    const nb::object pair = outcome.attr(name);
+    if (pair.is_none()) return {};
+    return failure_of(pair[1], nb::cast<std::string>(pair[0]));
+  };
+  Observation observation{
+      .trouble = failure("trouble"),
+      .declined = nb::cast<std::string>(outcome.attr("declined")),
+      .checked_launches = nb::cast<int64_t>(outcome.attr("checked_launches")),
+      .unchecked_launches = nb::cast<search::Counts>(outcome.attr("unchecked_launches")),
+      .hazard = failure("hazard")};
+  for (const auto& segments :
+       nb::cast<std::vector<std::vector<nb::bytes>>>(outcome.attr("segments"))) {
     std::vector<Bytes>& found = observation.segments.emplace_back();
     for (const nb::bytes& bytes : segments) {
       const auto* first = static_cast<const uint8_t*>(bytes.data());
@@ -141,14 +150,19 @@ contracts::KernelSubject kernel_of(const nb::object& subject) {
       .conventions = conventions_of(nb::cast<nb::dict>(subject.attr("fields"))),
       .run =
           [=](const Case& one) {
-            return observation_of(subject.attr("run")(to_python(one, false)));
+            return observation_of(subject.attr("run")(to_python(one, false), one.is_enlarged));
           },
       .load =
           [=] { return search::Profile{"python", nb::cast<std::string>(subject.attr("load")())}; },
       .poisoned_zones = nb::cast<bool>(subject.attr("has_zones")),
       .detectors = nb::cast<std::string>(subject.attr("detector_words")),
       .settings = settings_of(subject),
-      .replay_flags = replay_flags_of(subject)};
+      .replay_flags = replay_flags_of(subject),
+      .writer_of =
+          [=](contracts::Byte byte) {
+            return nb::cast<std::string>(subject.attr("writer_of")(byte.memory, byte.offset));
+          },
+      .enlarges_pools = nb::cast<bool>(subject.attr("enlarges_pools"))};
 }
 
 }  // namespace

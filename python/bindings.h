@@ -47,6 +47,7 @@ void bind_kernel(nb::module_& module);
 void bind_manager(nb::module_& module);
 void bind_search(nb::module_& module);
 void bind_triton(nb::module_& module);
+void bind_triton_runner(nb::module_& module);
 void bind_wiring(nb::module_& module);
 
 }  // namespace kvproof::python

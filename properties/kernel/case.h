@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "kvproof/conventions.h"
-#include "properties/search/failure.h"
+#include "properties/search/verdict.h"
 
 namespace kvproof::contracts {
 
@@ -71,6 +71,7 @@ struct View {
   Shape strides;  // In elements, and descending.
   size_t memory = 0;
   int64_t offset = 0;
+  bool is_pool = false;  // It has a part for each block.
 
   int64_t offset_of(const Shape& index) const;
   int64_t elements() const;
@@ -86,6 +87,8 @@ struct Case {
   std::map<std::string, Number> numbers;
   // What a wrong output breaks.
   std::string rule = "KERNEL-1";
+  // Its pools are far larger than the conventions ask for, so the subject may decline it.
+  bool is_enlarged = false;
   // By view: what an element is for, as in "row 1, position 17". May give nothing.
   std::map<std::string, std::function<std::string(const Shape& index)>> meanings;
 
@@ -94,11 +97,23 @@ struct Case {
   }
 };
 
+// A byte of one of a case's memories.
+struct Byte {
+  size_t memory = 0;
+  int64_t offset = 0;
+};
+
 // What came of running a case.
 struct Observation {
   std::vector<std::vector<Bytes>> segments;  // By memory.
   // Or else, if the subject did not get that far:
   std::optional<search::Failure> trouble;
+  std::string declined;  // Why it did not run an enlarged case.
+
+  // Of a subject that launches Triton kernels on the host:
+  int64_t checked_launches = 0;
+  search::Counts unchecked_launches;      // By kernel and reason, in words.
+  std::optional<search::Failure> hazard;  // What the executor found, whatever the output is.
 };
 
 }  // namespace kvproof::contracts

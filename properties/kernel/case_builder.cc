@@ -130,6 +130,7 @@ Tensor CaseBuilder::add(const ArraySpec& spec) {
   // Each zone is longer than one row, so a kernel that is off by a whole row still lands in it.
   if (poisoned_zones_) view.offset = (view.strides[0] * size / kZoneStepBytes + 2) * kZoneStepBytes;
   view.memory = case_.memories.size();
+  view.is_pool = spec.used.has_value();
 
   Memory& memory = case_.memories.emplace_back(Memory{elements * size + 2 * view.offset});
   const Bytes palette = palette_of(spec);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "properties/kernel/contracts.h"
+#include "properties/kernel/judge.h"
 #include "properties/search/domain.h"
 #include "properties/search/settings.h"
 
@@ -25,6 +26,9 @@ struct KernelSubject {
   std::string detectors;  // The ways in which stray accesses are looked for.
   search::Settings settings;
   std::vector<std::string> replay_flags;
+  WriterOf writer_of;
+  // Whether a scene that the executor checked in full is run again, in an enlarged pool.
+  bool enlarges_pools = false;
 };
 
 // Throws std::invalid_argument for an unknown contract, and for wrong conventions.

@@ -37,6 +37,12 @@ void sort_as(uint8_t* bytes, int64_t count) {
   std::memcpy(bytes, numbers.data(), count);
 }
 
+struct Mismatch {
+  std::string words;
+  std::string view;
+  Byte byte;
+};
+
 class MemoryJudge {
  public:
   MemoryJudge(const Case& expected, size_t index, std::vector<Bytes> found)
@@ -47,13 +53,13 @@ class MemoryJudge {
         found_(std::move(found)) {}
 
   // Keeps the first of each: an output that is wrong, and a change to anything else.
-  void compare(std::string& wrong, std::string& stray) {
+  void compare(Mismatch& wrong, Mismatch& stray) {
     for (const auto [offset, bytes] : memory_.unordered) {
       (whole_.dtype == Dtype::kInt32 ? sort_as<int32_t> : sort_as<int64_t>)(found(offset), bytes);
     }
     for (const auto [offset, dtype, least, most] : memory_.leeways) {
       const double value = load(dtype, found(offset));
-      if (!(least <= value && value <= most) && wrong.empty()) {
+      if (!(least <= value && value <= most) && wrong.words.empty()) {
         wrong =
             mismatch(offset, dtype, least == most ? "" : StrCat(" (", least, " to ", most, ")"));
       }
@@ -65,8 +71,8 @@ class MemoryJudge {
       if (segment.after == found_[number]) continue;
       for (int64_t at = 0; at < std::ssize(segment.after); at += size) {
         if (std::memcmp(&segment.after[at], &found_[number][at], size) == 0) continue;
-        std::string& first = is_output(segment.offset + at) ? wrong : stray;
-        if (first.empty()) first = mismatch(segment.offset + at, whole_.dtype, "");
+        Mismatch& first = is_output(segment.offset + at) ? wrong : stray;
+        if (first.words.empty()) first = mismatch(segment.offset + at, whole_.dtype, "");
       }
     }
   }
@@ -107,14 +113,16 @@ class MemoryJudge {
                : StrCat("outside ", whole_.name, ", at element ", element, " from its start");
   }
 
-  std::string mismatch(int64_t offset, Dtype dtype, const std::string& range) {
+  Mismatch mismatch(int64_t offset, Dtype dtype, const std::string& range) {
     const auto text = [&](const uint8_t* bytes, const char* if_unchanged) {
       return StrCat(element_text(dtype, bytes),
                     holds_what_it_held(bytes, offset, dtype) ? if_unchanged : "");
     };
-    return properties::mismatch(place(offset),
-                                text(side(&Segment::after, offset), ", unchanged") + range,
-                                text(found(offset), ", as before the call"));
+    return {properties::mismatch(place(offset),
+                                 text(side(&Segment::after, offset), ", unchanged") + range,
+                                 text(found(offset), ", as before the call")),
+            whole_.name,
+            {index_, offset}};
   }
 
   const Case& case_;
@@ -126,21 +134,30 @@ class MemoryJudge {
 
 }  // namespace
 
-std::optional<search::Failure> judge(const Case& expected, Observation observation) {
-  if (observation.trouble) return observation.trouble;
-  search::Failure wrong{expected.rule};
-  search::Failure stray{"KERNEL-2"};
-  for (size_t index = 0; index < expected.memories.size(); ++index) {
-    MemoryJudge(expected, index, std::move(observation.segments[index]))
-        .compare(wrong.detail, stray.detail);
-    for (search::Failure* failure : {&wrong, &stray}) {
-      if (failure->place.empty() && !failure->detail.empty())
-        failure->place = std::ranges::find(expected.views, index, &View::memory)->name;
+std::optional<search::Failure> judge(const Case& expected, Observation observation,
+                                     const WriterOf& writer_of) {
+  std::optional<search::Failure> failure = std::move(observation.trouble);
+  Mismatch wrong;
+  Mismatch stray;
+  for (size_t index = 0; index < observation.segments.size(); ++index) {
+    MemoryJudge(expected, index, std::move(observation.segments[index])).compare(wrong, stray);
+  }
+  for (const Mismatch* one : {&wrong, &stray}) {
+    if (one->words.empty()) continue;
+    const std::string writer = writer_of ? writer_of(one->byte) : "";
+    const std::string words = writer.empty() ? one->words : StrCat(one->words, "\n", writer);
+    if (failure) {
+      failure->detail += "\nand " + words;
+    } else {
+      failure = {
+          .rule = one == &wrong ? expected.rule : "KERNEL-2", .detail = words, .place = one->view};
     }
   }
-  if (wrong.detail.empty()) return stray.detail.empty() ? std::nullopt : std::optional(stray);
-  if (!stray.detail.empty()) wrong.detail += "\nand " + stray.detail;
-  return wrong;
+  if (!failure) return observation.hazard;
+  if (const std::optional<search::Failure>& hazard = observation.hazard) {
+    absl::StrAppend(&failure->detail, "\nthe kernel breaks ", hazard->rule, ": ", hazard->detail);
+  }
+  return failure;
 }
 
 }  // namespace kvproof::contracts

@@ -1,13 +1,20 @@
 // Compares what came of a case with what it expects.
 #pragma once
 
+#include <functional>
 #include <optional>
+#include <string>
 
 #include "properties/kernel/case.h"
 
 namespace kvproof::contracts {
 
-// The place of a failure is the argument that is wrong.
-std::optional<search::Failure> judge(const Case& expected, Observation observation);
+// Which line of a kernel wrote a byte in the last run, in words. May give nothing.
+using WriterOf = std::function<std::string(Byte)>;
+
+// The place of a failure is the argument that is wrong. A broken contract keeps its own rule, and
+// the executor's finding explains it.
+std::optional<search::Failure> judge(const Case& expected, Observation observation,
+                                     const WriterOf& writer_of = nullptr);
 
 }  // namespace kvproof::contracts

@@ -14,6 +14,8 @@ namespace kvproof::contracts {
 
 struct Contract;
 
+inline constexpr int64_t kMostCacheBytes = int64_t{1} << 40;
+
 struct Row {
   bool is_padding = false;
   int32_t first_position = 0;

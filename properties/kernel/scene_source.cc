@@ -56,7 +56,7 @@ void validate(const Conventions& given) {
   range("max_model_len", given.max_model_len, 1, kMaxModelLen);
   range("max_step_tokens", given.max_step_tokens, 1, kMaxModelLen);
   range("max_slots", given.max_slots, 1, int64_t{1} << 52);
-  range("max_cache_bytes", given.max_cache_bytes, 1, int64_t{1} << 40);
+  range("max_cache_bytes", given.max_cache_bytes, 1, kMostCacheBytes);
 }
 
 Scene draw_sizes(Dice& dice, const Contract& contract, const Conventions& conventions) {

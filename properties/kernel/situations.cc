@@ -102,11 +102,13 @@ search::Aims aims_of(const Contract& contract, const Conventions& conventions) {
     if (applies) aims.situations.emplace_back(name);
   }
   if (has_window) aims.needs.push_back({"window has moved", "windows that move"});
-  if (has_large_cache) aims.needs.push_back({"cache past 2^32 bytes", "caches past 2^32 bytes"});
+  if (has_cache) {
+    aims.needs.push_back(
+        {"cache past 2^32 bytes",
+         absl::StrCat("caches past 2^32 bytes", has_large_cache ? "" : " (see max_cache_bytes)")});
+  }
   if (has_large_slots && !has_cache) aims.needs.push_back({"slot past 2^31", "slots past 2^31"});
   if (may_have_window && !has_window) aims.left_out.emplace_back("windows (see window_tokens)");
-  if (has_cache && !has_large_cache)
-    aims.left_out.emplace_back("caches past 2^32 bytes (see max_cache_bytes)");
   if (!has_cache && !has_large_slots && conventions.slot_dtype == Dtype::kInt64)
     aims.left_out.emplace_back("slots past 2^31 (see max_slots)");
   return aims;

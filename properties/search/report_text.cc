@@ -20,7 +20,8 @@ std::string size_line(const Counts& sizes) {
   constexpr std::array<const char*, 3> kWords[] = {{kContextTokens, "token", " in a context"},
                                                    {kStepTokens, "token", " in a step"},
                                                    {kLiveRequests, "running request", ""},
-                                                   {kWrittenBlocks, "block", " written"}};
+                                                   {kWrittenBlocks, "block", " written"},
+                                                   {kPoolElements, "element", " in a pool"}};
   std::vector<std::string> parts;
   for (const auto& [key, noun, rest] : kWords) {
     if (sizes.contains(key)) parts.push_back(counted(sizes.at(key), noun) + rest);

@@ -31,6 +31,7 @@ inline constexpr char kStepTokens[] = "step_tokens";
 inline constexpr char kLiveRequests[] = "live_requests";
 inline constexpr char kWrittenBlocks[] = "written_blocks";
 inline constexpr char kPoolBlocks[] = "pool_blocks";
+inline constexpr char kPoolElements[] = "pool_elements";
 
 struct Verdict {
   int64_t operations = 0;

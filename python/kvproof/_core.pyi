@@ -114,6 +114,23 @@ class TritonLaunch:
         /,
     ) -> None: ...
 
+class TooManyAccesses(Exception): ...
+
+class TritonFinding:
+    rule: str
+    detail: str
+    file: str
+    line: int
+    is_in_storage: bool
+
+class TritonRunner:
+    def __init__(self, most_accesses: int | None) -> None: ...
+    # It goes on past the tolerated rules, but not past an access outside every storage, or
+    # an overflow.
+    def run(self, launch: TritonLaunch, tolerated: set[str], /) -> TritonFinding | None: ...
+    # The file, line and program of the last write there.
+    def writer_at(self, address: int, /) -> tuple[str, int, Sequence[int]] | None: ...
+
 class TritonRun:
     # Empty if nothing was found. The place of an overflow is its own, and not that of the access.
     rule: str

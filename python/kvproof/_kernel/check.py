@@ -1,20 +1,26 @@
 """`check_kernel`."""
 
 import functools
+import sys
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Literal
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from kvproof import _core
 from kvproof._kernel import reproducer as harness
-from kvproof._kernel.conventions import Conventions, plain_fields
+from kvproof._kernel.conventions import Conventions, Unstated, plain_fields
 from kvproof._kernel.harness import Call, Case, WrongReturn
+from kvproof._kernel.outcome import Around, Outcome
 from kvproof._outcomes import Report
 from kvproof._reproducers.writing import write_reproducer
 from kvproof._subjects.checking import File, Found, budget_of, check
-from kvproof._subjects.running import whole_number
+from kvproof._subjects.running import one_line, whole_number
 from kvproof._subjects.subject import Named, Subject, text_of
 from kvproof._subjects.trouble import Trouble, attempt
 from kvproof._subjects.worker import sanitizer_launcher
+
+if TYPE_CHECKING:
+    from kvproof._kernel.on_executor import OnExecutor
 
 DETECTORS = {
     "zones": "poisoned zones (a read that is discarded needs another `detector`)",
@@ -48,6 +54,8 @@ class Kernel(Subject):
         self.has_zones = detector == "zones"
         self.has_guard_pages = detector == "guard-pages"
         self.under_sanitizer = detector == "compute-sanitizer"
+        self.enlarges_pools = isinstance(conventions.max_cache_bytes, Unstated)
+        self.on_executor: OnExecutor | None = None
 
     @classmethod
     def of_settings(cls, named: Named, contract: str, values: Mapping[str, Any]) -> Subject:
@@ -72,19 +80,38 @@ class Kernel(Subject):
         is_gpu = torch.device(self.device).type == "cuda"
         return str(torch.cuda.get_device_name(self.device)) if is_gpu else f"torch, {self.device}"
 
-    def run(self, case: Case) -> list[list[bytes]] | tuple[str, Trouble]:
+    def run(self, case: Case, is_enlarged: bool) -> Outcome:
+        # Importing Triton would slow the subjects that do without it. One that imports it only
+        # when it is called gets its first case twice.
+        if self.device != "cpu" or "triton" not in sys.modules:
+            outcome = self.call(case)
+            if self.device != "cpu" or "triton" not in sys.modules:
+                return outcome
+        if self.on_executor is None:
+            try:
+                from kvproof._kernel.on_executor import OnExecutor
+            except ImportError as error:
+                return replace(self.call(case), unchecked_launches={one_line(error): 0})
+            self.on_executor = OnExecutor(may_race=self.fields["pad_slot"] == 0)
+        return self.on_executor.run(functools.partial(self.call, case), is_enlarged)
+
+    def call(self, case: Case, around: Around = lambda _, action: action()) -> Outcome:
         for guard_before in (False, True) if self.has_guard_pages else (True,):
             try:
                 call = Call(self.function, case, self.device, guard_before)
             except TypeError as error:
                 raise TypeError(f"{self.name}: {error}") from None
-            result = attempt(functools.partial(self.function, **call.arguments))
+            action = functools.partial(self.function, **call.arguments)
+            result = attempt(functools.partial(around, call, action))
             if isinstance(result, Trouble):
-                return "KERNEL-3", result
+                return Outcome(trouble=("KERNEL-3", result))
         try:
-            return call.segments_after(result)
+            return Outcome(call.segments_after(result))
         except WrongReturn as error:
-            return "KERNEL-4", Trouble(str(error))
+            return Outcome(trouble=("KERNEL-4", Trouble(str(error))))
+
+    def writer_of(self, memory: int, offset: int) -> str:
+        return self.on_executor.writer_of(memory, offset) if self.on_executor else ""
 
     def reproduce(self, path: File, timeout: float | None, found: Found) -> str:
         case = _core.failing_case(self, found.conclusion)
@@ -95,6 +122,7 @@ class Kernel(Subject):
             harness,
             harness.test_source(self.contract, case, self.device, self.has_guard_pages),
             rule=found.conclusion.rule,
+            interprets_triton=self.device == "cpu",
             trouble=found.trouble,
             timeout=timeout,
             launcher=sanitizer_launcher() if self.under_sanitizer else (),
@@ -124,7 +152,8 @@ def check_kernel(
         kernel: The contract, such as "slot_mapping". docs/your-kernel.md lists them.
         subject: Gets the arguments that it names. It returns the outputs that it does not name.
         conventions: What the subject may expect of its input.
-        device: None for numpy arrays, or a torch device.
+        device: None for numpy arrays, or a torch device. On "cpu", Triton kernels run natively,
+            with every access checked.
         cases: How many to run. The same `seed` gives the same ones.
         detector: How stray accesses are looked for. All but "zones" imply a `timeout`.
         timeout: Seconds for one call. With it the subject runs in a worker process, so that a

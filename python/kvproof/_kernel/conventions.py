@@ -10,6 +10,10 @@ from kvproof._subjects.devices import dtype_name
 Sizes = int | Sequence[int]
 
 
+class Unstated(int):
+    """A default, as against the same number from a caller."""
+
+
 @suggesting_fields
 @dataclass(frozen=True, kw_only=True)
 class Conventions:
@@ -66,7 +70,8 @@ class Conventions:
     max_model_len: int = 1 << 18
     max_step_tokens: int = 4096
     max_slots: int = 1 << 31
-    max_cache_bytes: int = 64 << 20
+    max_cache_bytes: int = Unstated(64 << 20)
+    """Unless it is stated, a Triton kernel on the CPU also gets sparse pools past 2^32 elements."""
 
 
 def plain_fields(conventions: Conventions) -> dict[str, Any]:
@@ -78,5 +83,7 @@ def plain_fields(conventions: Conventions) -> dict[str, Any]:
             value = dtype_name(value)
         elif field.type is Sizes:
             value = list(value) if isinstance(value, Iterable) else [value]
+        elif isinstance(value, Unstated):
+            value = int(value)
         plain[field.name] = value
     return plain

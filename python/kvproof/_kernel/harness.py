@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from kvproof._subjects.devices import is_array, numpy_dtype, to_numpy
 
 GUARD_BYTES = 16 << 20
+# With Linux's flag, a pool may be larger than memory. Only the pages that are touched exist.
+MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
 
 
 class View(NamedTuple):
@@ -55,7 +57,8 @@ class WrongReturn(Exception):
 def guarded_bytes(size: int, guard_before: bool) -> NDArray[np.uint8]:
     """Between pages that cannot be touched, and flush against those before it or after it."""
     inner = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
-    whole = np.frombuffer(mmap.mmap(-1, inner + 2 * GUARD_BYTES, mmap.MAP_PRIVATE), np.uint8)
+    flags = mmap.MAP_PRIVATE | MAP_NORESERVE
+    whole = np.frombuffer(mmap.mmap(-1, inner + 2 * GUARD_BYTES, flags), np.uint8)
     for start in (0, GUARD_BYTES + inner):
         guard = ctypes.c_void_p(whole.ctypes.data + start)
         if ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(GUARD_BYTES), 0) != 0:

@@ -13,7 +13,7 @@ from types import ModuleType
 
 from kvproof._reproducers.source import Copies, ModuleSource, NoSource, global_names, is_kvproof
 from kvproof._reproducers.subject import SubjectSource
-from kvproof._reproducers.trial import Expectation, Outcome, outcome_of
+from kvproof._reproducers.trial import CRASH, Expectation, Outcome, outcome_of
 from kvproof._subjects.running import printable
 
 FIRST_LINE = "# A failure that kvproof found. This test needs no kvproof.\n"
@@ -35,13 +35,13 @@ def source_folders() -> list[str]:
     ]
 
 
-def preamble() -> str:
+def preamble(interprets_triton: bool) -> str:
     text = "from __future__ import annotations\n\n"
     if folders := source_folders():
         lines = "".join(f"    {folder!r},\n" for folder in folders)
         text += f"import sys\n\nsys.path += [\n{lines}]\n\n"
     # Triton reads this when it is imported.
-    if os.environ.get("TRITON_INTERPRET") == "1":
+    if interprets_triton or os.environ.get("TRITON_INTERPRET") == "1":
         text += 'import os\n\nos.environ.setdefault("TRITON_INTERPRET", "1")\n\n'
     return text
 
@@ -84,6 +84,7 @@ def write_reproducer(
     trouble: str | None = None,
     timeout: float | None = None,
     launcher: Sequence[str] = (),
+    interprets_triton: bool = False,
 ) -> str:
     """Returns the lines to add to the report, as nothing here may hide the failure itself.
 
@@ -93,22 +94,28 @@ def write_reproducer(
         trouble: For KERNEL-3 and WIRE-3: "hang", "crash", or the name of the exception's class.
         timeout: Seconds after which the subject counted as hanging.
         launcher: The command under which the failure shows, such as compute-sanitizer's.
+        interprets_triton: Whether a Triton kernel would have no GPU to run on.
     """
     file = Path(path)
     name = [node.name for node in ast.parse(test).body if isinstance(node, ast.FunctionDef)][-1]
-    expected = Expectation(rule, trouble, timeout)
+    # Without kvproof, what its executor finds can show only as a crash or a wrong output.
+    is_executors = str(rule).startswith("TRITON-") or (rule, trouble) == ("KERNEL-3", None)
+    expected = Expectation(None if is_executors else rule, trouble, timeout)
     try:
         if file.exists() and not file.read_text("utf-8", "replace").startswith(FIRST_LINE):
             return f"\n  no reproducer: {printable(str(file))} exists, and is not an earlier one"
         source = SubjectSource(subject)
         comment = "".join(f"# {line}\n" for line in printable(failure).splitlines())
         text = (
-            f"{FIRST_LINE}#\n{comment}{preamble()}{source.copies.text()}\n\n\n"
-            f"{enclosed_test(harness, test, name)}"
+            f"{FIRST_LINE}#\n{comment}{preamble(interprets_triton)}"
+            f"{source.copies.text()}\n\n\n{enclosed_test(harness, test, name)}"
         )
         plain_globals = source.plain_globals()
         names = [one[:2] for one in plain_globals]
         outcome = outcome_of(text, name, file.parent, expected, names, launcher)
+        if is_executors and not (outcome.trouble in (None, CRASH) and outcome.meets(expected)):
+            why = f"only kvproof's executor sees this; without it, the test {outcome}"
+            return f"\n  no reproducer: {printable(why)}"
         if not outcome.meets(expected):
             return f"\n  no reproducer: {printable(doubt_about(outcome, plain_globals))}"
         file.parent.mkdir(parents=True, exist_ok=True)
