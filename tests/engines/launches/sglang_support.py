@@ -6,6 +6,7 @@ has row 0, slot 0 and state -1.
 """
 
 import importlib.util
+import math
 import sys
 from dataclasses import dataclass
 from unittest import mock
@@ -13,7 +14,7 @@ from unittest import mock
 import torch
 
 from . import Draw
-from .batches import bounded, distinct_rows, ragged
+from .batches import DRAWN_ROWS, bounded, distinct_rows, ragged
 
 LARGE_TABLE = (4097, 2**20)
 LARGE_SLOTS = 2**25
@@ -89,8 +90,14 @@ def flags(draw, count):
 
 
 def new_slots(draw, slots, *shape, dtype=torch.int64):
-    """`out_cache_loc`, for a kernel that lets padding write slot 0."""
-    return distinct_rows(draw, slots, *shape, first=1, sink=0, dtype=dtype)
+    """`out_cache_loc`, for a kernel that lets padding write slot 0. Only one cell is drawn as
+    padding, since two would race there, and the result would depend on their order."""
+    count = math.prod(shape)
+    drawn = draw.distinct(1, min(slots - 1, DRAWN_ROWS), count)
+    drawn[draw.number(0, count - 1)] = 0
+    most = min(slots - 1, torch.iinfo(dtype).max)
+    tensor = draw.ints(drawn, dtype).view(shape)
+    return draw.assume(tensor, least=1, most=most, distinct=True, sink=0)
 
 
 def skipped_slots(draw, slots, tokens, pad=0):

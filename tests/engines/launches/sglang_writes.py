@@ -3,7 +3,7 @@
 import torch
 
 from . import recipe
-from .batches import bounded, distinct_rows, slots
+from .batches import bounded, slots
 from .sglang_support import (
     byte_pool,
     flags,
@@ -254,7 +254,7 @@ def v4_window_rings(draw):
     rings = min(len(pool) // ring, 4097)
     ops("kvcache.dsv4_unified_kv_store").store_swa_into_unified(
         kv=draw.floats(tokens, 24, dtype=HALF),
-        state_slot=distinct_rows(draw, rings, tokens, first=1, sink=0, dtype=torch.int64),
+        state_slot=new_slots(draw, rings, tokens),
         positions=bounded(draw, 0, 2**20, tokens, dtype=torch.int64),
         unified_kv=pool,
         win=ring,
