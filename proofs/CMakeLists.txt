@@ -10,3 +10,4 @@ kvproof_layer(proofs
           protocol_obligations.cc prover.cc rank_obligations.cc retention_obligations.cc table_obligations.cc
   USES kvproof::solver kvproof::vocabulary absl::cleanup absl::flat_hash_map absl::flat_hash_set
        Threads::Threads)
+add_subdirectory(triton)

@@ -207,7 +207,7 @@ Answer Solver::solve(std::span<const Fact> facts, Products products,
   // So an attempt that takes long makes way for one with another seed and twice the time.
   constexpr int64_t kFirstAttemptMilliseconds = 500;
   int64_t left = std::max<int64_t>(timeout.count(), 1);
-  int64_t attempt = is_linear ? kFirstAttemptMilliseconds : left;
+  int64_t attempt = products == Products::kExact ? left : kFirstAttemptMilliseconds;
   z3::check_result result = z3::unknown;
   for (unsigned seed = 0; result == z3::unknown && left > 0;
        ++seed, left -= attempt, attempt *= 2) {

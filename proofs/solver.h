@@ -16,6 +16,7 @@ enum class Answer : uint8_t { kImpossible, kPossible, kUnknown };
 
 enum class Products : uint8_t {
   kExact,
+  kRare,  // Also exact, for a query that is mostly linear.
   // Treats each product of variables as a new variable. That is quick, and works alike in every Z3.
   // It can only add solutions, so the answer is "impossible" or "unknown", never "possible".
   kOpaque,

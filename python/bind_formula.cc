@@ -8,12 +8,6 @@ using proofs::Fact;
 using proofs::Proof;
 using proofs::Term;
 
-// Python's handlers run only when asked. That of Ctrl-C raises KeyboardInterrupt.
-void run_signal_handlers() {
-  const nb::gil_scoped_acquire gil;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
 proofs::Finding decide_interruptibly(const std::vector<proofs::Goal>& goals,
                                      std::chrono::milliseconds timeout) {
   const nb::gil_scoped_release for_other_threads;

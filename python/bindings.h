@@ -36,6 +36,12 @@ search::Failure failure_of(const nb::handle& trouble, const std::string& rule);
 search::Settings settings_of(const nb::handle& subject);
 std::vector<std::string> replay_flags_of(const nb::handle& subject);
 
+// Python's handlers run only when asked. That of Ctrl-C raises KeyboardInterrupt.
+inline void run_signal_handlers() {
+  const nb::gil_scoped_acquire gil;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 // Of a Worker of _subjects/worker.py. It takes the GIL itself.
 std::unique_ptr<search::Worker> python_worker(const nb::handle& worker);
 // For `--subject`. It and what it returns take the GIL themselves.
@@ -47,6 +53,7 @@ void bind_kernel(nb::module_& module);
 void bind_manager(nb::module_& module);
 void bind_search(nb::module_& module);
 void bind_triton(nb::module_& module);
+void bind_triton_proof(nb::module_& module);
 void bind_triton_runner(nb::module_& module);
 void bind_wiring(nb::module_& module);
 

@@ -66,6 +66,7 @@ NB_MODULE(_core, module) {
   bind_manager(module);
   bind_search(module);
   bind_triton(module);
+  bind_triton_proof(module);
   bind_triton_runner(module);
   bind_wiring(module);
 }

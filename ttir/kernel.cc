@@ -6,6 +6,7 @@
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_split.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <functional>
 #include <numeric>
@@ -66,6 +67,16 @@ bool Kernel::is_inside(BlockId block, OpId op) const {
     if (parent == op) return true;
   }
   return false;
+}
+
+bool Kernel::can_jump(BlockId from, BlockId to) const {
+  std::vector<BlockId> reached = {from};
+  for (size_t at = 0; at < reached.size(); ++at) {
+    for (const BlockId next : last_op(reached[at]).successors) {
+      if (std::ranges::count(reached, next) == 0) reached.push_back(next);
+    }
+  }
+  return std::ranges::count(reached, to) != 0;
 }
 
 std::vector<ValueId> Kernel::passed(const Op& jump, size_t successor) const {

@@ -156,6 +156,8 @@ struct Kernel {
   const Op& last_op(BlockId block) const { return ops[blocks[block].ops.back()]; }
   // Whether a block is in one of the regions of `op`, at any depth.
   bool is_inside(BlockId block, OpId op) const;
+  // Whether jumps lead from one block of the body to another, or they are the same.
+  bool can_jump(BlockId from, BlockId to) const;
   // What a jump or branch passes to one of its successors.
   std::vector<ValueId> passed(const Op& jump, size_t successor) const;
 };

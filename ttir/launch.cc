@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 namespace kvproof::ttir {
 
@@ -57,6 +58,20 @@ Footprint footprint_of(const View& view) {
   }
   std::ranges::reverse(levels);
   return footprint;
+}
+
+ViewId view_holding(const Launch& launch, uint64_t address) {
+  ViewId largest = kNone;
+  for (ViewId id = 0; id < std::ssize(launch.views); ++id) {
+    const View& view = launch.views[id];
+    const uint64_t offset_bytes = address - launch.address_of(id);
+    const bool holds = std::cmp_less(offset_bytes, view.span_bytes()) &&
+                       footprint_of(view).holds(static_cast<int64_t>(offset_bytes), 1);
+    if (holds && (largest == kNone || view.span_bytes() > launch.views[largest].span_bytes())) {
+      largest = id;
+    }
+  }
+  return largest;
 }
 
 std::string shape_words(const View& view) {

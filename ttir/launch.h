@@ -84,6 +84,9 @@ struct Launch {
   }
 };
 
+// The largest that has an element at this address, or none.
+ViewId view_holding(const Launch& launch, uint64_t address);
+
 // As in "bfloat16[64, 16, 8, 128]", with the strides if they are not those of a packed tensor.
 std::string shape_words(const View& view);
 

@@ -20,10 +20,11 @@ struct Cell {
   int64_t value;
 };
 
-// With no more rows than this along axis 0, and indices to match, that address does not overflow.
+// With no more rows than this along the axis, and indices to match, that address does not overflow.
 struct SafeSize {
   int64_t rows;
   int64_t bytes;
+  int32_t axis = 0;
 };
 
 // The executor has shown it, on contents for which all the facts hold.

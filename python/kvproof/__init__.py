@@ -10,6 +10,8 @@ from kvproof._kernel.conventions import Conventions
 from kvproof._manager.check import check_manager
 from kvproof._outcomes import Failure, Finding, Report, Undecided
 from kvproof._step import check_step
+from kvproof._triton.facts import assume
+from kvproof._triton.prove import prove_kernel
 from kvproof._triton.run import run_triton
 from kvproof._wiring.check import check_pipeline
 from kvproof._wiring.harness import Pipeline, Step
@@ -29,12 +31,14 @@ __all__ = [
     "Step",
     "Table",
     "Undecided",
+    "assume",
     "check_kernel",
     "check_manager",
     "check_pipeline",
     "check_step",
     "managers",
     "prove_formula",
+    "prove_kernel",
     "run_triton",
 ]
 

@@ -1,4 +1,5 @@
 from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
 
 from kvproof._kernel.check import Kernel
 from kvproof._kernel.harness import Case
@@ -142,3 +143,34 @@ class TritonRun:
 
 # Raises Unsupported before it has changed any memory.
 def run_launch(launch: TritonLaunch, /, finds_races: bool = True) -> TritonRun: ...
+
+class TritonRefutation:
+    rule: str
+    detail: str
+    file: str
+    line: int
+    tensor: str
+    cells: list[tuple[str, int]]
+    # Rows, bytes, the axis, and how many rows it has.
+    safe: tuple[int, int, int, int] | None
+
+class TritonProof:
+    refutations: list[TritonRefutation]
+    doubts: list[tuple[str, str]]  # The kind, and the words.
+    facts: list[tuple[str, bool]]  # The words, and whether they are guessed.
+    shapes: list[str]
+    notes: list[str]
+    unreachable: list[str]
+    grid: Sequence[int]
+    accesses: int
+    queries: int
+    has_padding: bool
+    has_reserved_rows: bool
+
+# The facts are Facts of _triton/facts.py.
+def prove_launch(
+    launch: TritonLaunch, facts: Sequence[object], timeout: timedelta, /
+) -> TritonProof: ...
+def stores_indices(launch: TritonLaunch, /) -> bool: ...
+def relation_axis(number: int, /) -> Term: ...
+def relation_read(number: int, /) -> Term: ...
