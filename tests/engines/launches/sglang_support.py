@@ -47,6 +47,13 @@ def ops(name):
     return module(f"kernels.ops.{name}")
 
 
+def set_mla_rows(*arguments):
+    """The wrapper asks the platform whether it has Triton."""
+    platforms = module("srt.platforms")
+    with mock.patch.object(platforms, "_current_platform", platforms.CudaSRTPlatform()):
+        ops("kvcache.mla_buffer").set_mla_kv_buffer_triton(*arguments)
+
+
 class MetaDraw(Draw):
     def ints(self, values, dtype=torch.int32):
         return torch.tensor(values, dtype=dtype).to("meta")

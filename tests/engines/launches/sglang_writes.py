@@ -11,6 +11,7 @@ from .sglang_support import (
     new_slots,
     on_one_device,
     ops,
+    set_mla_rows,
     skipped_slots,
     some_bytes,
 )
@@ -30,13 +31,13 @@ def latent_parts(draw, pool, rope):
 @recipe
 def set_mla(draw):
     pool = draw.pool(32, 1, 40, dtype=HALF)
-    ops("kvcache.mla_buffer").set_mla_kv_buffer_triton(pool, *latent_parts(draw, pool, 8))
+    set_mla_rows(pool, *latent_parts(draw, pool, 8))
 
 
 @recipe
 def set_mla_without_rope(draw):
     pool = draw.pool(32, 1, 24, dtype=HALF)
-    ops("kvcache.mla_buffer").set_mla_kv_buffer_triton(pool, *latent_parts(draw, pool, 0))
+    set_mla_rows(pool, *latent_parts(draw, pool, 0))
 
 
 @recipe
