@@ -126,7 +126,7 @@ BoundProof prove_launch(const ttir::Launch& launch, const nb::sequence& facts,
   for (const nb::handle given : facts) claim.facts.push_back(facts_of(given));
   const triton::Limits limits{std::chrono::steady_clock::now() + timeout, run_signal_handlers};
   const nb::gil_scoped_release for_other_threads;
-  return bound(triton::Proving{claim, decide(claim, limits)});
+  return bound(triton::prove_launch(claim, limits));
 }
 
 bool stores_indices(const ttir::Launch& launch) {

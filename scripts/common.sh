@@ -74,6 +74,17 @@ install_actionlint() {
 # The requirement for an engine that is put under test.
 pinned() { grep -o "$1==[0-9.]*" "$root/pyproject.toml"; }
 
+# Those that pyproject.toml pins.
+install_engines() {
+  install_python_packages "$(pinned vllm)"
+  # The two pin different versions of torch. SGLang's cache runs on vLLM's, and imports these too.
+  local sglang
+  sglang=$root/.cache/$(pinned sglang | tr -s = -)
+  [[ -d $sglang ]] ||
+    install_python_packages --no-deps --target "$sglang" "$(pinned sglang)" gguf 'meteorjson>=3.13,<4'
+  export PYTHONPATH=$sglang
+}
+
 install_python_test_packages() {
   install_python_packages 'nanobind>=3.1,<4' cloudpickle ml_dtypes numpy pytest pytest-xdist pyyaml
 }

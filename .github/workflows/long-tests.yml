@@ -23,6 +23,7 @@ jobs:
           - scripts/fuzz 600
           - scripts/test-cluster
           - scripts/test-engines
+          - scripts/prove-engines
     steps:
       - uses: actions/checkout@v6
       - run: ${{ matrix.command }}

@@ -3,3 +3,4 @@ kvproof_layer(triton_proofs
           premises.cc questions.cc reductions.cc refuting.cc relations.cc replay.cc scope.cc shapes.cc
           stored_values.cc summary.cc symbolic.cc views.cc
   USES kvproof::executor kvproof::solver absl::int128)
+add_subdirectory(guessing)

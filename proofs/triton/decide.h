@@ -52,6 +52,7 @@ struct Doubt {
   Obstacle obstacle;
   ttir::OpId op;  // None if it is about the whole launch.
   std::string detail;
+  std::optional<Property> property = {};  // If it is about one.
 };
 
 // With no refutation and no doubt, the claim is proved.

@@ -73,7 +73,8 @@ class Refuter {
 
  private:
   Doubt doubt(Obstacle obstacle, const std::string& why) const {
-    return {obstacle, access_.id, absl::StrCat("whether ", subject_words(suspicion_), ": ", why)};
+    return {obstacle, access_.id, absl::StrCat("whether ", subject_words(suspicion_), ": ", why),
+            suspicion_.property};
   }
 
   Answer find_smallest(const Ties& ties) {

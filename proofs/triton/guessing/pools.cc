@@ -1,0 +1,79 @@
+#include "proofs/triton/guessing/pools.h"
+
+#include <absl/strings/ascii.h>
+#include <absl/strings/match.h>
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+namespace kvproof::proofs::triton::guessing {
+namespace {
+
+// An underscore at either end of a word stands for the word's start or end.
+bool is_called(const ttir::View& view, std::initializer_list<const char*> words) {
+  const std::string name = absl::StrCat("_", absl::AsciiStrToLower(view.name), "_");
+  return std::ranges::any_of(words,
+                             [&](const char* word) { return absl::StrContains(name, word); });
+}
+
+// Whether a cell already picks the row in which an axis lies.
+bool is_below_index(const Flow& flow, ViewId id, size_t axis, const ttir::View& view) {
+  return std::ranges::any_of(flow.accesses, [&](const Access& access) {
+    return access.view == id && std::ranges::any_of(access.subscripts, [&](const Subscript& outer) {
+             return view.strides[outer.along.axes.back()] > view.strides[axis] &&
+                    flow.atoms.has_cell(sum_of(outer.index));
+           });
+  });
+}
+
+}  // namespace
+
+Indexed what_is_indexed(const ttir::Launch& launch, const Flow& flow, ViewId index_id,
+                        const Bound& bound) {
+  if (bound.room.along.view == kNone) return Indexed::kOther;
+  const ttir::View& index = launch.views[index_id];
+  const ttir::View& target = launch.views[bound.target];
+  const size_t axis = bound.room.along.axes.front();
+  const bool is_outer = is_outermost(target, axis);
+  const bool is_written = flow.written.contains(bound.target);
+
+  if (!is_written && is_called(target, {"_cos", "_sin_", "sincos", "freq", "rotary"})) {
+    return is_outer ? Indexed::kPositions : Indexed::kOther;
+  }
+  const bool is_named_pool = is_called(target, {"cache", "pool", "_buf", "state", "_kv_"});
+  const bool names_slots = is_called(index, {"slot", "_loc", "block", "page", "_to_", "state"});
+  const bool is_wide_integer =
+      target.element.format == ttir::Format::kInteger && target.element.bits > 16;
+  const bool is_flag =
+      target.element.bits == 1 || (target.shape.size() == 1 && target.element.bits == 8 &&
+                                   flow.steering.contains(bound.target));
+  const bool holds_rows = (target.shape.size() > 2 || is_named_pool) &&
+                          !flow.steering.contains(bound.target) &&
+                          !is_called(target, {"table", "_to_", "indices", "_loc", "_ids_", "_len"});
+  if (is_flag || (is_wide_integer && !holds_rows)) {
+    const bool is_ragged = bound.use != Use::kIndex && flow.steering.contains(bound.target);
+    return !is_outer || bound.room.shared > 1 || is_ragged ? Indexed::kPositions : Indexed::kRows;
+  }
+  const bool starts_page = bound.use == Use::kStart && bound.cells.size() == 1 && is_named_pool &&
+                           names_slots && !is_called(index, {"start", "offset", "indptr", "_cu_"});
+  if (bound.use != Use::kIndex && !starts_page) return is_outer ? Indexed::kRows : Indexed::kOther;
+  if (!is_outer && is_below_index(flow, bound.target, axis, target)) return Indexed::kOther;
+  if (is_called(target, {"logit", "weight", "embed", "bias", "prob"}) && !is_named_pool) {
+    return Indexed::kOther;
+  }
+  if (!names_slots && is_called(index, {"_pos_", "position"})) {
+    return is_outer ? Indexed::kPositions : Indexed::kOther;
+  }
+  if (!names_slots && !is_named_pool) {
+    if (is_called(index, {"expert", "lora"})) return Indexed::kOther;
+    if (is_called(index,
+                  {"_req", "_seq", "batch", "token_id", "token_to", "logit", "idx_mapping"})) {
+      return is_outer ? Indexed::kRows : Indexed::kOther;
+    }
+  }
+  // The last axis, below others, holds a vocabulary more often than a pool.
+  const bool is_column = !is_outer && target.strides[axis] == 1 && !is_named_pool && !names_slots;
+  return is_column ? Indexed::kOther : Indexed::kPool;
+}
+
+}  // namespace kvproof::proofs::triton::guessing

@@ -1,0 +1,288 @@
+#include "proofs/triton/guessing/prove_launch.h"
+
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+
+#include <algorithm>
+
+#include "proofs/triton/guessing/growth.h"
+#include "proofs/triton/guessing/trials.h"
+
+namespace kvproof::proofs::triton {
+namespace guessing {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// The run only tells which cells matter, and a larger batch only widens a proof.
+constexpr auto kLongestRun = std::chrono::seconds(2);
+constexpr auto kLongestWidening = std::chrono::seconds(10);
+
+Limits at_longest(Limits limits, Clock::duration time) {
+  limits.deadline = std::min(limits.deadline, Clock::now() + time);
+  return limits;
+}
+
+bool is_overflow(const Refutation& refutation) {
+  return refutation.property == Property::kOverflow;
+}
+
+class LaunchProver {
+ public:
+  LaunchProver(const Claim& stated, const Flow& flow, const Limits& limits)
+      : launch_(stated.launch),
+        flow_(flow),
+        limits_(limits),
+        captured_(launch_, flow.steering, at_longest(share(limits, 0.1), kLongestRun)),
+        guesses_(stated, flow, captured_),
+        planner_(launch_, flow, guesses_),
+        trials_(guesses_, stated) {}
+
+  Proving prove() {
+    for (const auto& [view, guess] : guesses_.all()) {
+      const std::string& name = launch_.views[view].name;
+      if (!has_data(launch_, view))
+        notes_.push_back(name + " has no data, so only shapes tell of it");
+      if (guess.has_garbage && !captured_.finding()) {
+        notes_.push_back("cells of " + name + " that name no row were taken for unused");
+      }
+    }
+    note_other_tensors();
+    std::optional<Trial> trial = as_it_failed();
+    if (!trial) trial = with_grown_pools();
+    notes_.insert(notes_.end(), trial->notes.begin(), trial->notes.end());
+    trial->verdict.queries = queries_;
+    return {std::move(trial->claim), std::move(trial->verdict), std::move(notes_)};
+  }
+
+ private:
+  Trial counted(Trial trial) {
+    queries_ += trial.verdict.queries;
+    return trial;
+  }
+
+  // One of them may be a pool after all, so the report says what was not grown as one.
+  void note_other_tensors() {
+    const std::set<ViewId> pools = planner_.pool_views();
+    std::set<std::string> names;
+    for (const Access& access : flow_.accesses) {
+      const ttir::View& view = launch_.views[access.view];
+      const bool is_table = view.element.format == ttir::Format::kInteger && view.element.bits != 8;
+      if (is_table || pools.contains(access.view)) continue;
+      for (const Subscript& subscript : access.subscripts) {
+        if (is_picked(sum_of(subscript.index))) names.insert(view.name);
+      }
+    }
+    if (names.empty()) return;
+    notes_.push_back("loaded integers index these, which were not taken for pools: " +
+                     absl::StrJoin(names, ", "));
+  }
+
+  // By a guessed cell that is not one of some rising offsets.
+  bool is_picked(const Sum& index) const {
+    return std::ranges::any_of(index, [&](const auto& entry) {
+      if (!flow_.atoms.has_cell(entry.first)) return false;
+      const Atom& atom = flow_.atoms[entry.first];
+      if (atom.kind == Kind::kCell) {
+        return guesses_.all().contains(atom.view) && !guesses_.all().at(atom.view).steps;
+      }
+      return atom.kind != Kind::kCounter && is_picked(sum_of(atom.parts[0]));
+    });
+  }
+
+  // The launch fails on its own data.
+  std::optional<Trial> as_it_failed() {
+    const std::optional<ttir::Finding>& finding = captured_.finding();
+    if (!finding || finding->hazard == ttir::Hazard::kAssertion) return {};
+    Trial trial{{.claim = guesses_.claim(launch_, Width::kExact)}};
+    // Stated facts may rule this data out, and a sink is there to be raced for.
+    const bool may_be_legal = std::ranges::any_of(trial.claim.facts, [&](const Facts& facts) {
+      return (facts.pad_is_sink && finding->hazard == ttir::Hazard::kRace) ||
+             (!facts.is_guessed && !facts.as_is && facts.reserved_rows == 0);
+    });
+    trial = counted(trials_.once(launch_, Width::kExact, share(limits_, 0.3)));
+    trial.notes = {"the launch fails with the data that it was given"};
+    if (!trial.verdict.refutations.empty()) return trial;
+    if (may_be_legal) return {};
+    const bool wraps = finding->hazard == ttir::Hazard::kWrap;
+    const Property property = wraps                                    ? Property::kOverflow
+                              : finding->hazard == ttir::Hazard::kRace ? Property::kRace
+                                                                       : Property::kBounds;
+    const ttir::OpId access = finding->site.op;
+    const ttir::OpId blamed = wraps && finding->overflowed != kNone ? finding->overflowed : access;
+    trial.verdict.refutations = {{property, access, blamed, finding->view, finding->detail}};
+    trial.verdict.doubts.clear();
+    return trial;
+  }
+
+  std::string growth_words(const ttir::Launch& from, const ttir::Launch& to) const {
+    std::vector<std::string> parts;
+    if (from.grid != to.grid)
+      parts.push_back(absl::StrCat("the grid to (", absl::StrJoin(to.grid, ", "), ")"));
+    for (size_t view = 0; view < from.views.size(); ++view) {
+      if (from.views[view].shape == to.views[view].shape) continue;
+      parts.push_back(absl::StrCat(from.views[view].name, " to ", shape_words(to.views[view])));
+    }
+    return absl::StrJoin(parts, ", ");
+  }
+
+  Trial with_grown_pools() {
+    const std::optional<Plan> pools = planner_.pools(notes_);
+    if (!pools) return widened(at_own_sizes(Width::kWide), {});
+    Trial grown =
+        counted(trials_.narrowing(pools->grown.launch, Width::kWide, share(limits_, 0.6)));
+    grown.notes.insert(grown.notes.begin(), "grew " + growth_words(launch_, grown.claim.launch));
+    std::vector<Refutation>& found = grown.verdict.refutations;
+    if (!found.empty() && std::ranges::all_of(found, is_overflow)) return grown;
+
+    // A fault that needs no large pool reads best at the launch's own sizes.
+    Trial small = at_own_sizes(found.empty() ? grown.width : Width::kPinned);
+    if (!small.verdict.refutations.empty()) return small;
+    if (!grown.verdict.is_proof()) {
+      trials_.doubt(grown, std::not_fn(is_overflow));
+      return grown;
+    }
+    if (!small.verdict.is_proof()) return small;
+    if (!keeps_reached(grown, pools->grown.tops)) return widened(std::move(small), {});
+    if (grown.aliasing || small.width == Width::kExact) {
+      if (small.width != Width::kExact) small = without_aliasing(std::move(grown));
+      small.notes.push_back("with other indices, only bounds and overflow are proved, with " +
+                            growth_words(launch_, pools->grown.launch) + " grown");
+      return small;
+    }
+    if (small.width > grown.width) grown = narrowed_as(std::move(grown), small);
+    grown.notes.emplace_back("it is also proved at the launch's own sizes");
+    return widened(std::move(grown), pools->growth);
+  }
+
+  // What is printed must hold at both sizes.
+  Trial narrowed_as(Trial grown, const Trial& small) const {
+    grown.claim = guesses_.claim(grown.claim.launch, small.width);
+    grown.width = small.width;
+    grown.notes.resize(1);
+    grown.notes.insert(grown.notes.end(), small.notes.begin(), small.notes.end());
+    return grown;
+  }
+
+  Trial at_own_sizes(Width widest) {
+    Trial trial = counted(trials_.narrowing(launch_, widest, share(limits_, 0.8)));
+    return trial.verdict.is_proof() && trial.aliasing ? without_aliasing(std::move(trial)) : trial;
+  }
+
+  // Races are decided for the launch's own indices, if others might name one row twice.
+  Trial without_aliasing(Trial wider) {
+    Trial exact = counted(trials_.once(launch_, Width::kExact, share(limits_, 0.8)));
+    if (exact.aliasing) {
+      exact.verdict.doubts.push_back(
+          {Obstacle::kGuess, kNone,
+           *exact.aliasing + ". State which indices differ with kvproof.assume"});
+    }
+    exact.notes.push_back("indices are taken as they are, since with others " + *wider.aliasing);
+    return exact;
+  }
+
+  // A size that the kernel holds, and that did not grow, would keep it out of the new rows.
+  bool keeps_reached(Trial& trial, const std::vector<Top>& tops) {
+    const std::set<ViewId> pools = planner_.pool_views();
+    bool is_any_reached = false;
+    for (const Top& top : tops) {
+      if (!pools.contains(top.view)) continue;
+      if (may_reach(trial.claim, top.view, top.offset_bytes, share(limits_, 0.2))) {
+        is_any_reached = true;
+      } else {
+        notes_.push_back(launch_.views[top.view].name +
+                         " was not grown: the kernel would not reach the new rows");
+      }
+    }
+    return is_any_reached;
+  }
+
+  // With a larger batch and context, or one of them, if that gives a proof or an overflow.
+  Trial widened(Trial base, const Growth& pools) {
+    if (!base.verdict.is_proof() || base.aliasing) return base;
+    if (base.width >= Width::kPinned) {
+      base.notes.emplace_back(
+          "batch and context were not grown, since some data is taken as it is");
+      return base;
+    }
+    const auto planned = [&](const char* what, const auto& make) -> std::optional<Plan> {
+      try {
+        return make();
+      } catch (const CannotGrow& error) {
+        base.notes.push_back(absl::StrCat("the ", what, " was not grown: ", error.what()));
+        return {};
+      }
+    };
+    const auto context = planned("context", [&] { return planner_.with_context(pools); });
+    const auto batch = planned("batch", [&] { return planner_.with_batch(pools); });
+    std::vector<std::pair<const char*, std::optional<Plan>>> plans;
+    if (context && batch) {
+      plans.emplace_back("batch and context",
+                         planned("batch", [&] { return planner_.with_batch(context->growth); }));
+    }
+    plans.emplace_back("batch", batch);
+    plans.emplace_back("context", context);
+    const Limits limits = at_longest(share(limits_, 0.5), kLongestWidening);
+    for (const auto& [what, plan] : plans) {
+      if (!plan || Clock::now() > limits.deadline) continue;
+      Trial wider = counted(trials_.once(plan->grown.launch, base.width, limits));
+      const std::optional<std::string> flaw = flaw_of(wider, *plan, base.claim.launch, limits);
+      if (flaw) {
+        base.notes.push_back(absl::StrCat("with a larger ", what, " nothing is claimed: ", *flaw));
+        continue;
+      }
+      wider.notes = std::move(base.notes);
+      wider.notes.push_back(absl::StrCat("for a larger ", what, ", grew ",
+                                         growth_words(base.claim.launch, wider.claim.launch)));
+      return wider;
+    }
+    return base;
+  }
+
+  std::optional<std::string> flaw_of(const Trial& wider, const Plan& plan, const ttir::Launch& base,
+                                     const Limits& limits) const {
+    const Verdict& verdict = wider.verdict;
+    if (wider.aliasing) return wider.aliasing;
+    const auto other = std::ranges::find_if_not(verdict.refutations, is_overflow);
+    if (other != verdict.refutations.end()) return counterexample_words(wider.claim, *other);
+    if (!verdict.refutations.empty()) return {};
+    if (!verdict.doubts.empty()) return verdict.doubts.front().detail;
+    // Writes and steering reads must reach their ends, or else a size was left behind.
+    for (const Top& top : plan.grown.tops) {
+      const ttir::View& view = wider.claim.launch.views[top.view];
+      if (!flow_.steering.contains(top.view) || view.shape == base.views[top.view].shape) continue;
+      const int64_t half_bytes = top.offset_bytes - (view.shape[top.axis] / 2 *
+                                                     view.strides[top.axis] * view.element.bytes());
+      if (!may_reach(wider.claim, top.view, half_bytes, limits)) {
+        return "the kernel would not reach the new cells of " + view.name;
+      }
+    }
+    return {};
+  }
+
+  const ttir::Launch& launch_;
+  const Flow& flow_;
+  const Limits& limits_;
+  const Captured captured_;
+  const Guesses guesses_;
+  const Planner planner_;
+  const Trials trials_;
+  std::vector<std::string> notes_;
+  int64_t queries_ = 0;
+};
+
+}  // namespace
+}  // namespace guessing
+
+Proving prove_launch(const Claim& stated, const Limits& limits) {
+  try {
+    const guessing::Flow flow = guessing::flow_of(stated.launch);
+    if (guessing::unstated(stated, flow).empty()) return {stated, decide(stated, limits)};
+    return guessing::LaunchProver(stated, flow, limits).prove();
+  } catch (const ttir::Unsupported& error) {
+    const std::string detail = absl::StrCat("the prover cannot follow ", error.what());
+    return {stated, {.doubts = {{Obstacle::kUnsupported, ttir::kNone, detail}}}};
+  }
+}
+
+}  // namespace kvproof::proofs::triton

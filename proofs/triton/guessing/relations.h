@@ -1,0 +1,40 @@
+// Writes what may hold between the cells of index tensors, as relations.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "proofs/triton/claim.h"
+#include "proofs/triton/guessing/forms.h"
+
+namespace kvproof::proofs::triton::guessing {
+
+// A relation, and the view at each of whose indices it holds.
+struct Anchored {
+  ViewId view = kNone;
+  Relation relation;
+};
+
+// None if the kernel reads the cells at indices that no one view's index gives.
+std::optional<Anchored> at_most(const ttir::Launch& launch, const Atoms& atoms, const Sum& cells,
+                                int64_t most);
+
+// Of a view with one axis: each cell, or the step from it to the next.
+struct Quantity {
+  ViewId view;
+  bool is_step;
+};
+
+enum class Order : uint8_t { kEqual, kAtMost };
+
+Anchored compared(const ttir::Launch& launch, Quantity a, Order order, Quantity b);
+// Of the cell at one place on the last axis.
+Anchored cell_is(const ttir::Launch& launch, ViewId view, int64_t place, int64_t value);
+// No cell of `a` names what a cell of `b` does, but perhaps the one at its own index.
+Anchored apart(const ttir::Launch& launch, ViewId a, ViewId b, std::optional<int64_t> pad,
+               bool spares_own);
+// The cells that hold `pad` in the launch's data hold it, and no others. None if they are too many
+// to name.
+std::optional<Anchored> padded_as_captured(const ttir::Launch& launch, ViewId view, int64_t pad);
+
+}  // namespace kvproof::proofs::triton::guessing

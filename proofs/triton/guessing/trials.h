@@ -1,0 +1,42 @@
+// Decides a launch of one size under guesses, from the widest to the data itself, and keeps a
+// counterexample only if it needs no contents that may be illegal.
+#pragma once
+
+#include "proofs/triton/guessing/guesses.h"
+#include "proofs/triton/guessing/prove_launch.h"
+
+namespace kvproof::proofs::triton::guessing {
+
+struct Trial : Proving {
+  Width width = Width::kWide;
+  // A race that was left out of the verdict, since it needs indices that name one row.
+  std::optional<std::string> aliasing;
+
+  bool has(Obstacle obstacle) const;
+};
+
+// With a part of the time that is left.
+Limits share(const Limits& limits, double part);
+// As in "kernel.py:12, where lens[0] is 3".
+std::string counterexample_words(const Claim& claim, const Refutation& refutation);
+
+class Trials {
+ public:
+  Trials(const Guesses& guesses, const Claim& stated) : guesses_(guesses), stated_(stated) {}
+
+  Trial once(const ttir::Launch& sized, Width width, const Limits& limits) const;
+  Trial narrowing(const ttir::Launch& sized, Width widest, const Limits& limits) const;
+  // Turns the refutations that `is_unsure` picks into doubts.
+  void doubt(Trial& trial, const std::function<bool(const Refutation&)>& is_unsure) const;
+
+ private:
+  bool is_free(const Claim& claim, ViewId view) const;
+  bool needs_aliasing(const Claim& claim, const Refutation& refutation) const;
+  bool is_robust(const Claim& claim, const Refutation& refutation) const;
+  bool is_grounded(const Claim& claim, const Refutation& refutation) const;
+
+  const Guesses& guesses_;
+  const Claim& stated_;
+};
+
+}  // namespace kvproof::proofs::triton::guessing
