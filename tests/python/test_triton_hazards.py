@@ -3,6 +3,10 @@
 import linecache
 
 import pytest
+
+pytest.importorskip("torch")
+pytest.importorskip("triton")
+
 import torch
 import triton
 import triton.language as tl
@@ -50,6 +54,19 @@ def test_a_view_has_two_ends_and_gaps():
         "  found     offset 5, index [0, 5], in a gap between its elements"
     )
     assert whole.sum() == 15
+
+
+@triton.jit
+def look_up(table, indices, out):
+    lanes = tl.arange(0, 8)
+    tl.store(out + lanes, tl.load(table + tl.load(indices + lanes, mask=lanes < 2, other=3)))
+
+
+def test_lanes_that_repeat_an_address_are_checked_and_counted():
+    out = torch.zeros(8)
+    assert passes(look_up, 1, torch.arange(4.0), ints(2, 1), out).accesses == 18
+    assert out.tolist() == [2, 1, 3, 3, 3, 3, 3, 3]
+    assert "lane [2]" in found(OUTSIDE, "table +", look_up, 1, torch.zeros(3), ints(2, 1), out)
 
 
 def test_an_empty_tensor_holds_nothing():
@@ -190,7 +207,15 @@ def divide(pool, slot, size):
     tl.store(pool + slot // size, 1.0)
 
 
+@triton.jit
+def fill_from(pool, start, count):
+    lanes = tl.arange(0, 1024)
+    tl.store(pool + (start + lanes), 1.0, mask=lanes < count)
+
+
 def test_other_integers_that_go_wrong():
+    passes(fill_from, 1, huge_pool(), 2**31 - 900, 900)
+    assert "lane [900]" in found(WRAP, "start + lanes", fill_from, 1, huge_pool(), 2**31 - 900, 901)
     passes(narrow, 1, huge_pool(), torch.tensor([2**31 - 1]))
     found(WRAP, "to(tl.int32)", narrow, 1, huge_pool(), torch.tensor([2**32]))
     passes(stride_through, 1, huge_pool(), 2**30, 2**30)

@@ -7,6 +7,10 @@ import operator
 import signal
 
 import pytest
+
+pytest.importorskip("torch")
+pytest.importorskip("triton")
+
 import torch
 import triton
 import triton.language as tl
@@ -77,6 +81,35 @@ def test_integers(name):
 
 
 @triton.jit
+def lines(numbers, out, N: tl.constexpr):
+    """The executor keeps a range, and what follows a short mask, as a line and not lane by lane."""
+    at, mine = tl.arange(0, N), numbers + 8 * tl.program_id(0)
+    head = tl.load(mine + 5 + at, mask=at < tl.load(mine + 4), other=3)
+    a, b = tl.load(mine) + at * tl.load(mine + 1), tl.load(mine + 2) - tl.load(mine + 3) * at + head
+    results = (a + b, a - b, a * b, a * head, a < b, a <= b, a > head, head >= b, a == b)
+    results += (a.to(tl.int16), a.to(tl.int64) * 3, tl.where(a < b, a, head), tl.cumsum(a < b))
+    for row in tl.static_range(len(results)):
+        put(out, tl.program_id(0) * len(results) + row, results[row].to(tl.int64))
+
+
+@pytest.mark.parametrize("dtype", [torch.int32, torch.int64])
+def test_lines(dtype):
+    programs, at, most = 300, torch.arange(16, dtype=dtype), torch.iinfo(dtype).max
+    sizes = torch.tensor([0, 0, 0, 2**15, most // 20, -most // 12, most - 9], dtype=dtype)
+    numbers = sizes[torch.randint(7, (programs, 8))] + torch.randint(
+        -5, 6, (programs, 8), dtype=dtype
+    )
+    numbers[:, 4] = torch.randint(-1, 4, (programs,))
+    out = torch.zeros(programs, 13, 16, dtype=torch.int64)
+    passes(lines, programs, numbers, out, 16)
+    head = torch.where(at < numbers[:, 4:5], numbers[:, (5 + at).clamp(max=7)], 3)
+    a, b = numbers[:, :1] + at * numbers[:, 1:2], numbers[:, 2:3] - numbers[:, 3:4] * at + head
+    expected = [a + b, a - b, a * b, a * head, a < b, a <= b, a > head, head >= b, a == b]
+    expected += [a.short(), a.long() * 3, torch.where(a < b, a, head), (a < b).cumsum(1)]
+    assert torch.equal(out, torch.stack([one.long() for one in expected], 1))
+
+
+@triton.jit
 def float_operations(left, right, out, N: tl.constexpr):
     a, b = tl.load(left + tl.arange(0, N)), tl.load(right + tl.arange(0, N))
     results = (a + b, a - b, a * b, -a, tl.abs(a), tl.maximum(a, b), tl.minimum(a, b))
@@ -135,6 +168,7 @@ def test_other_conversions():
     values = torch.tensor([-2.7, 1e20, -1e20, math.nan])
     assert converted(values, torch.int32).tolist() == [-2, 2**31 - 1, -(2**31), 0]
     assert converted(values, torch.uint32).tolist() == [0, 2**32 - 1, 0, 0]
+    assert converted(torch.tensor([300.0, 1e6]), torch.int8).tolist() == [44, -1]
     # Through a double, the first would round twice, and down.
     values = torch.tensor([2**60 + 2**36 + 1, -3])
     assert converted(values, torch.float32).tolist() == [2**60 + 2**37, -3]
@@ -196,12 +230,12 @@ def shapes(source, indices, out):
 
 
 def test_shapes():
-    x, index = torch.randint(0, 40, (4, 8)), torch.randint(0, 4, (4, 8))
+    x, index = torch.randint(0, 32, (4, 8)), torch.randint(0, 4, (4, 8))
     out = torch.zeros(9, 32, dtype=torch.int32)
     passes(shapes, 1, x.int(), index.int(), out)
     expected = [x.T, x.view(2, 4, 4).permute(2, 0, 1), x.view(16, 2).flip(1), x.gather(0, index)]
     expected += [x.gather(1, index), x.sort().values, x.flip(1), x.flatten().sort().values]
-    expected += [x[index > 0].bincount(minlength=32)[:32]]
+    expected += [x[index > 0].bincount(minlength=32)]
     assert_same(out, torch.stack([one.flatten() for one in expected]))
 
 
@@ -223,7 +257,7 @@ def reductions(source, reduced, scanned, AXIS: tl.constexpr):
     x = block(source, 32, 64).reshape(8, 32, 8)
     put(reduced, 0, tl.sum(x, AXIS))
     put(reduced, 1, tl.argmax(x, AXIS))
-    put(reduced, 2, tl.reduce(x * 6, AXIS, greatest_divisor))
+    put(reduced, 2, tl.min(x, AXIS))
     put(reduced, 3, tl.sum(tl.full(x.shape, 3, tl.int32), AXIS))
     put(scanned, 0, tl.cumsum(x, AXIS))
     put(scanned, 1, tl.associative_scan((x % 2 * 2 - 1, x), AXIS, compose)[1])
@@ -242,8 +276,9 @@ def test_reductions_and_scans(axis):
         return torch.stack(list(steps), axis)
 
     ones = torch.ones_like(x)
-    divisors = functools.reduce(torch.gcd, (x * 6).unbind(axis))
-    assert_same(reduced, torch.stack([x.sum(axis), x.argmax(axis), divisors, 3 * ones.sum(axis)]))
+    assert_same(
+        reduced, torch.stack([x.sum(axis), x.argmax(axis), x.amin(axis), 3 * ones.sum(axis)])
+    )
     backwards = composed(x.flip(axis)).flip(axis)
     assert_same(scanned, torch.stack([x.cumsum(axis), composed(x), backwards, ones.cumsum(axis)]))
 

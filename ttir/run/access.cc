@@ -9,7 +9,7 @@ namespace kvproof::ttir::running {
 namespace {
 
 // Their places are still their addresses, and they have no view yet.
-std::span<LiveLane> live_lanes(const Access& access, Machine& machine) {
+std::span<LiveLane> live_lanes(const Access& access, Machine& machine, int32_t lanes) {
   const Column::Reader addresses = machine[access.pointers].values.reader();
   LiveLane* next = machine.live;
   const auto add = [&](int32_t lane) {
@@ -17,15 +17,16 @@ std::span<LiveLane> live_lanes(const Access& access, Machine& machine) {
     next->place = addresses[lane];
     ++next;
   };
-  const auto lanes = static_cast<int32_t>(access.lanes);
-  if (access.mask != kNone && !machine[access.mask].values.is_uniform()) {
-    const int64_t* mask = machine[access.mask].values.reader().lanes;
-    for (int32_t lane = 0; lane < lanes; ++lane) {
-      if ((mask[lane] & 1) != 0) add(lane);
+  int32_t lane = 0;
+  if (access.mask != kNone) {
+    const Column& mask = machine[access.mask].values;
+    const Column::Reader holds = mask.reader();
+    for (const int64_t last = mask.varying(lanes) - 1; lane < last; ++lane) {
+      if ((holds[lane] & 1) != 0) add(lane);
     }
-  } else if (access.mask == kNone || (machine[access.mask].values[0] & 1) != 0) {
-    for (int32_t lane = 0; lane < lanes; ++lane) add(lane);
+    if ((holds[lane] & 1) == 0) lane = lanes;
   }
+  for (; lane < lanes; ++lane) add(lane);
   return {machine.live, next};
 }
 
@@ -89,8 +90,8 @@ void locate(const Access& access, Machine& machine, ViewId id, std::span<LiveLan
 
 }  // namespace
 
-std::span<const LiveLane> Access::checked_lanes(Machine& machine) const {
-  const std::span<LiveLane> live = live_lanes(*this, machine);
+std::span<const LiveLane> Access::checked_lanes(Machine& machine, int64_t count) const {
+  const std::span<LiveLane> live = live_lanes(*this, machine, static_cast<int32_t>(count));
   if (live.empty()) return live;
   const Column& tags = machine[pointers].tags;
   const Tag first = Tag::of(tags[0]);

@@ -14,8 +14,9 @@ struct Access {
   RegisterId pointers;
   RegisterId mask;  // Or none.
 
-  // The lanes that are not masked off. Throws Stop if an address has wrapped or left its view.
-  std::span<const LiveLane> checked_lanes(Machine& machine) const;
+  // Of the first `count` lanes, those that are not masked off. Throws Stop if an address has
+  // wrapped or left its view.
+  std::span<const LiveLane> checked_lanes(Machine& machine, int64_t count) const;
 
   // Throws Stop if two lanes would store different values to one place.
   void check_lanes_agree(Machine& machine, std::span<const LiveLane> live,

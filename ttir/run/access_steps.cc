@@ -91,21 +91,38 @@ struct Load {
   bool is_narrow_integer;
   bool may_be_address;
 
+  // Those after them would only load the same again.
+  int64_t varying_lanes(const Machine& machine) const {
+    if (machine.options.watch) return access.lanes;
+    int64_t lanes = 1;
+    for (const RegisterId id : {access.pointers, access.mask, other}) {
+      if (id == kNone) continue;
+      lanes =
+          std::max(lanes, count_for(machine, access.lanes, machine[id].values, machine[id].tags));
+    }
+    return lanes;
+  }
+
   void operator()(Machine& machine) const {
-    const std::span<const LiveLane> live = access.checked_lanes(machine);
+    const int64_t lanes = varying_lanes(machine);
+    const std::span<const LiveLane> live = access.checked_lanes(machine, lanes);
+    if (!live.empty() && live.back().lane == lanes - 1) machine.accesses += access.lanes - lanes;
     ordering.before(machine, live);
     access.check_programs_agree(machine, live, use, nullptr);
 
     Register& out = machine[result];
-    const bool is_whole = std::ssize(live) == access.lanes;
+    const bool is_whole = std::ssize(live) == lanes;
     if (other != kNone && !is_whole) {
-      out.copy(machine[other], access.lanes);
+      out.copy(machine[other], lanes);
     } else {
       out.values.set_all(0);
       out.tags.set_all(0);
     }
     if (live.empty()) return;
-    int64_t* values = is_whole ? out.values.write(access.lanes) : out.values.edit(access.lanes);
+    // One more lane stands for all that are masked off after it.
+    const int64_t count =
+        std::clamp<int64_t>(live.back().lane + 2, out.values.varying(lanes), lanes);
+    int64_t* values = is_whole ? out.values.write(count) : out.values.edit(count);
     with_word(access.bytes, [&](auto word) {
       for (const LiveLane& lane : live) values[lane.lane] = word_at(lane.bytes, word);
     });
@@ -114,7 +131,7 @@ struct Load {
     // An address belongs to its tensor from the start, so that no sum can carry it into another.
     for (const LiveLane& lane : live) {
       const Tag tag{may_be_address ? machine.memory.origin_at(values[lane.lane]) : 0};
-      if (out.tags[lane.lane] != tag.bits()) out.tags.edit(access.lanes)[lane.lane] = tag.bits();
+      if (out.tags[lane.lane] != tag.bits()) out.tags.edit(lanes)[lane.lane] = tag.bits();
     }
   }
 };
@@ -135,7 +152,7 @@ Step load(Planner& planner, const Op& op) {
 Step store(Planner& planner, const Op& op) {
   planner.require_counts(op, 2, 0);
   return [access = access_of(planner, op), in = planner[op.operands[1]]](Machine& machine) {
-    const std::span<const LiveLane> live = access.checked_lanes(machine);
+    const std::span<const LiveLane> live = access.checked_lanes(machine, access.lanes);
     if (live.empty()) return;
     if (machine.options.finds_races) access.check_lanes_agree(machine, live, machine[in].values);
     const Column::Reader values = machine[in].values.reader();
@@ -193,7 +210,7 @@ struct Atomic {
   }
 
   void operator()(Machine& machine) const {
-    const std::span<const LiveLane> live = access.checked_lanes(machine);
+    const std::span<const LiveLane> live = access.checked_lanes(machine, access.lanes);
     const auto old_value = [&](const LiveLane& lane) {
       int64_t old = 0;
       with_word(access.bytes, [&](auto word) { old = word_at(lane.bytes, word); });

@@ -92,7 +92,11 @@ Step float_to_integer(Planner& planner, const Op& op) {
   const int bits = planner.type(op.results[0]).scalar.bits;
   const bool is_signed = op.name == "arith.fptosi";
   return elementwise(planner, op, [=](int64_t a, int64_t /*same*/) {
-    return whole_number_of(decoded(a, from), bits, is_signed);
+    // A GPU has no narrower conversion than to 16 bits.
+    const int64_t number = whole_number_of(decoded(a, from), std::max(bits, 16), is_signed);
+    if (bits >= 16) return number;
+    return static_cast<int64_t>(
+        read_as<Wide>(is_signed ? Reading::kSigned : Reading::kUnsigned, number, bits));
   });
 }
 

@@ -1,7 +1,6 @@
 // Integers and pointers, which mean what ttir/integers.h says. A quick loop computes the lanes.
 // Only if it meets an overflow, or a tag, does a slow one work out their tags.
-#include <array>
-#include <utility>
+#include <ranges>
 
 #include "ttir/run/plan.h"
 
@@ -68,6 +67,14 @@ IntegerLoop loop_for(IntegerOp op, int bits) {
   return loop == compute_lanes ? loop_for_indices<32>(op) : loop;
 }
 
+// Whether the lanes from `first` to `last`, which lie on a line, are read as they are.
+bool is_read_plainly(const Column& column, Reading reading, int bits, int64_t first, int64_t last) {
+  const Wide start = column[first];
+  const Wide end = start + Wide{column.slope()} * (last - first);
+  return read_as(reading, start, bits) == start && read_as(reading, end, bits) == end &&
+         end == column[last];
+}
+
 struct Arithmetic {
   OpId id;
   IntegerOp op;
@@ -82,19 +89,56 @@ struct Arithmetic {
     const Register& a = machine[left];
     const Register& b = machine[right];
     Register& out = machine[result];
+    const bool has_tags = !a.tags.is_all(0) || !b.tags.is_all(0);
+    if ((a.values.slope() | b.values.slope()) != 0 && !has_tags &&
+        follows_line(a.values, b.values, out.values, lanes * machine.width - 1)) {
+      return out.tags.set_all(0);
+    }
     const int64_t count = count_for(machine, lanes, a.values, b.values);
     const bool needs_tags =
         loop(op, bits, a.values.reader(), b.values.reader(), out.values.write(count), count);
     if (compares(op)) return;
-    if (!needs_tags && a.tags.is_all(0) && b.tags.is_all(0)) return out.tags.set_all(0);
+    if (!needs_tags && !has_tags) return out.tags.set_all(0);
 
-    const int64_t tagged = count_for(machine, lanes, out.values, a.tags, b.tags);
+    const int64_t tagged = std::max(count, count_for(machine, lanes, a.tags, b.tags));
     int64_t* tags = out.tags.write(tagged);
     for (int64_t lane = 0; lane < tagged; ++lane) {
       const Overflow numbers{id, a.values[lane], b.values[lane], out.values[lane], bits};
       tags[lane] = tag_of(machine, numbers, Tag::of(a.tags[lane]), Tag::of(b.tags[lane])).bits();
     }
     if (std::count(tags, tags + tagged, tags[0]) == tagged) out.tags.set_all(tags[0]);
+  }
+
+  // Computes only the lanes that are kept, if the rest lie on a line and none overflows.
+  bool follows_line(const Column& a, const Column& b, Column& out, int64_t last) const {
+    using enum IntegerOp;
+    const bool is_linear = op == kAdd || op == kSubtract || op == kTruncate ||
+                           op == kExtendSigned ||
+                           (op == kMultiply && (a.slope() == 0 || b.slope() == 0));
+    const bool is_ordering = op >= kLessSigned && op <= kAtLeastSigned;
+    int64_t first = std::max(a.kept(), b.kept()) - 1;
+    if (!(is_linear || is_ordering) || first >= last) return false;
+    const auto result_at = [&](int64_t lane) {
+      const int64_t operands[] = {a[lane], b[lane]};
+      int64_t result_there = 0;
+      loop(op, bits, {&operands[0], 0, 0}, {&operands[1], 0, 0}, &result_there, 1);
+      return result_there;
+    };
+    if (op != kTruncate && !(is_read_plainly(a, Reading::kSigned, bits, first, last) &&
+                             is_read_plainly(b, Reading::kSigned, bits, first, last))) {
+      return false;
+    }
+    if (is_ordering) {
+      // Two lines cross once at most, so the truth is the same from there on.
+      const int64_t in_the_end = result_at(last);
+      first = *std::ranges::partition_point(std::views::iota(first, last + 1), [&](int64_t lane) {
+        return result_at(lane) != in_the_end;
+      });
+    }
+    const uint64_t slope = is_ordering ? 0 : uint64_t{0} + result_at(first + 1) - result_at(first);
+    return !loop(op, bits, a.reader(), b.reader(), out.write(first + 1, slope), first + 1) &&
+           is_read_plainly(out, Reading::kSigned, is_ordering || op == kExtendSigned ? 64 : bits,
+                           first, last);
   }
 
   Tag tag_of(Machine& machine, const Overflow& numbers, Tag a, Tag b) const {
@@ -148,9 +192,18 @@ Step pointer_advance(Planner& planner, const Op& op) {
     const Register& pointers = machine[in[0]];
     const Register& elements = machine[in[1]];
     Register& out = machine[result];
-    const int64_t count = count_for(machine, lanes, pointers.values, elements.values);
+    const int64_t all = lanes * machine.width;
+    const int64_t kept = std::min(std::max(pointers.values.kept(), elements.values.kept()), all);
+    const bool is_line =
+        kept < all && is_read_plainly(elements.values, Reading::kSigned, bits, kept - 1, all - 1);
+    const int64_t count =
+        is_line ? kept : count_for(machine, lanes, pointers.values, elements.values);
+    const auto slope =
+        static_cast<uint64_t>(is_line ? advanced<Wide>(pointers.values.slope(),
+                                                       elements.values.slope(), 64, element_bytes)
+                                      : 0);
     const bool any_wraps = loop(bits, element_bytes, pointers.values.reader(),
-                                elements.values.reader(), out.values.write(count), count);
+                                elements.values.reader(), out.values.write(count, slope), count);
     if (!any_wraps && elements.tags.is_all(0)) {
       return out.tags.copy(pointers.tags, lanes * machine.width);
     }

@@ -158,8 +158,9 @@ Function* function_named(const Named<Function> (&all)[kCount], std::string_view 
 Step call(Planner& planner, const Op& op, const auto& function) {
   return [function, lanes = planner.type(op.results[0]).lanes(), in = planner[op.operands],
           result = planner[op.results[0]]](Machine& machine) {
-    const auto is_uniform = [&](RegisterId id) { return machine[id].values.is_uniform(); };
-    const int64_t count = std::ranges::all_of(in, is_uniform) ? 1 : lanes * machine.width;
+    int64_t count = 1;
+    for (const RegisterId id : in)
+      count = std::max(count, count_for(machine, lanes, machine[id].values));
     int64_t* out = machine[result].values.write(count);
     std::array<int64_t, 4> operands = {};
     for (int64_t lane = 0; lane < count; ++lane) {

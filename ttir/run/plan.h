@@ -116,7 +116,7 @@ bool is_fence(const Op& op);
 
 // How many lanes an elementwise operation must compute.
 inline int64_t count_for(const Machine& machine, int64_t lanes, const auto&... operands) {
-  return (operands.is_uniform() && ...) ? 1 : lanes * machine.width;
+  return std::max({operands.varying(lanes * machine.width)...});
 }
 
 }  // namespace kvproof::ttir::running

@@ -153,7 +153,7 @@ Step map_lanes(Planner& planner, const Op& op) {
   };
 }
 
-// A value that has no bin is dropped.
+// A value that has no bin is dropped, as in the interpreter. A GPU may count it in any bin.
 Step histogram(Planner& planner, const Op& op) {
   planner.require_counts(op, 1, 1);
   const Type& type = planner.type(op.operands[0]);

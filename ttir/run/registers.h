@@ -8,15 +8,20 @@
 
 namespace kvproof::ttir::running {
 
-// A number for each lane. One that all lanes share is kept once.
+// A number for each lane. Only the first lanes are kept, and the rest go on from the last of those
+// in a straight line. So a splat or a range costs one lane, and a wide block whose mask ends early
+// costs only the lanes before that.
 class Column {
  public:
   // What a loop should hold, since a store to a lane may alias the column's own fields.
   struct Reader {
-    const int64_t* lanes;
-    int64_t mask;
+    const int64_t* kept;
+    int64_t last;
+    uint64_t slope;
 
-    int64_t operator[](int64_t lane) const { return lanes[lane & mask]; }
+    int64_t operator[](int64_t lane) const {
+      return lane < last ? kept[lane] : static_cast<int64_t>(kept[last] + slope * (lane - last));
+    }
   };
 
   Column() = default;
@@ -25,32 +30,42 @@ class Column {
 
   void give_room(int64_t* room) { room_ = room; }
 
-  bool is_uniform() const { return reader_.mask == 0; }
+  int64_t kept() const { return reader_.last + 1; }
+  int64_t slope() const { return static_cast<int64_t>(reader_.slope); }
+  // After so many of its `lanes`, the last one only repeats.
+  int64_t varying(int64_t lanes) const { return slope() == 0 ? std::min(kept(), lanes) : lanes; }
+  bool is_uniform() const { return kept() == 1 && slope() == 0; }
   bool is_all(int64_t number) const { return is_uniform() && one_ == number; }
   Reader reader() const { return reader_; }
   int64_t operator[](int64_t lane) const { return reader_[lane]; }
 
   void set_all(int64_t number) { *write(1) = number; }
-  // Where to put new contents. A count of one stands for all lanes.
-  int64_t* write(int64_t count) {
+  // Where to put the first `count` lanes.
+  int64_t* write(int64_t count, uint64_t slope = 0) {
     int64_t* lanes = count == 1 ? &one_ : room_;
-    reader_ = {lanes, count == 1 ? 0 : -1};
+    reader_ = {lanes, count - 1, slope};
     return lanes;
   }
-  // The same, but with the present contents there.
+  // The same, but with the present contents there. No later lane may differ from the last of them.
   int64_t* edit(int64_t count) {
-    if (is_uniform() && count > 1) std::fill_n(room_, count, one_);
-    return write(count);
+    const Reader before = reader_;
+    int64_t* lanes = write(count);
+    for (int64_t lane = before.last; lane < count; ++lane) lanes[lane] = before[lane];
+    return lanes;
   }
 
-  void copy(const Column& from, int64_t count) {
-    if (from.is_uniform()) return set_all(from.one_);
-    std::copy_n(from.room_, count, write(count));
+  void copy(const Column& from, int64_t lanes) {
+    const int64_t count = std::min(from.kept(), lanes);
+    if (count == 1) {
+      *write(1, lanes == 1 ? 0 : from.reader_.slope) = from.reader_.kept[0];
+    } else {
+      std::copy_n(from.room_, count, write(count, from.reader_.slope));
+    }
   }
   // Lane i becomes lane source(i) of `from`.
   void take(const Column& from, int64_t count, const auto& source) {
     if (from.is_uniform()) return set_all(from.one_);
-    const int64_t* in = from.room_;
+    const Reader in = from.reader();
     int64_t* out = write(count);
     for (int64_t lane = 0; lane < count; ++lane) out[lane] = in[source(lane)];
   }
@@ -64,7 +79,7 @@ class Column {
 
  private:
   int64_t one_ = 0;
-  Reader reader_{&one_, 0};
+  Reader reader_{&one_, 0, 0};
   int64_t* room_ = nullptr;
 };
 

@@ -45,17 +45,19 @@ Step constant(Planner& planner, const Op& op) {
   if (!type.is_integer() && !is_float(type)) Planner::refuse(op, "a constant of an unknown type");
   const RegisterId result = planner[op.results[0]];
   std::vector<int64_t> lanes;
-  if (op.code == Code::kRange) {
-    lanes.resize(type.lanes());
-    std::iota(lanes.begin(), lanes.end(), op.number("start"));
-  } else {
-    for (const std::string& text : op.literals()) lanes.push_back(literal_bits(op, text, type));
-  }
+  for (const std::string& text : op.literals()) lanes.push_back(literal_bits(op, text, type));
   if (lanes.size() != 1 && std::ssize(lanes) != type.lanes()) {
     Planner::refuse(op, "a constant with too few or too many lanes");
   }
   return [=](Machine& machine) {
     std::ranges::copy(lanes, machine[result].values.write(std::ssize(lanes)));
+  };
+}
+
+Step range(Planner& planner, const Op& op) {
+  return [start = op.number("start"), slope = planner.type(op.results[0]).lanes() > 1 ? 1 : 0,
+          result = planner[op.results[0]]](Machine& machine) {
+    *machine[result].values.write(1, slope) = start;
   };
 }
 
@@ -117,9 +119,10 @@ Step gather(Planner& planner, const Op& op) {
 }
 
 void choose_lanes(const Column& condition, const Column& a, const Column& b, Column& result,
-                  int64_t count) {
-  if (condition.is_uniform()) return result.copy((condition[0] & 1) != 0 ? a : b, count);
+                  int64_t lanes) {
+  if (condition.is_uniform()) return result.copy((condition[0] & 1) != 0 ? a : b, lanes);
   if (a.is_uniform() && b.is_all(a[0])) return result.set_all(a[0]);
+  const int64_t count = std::max({condition.varying(lanes), a.varying(lanes), b.varying(lanes)});
   const Column::Reader holds = condition.reader();
   const Column::Reader if_true = a.reader();
   const Column::Reader if_false = b.reader();
@@ -171,8 +174,9 @@ std::optional<Step> shape_step(Planner& planner, const Op& op) {
   using enum Code;
   switch (op.code) {
     case kConstant:
-    case kRange:
       return with(0, 1, constant);
+    case kRange:
+      return with(0, 1, range);
     case kSplat:
     case kUnsplat:
     case kExpandDims:
