@@ -65,6 +65,7 @@ def measure(build: Path, parts: list[str], results: Results) -> None:
             results["ours"] |= ours(build, f"^manager/trace/{blocks}/")
         results["peer"].pop("manager/trace/320000", None)
         results["peer"] |= peer("peer_manager.py", Path(data, TRACE))
+    results["ours"] |= peer("triton_step.py")
     results["ours"]["check/one"] = check(build, "cpu", 1)
     results["ours"]["check/all"] = check(build, "cpu", cores)
 

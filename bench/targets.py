@@ -84,6 +84,15 @@ def manager_rows(ours: dict[str, Any], peers: dict[str, Any]) -> Iterator[Row]:
             yield Row(f"One request among {int(size):,} siblings", f"{one['real_time']:,.0f} ns")
 
 
+def executor_rows(ours: dict[str, Any]) -> Iterator[Row]:
+    for name, one in ours.items():
+        if name.startswith("triton_step/"):
+            work = f"Triton kernels of vLLM's step, {name.partition('/')[2]} requests"
+            took, ratio = f"{one['us'] / 1000:.2f} ms", one["interpreter_us"] / one["us"]
+            other = f"interpreter {one['interpreter_us'] / 1000:,.0f} ms"
+            yield Row(work, took, other, f"{ratio:.0f}x", "30x", ratio / 30)
+
+
 def checker_rows(ours: dict[str, Any]) -> Iterator[Row]:
     for name, backend, target in (
         ("one", "cpu", 50_000),
@@ -98,7 +107,7 @@ def checker_rows(ours: dict[str, Any]) -> Iterator[Row]:
 def rows_of(results: Results) -> list[Row]:
     ours, peers = results["ours"], results["peer"]
     kernels = kernel_rows(ours, peers) if "gpu/memcpy" in ours else ()
-    return [*kernels, *manager_rows(ours, peers), *checker_rows(ours)]
+    return [*kernels, *manager_rows(ours, peers), *executor_rows(ours), *checker_rows(ours)]
 
 
 def table(rows: list[Row]) -> str:
