@@ -6,7 +6,8 @@ set(KVPROOF_HOT_FLAGS "" CACHE STRING "More flags, as a list, for the rest outsi
 
 set(kvproof_hot_flags ${KVPROOF_HOT_FLAGS})
 set(kvproof_cold_flags ${KVPROOF_COLD_FLAGS})
-set(kvproof_cold_targets cli dumps faults files guessing picture proofs reports search solver spec tests)
+set(kvproof_cold_targets cli dumps faults files guessing picture proofs reports search solver spec tests
+                         triton_proofs triton_tests)
 list(TRANSFORM kvproof_cold_targets PREPEND kvproof_)
 
 # A precompiled header is only valid with the flags that it was built with, so there are two.

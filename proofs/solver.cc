@@ -184,7 +184,7 @@ struct Solver::State {
   std::function<void()> poll;
   z3::context context;
   std::optional<z3::solver> query;
-  std::optional<z3::model> solution;
+  std::shared_ptr<const z3::model> solution;
 };
 
 Solver::Solver(std::function<void()> poll) : state_(std::make_unique<State>()) {
@@ -214,6 +214,11 @@ Answer Solver::solve(std::span<const Fact> facts, Products products,
     z3::solver& query = state_->query.emplace(context, z3::solver::simple());
     query.set("timeout", static_cast<unsigned>(std::min(attempt, left)));
     query.set("random_seed", seed);
+    // Z3's older arithmetic is often ten times as fast on addresses, and sometimes lost.
+    const bool tries_both = products == Products::kNone || products == Products::kSome;
+    if (tries_both && (seed % 2 == 0) == (products == Products::kNone)) {
+      query.set("arith.solver", 2U);
+    }
     // Otherwise Z3 takes SIGINT for itself, and only answers "unknown".
     query.set("ctrl_c", false);
     query.add(asked);
@@ -221,7 +226,7 @@ Answer Solver::solve(std::span<const Fact> facts, Products products,
   }
   if (result != z3::sat) return result == z3::unsat ? Answer::kImpossible : Answer::kUnknown;
   if (is_linear) return Answer::kUnknown;
-  state_->solution = state_->query->get_model();
+  state_->solution = std::make_shared<const z3::model>(state_->query->get_model());
   return Answer::kPossible;
 }
 
@@ -229,6 +234,12 @@ std::string Solver::value_of(const Term& term) {
   const z3::expr value =
       state_->solution->eval(Translation(state_->context, nullptr)(term.node), true);
   return value.get_decimal_string(0);
+}
+
+Solver::Solution Solver::solution() const { return state_->solution; }
+
+void Solver::return_to(const Solution& solution) {
+  state_->solution = std::static_pointer_cast<const z3::model>(solution);
 }
 
 std::string Solver::last_query() { return state_->query->to_smt2(); }

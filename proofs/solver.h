@@ -16,7 +16,9 @@ enum class Answer : uint8_t { kImpossible, kPossible, kUnknown };
 
 enum class Products : uint8_t {
   kExact,
-  kRare,  // Also exact, for a query that is mostly linear.
+  // These two are exact too, and start anew when a query takes long.
+  kNone,
+  kSome,
   // Treats each product of variables as a new variable. That is quick, and works alike in every Z3.
   // It can only add solutions, so the answer is "impossible" or "unknown", never "possible".
   kOpaque,
@@ -33,6 +35,10 @@ class Solver {
   Answer solve(std::span<const Fact> facts, Products products, std::chrono::milliseconds timeout);
   // In the last solution found, in decimal.
   std::string value_of(const Term& term);
+  // To go back to, if a later one turns out to be of no use.
+  using Solution = std::shared_ptr<const void>;
+  Solution solution() const;
+  void return_to(const Solution& solution);
   // As an SMT-LIB script.
   std::string last_query();
 

@@ -19,6 +19,8 @@ set(discovery WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST NO
 gtest_discover_tests(kvproof_tests ${discovery} TEST_FILTER -${hunts})
 gtest_discover_tests(kvproof_tests ${discovery} TEST_FILTER ${hunts} PROPERTIES LABELS nightly)
 
+add_subdirectory(triton)
+
 # Whoever links sanitized libraries needs their flags.
 if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES sanitize)
   add_test(NAME Package.examples_build_against_it_and_pass

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "proofs/triton/loop.h"
+#include "proofs/triton/narrowing.h"
 #include "proofs/triton/views.h"
 
 namespace kvproof::proofs::triton {
@@ -32,8 +33,8 @@ Truth Access::is_inside() const {
   Truth inside = false;
   for (const ttir::ViewId view : views) {
     inside = inside || (pointer.view == view &&
-                        triton::is_inside(launch.views[view], pointer.value, size_bytes) &&
-                        (pointer.value + launch.address_of(view)) % size_bytes == 0);
+                        triton::is_inside(launch.views[view], pointer.meant, size_bytes) &&
+                        (pointer.meant + launch.address_of(view)) % size_bytes == 0);
   }
   return inside;
 }
@@ -74,7 +75,10 @@ Access access_of(Scope& program, ttir::OpId id, const Names& names) {
   if (const std::optional<ttir::ValueId> mask = op.mask(); mask && !is_live.is(false)) {
     is_live = is_live && scope.truth(*mask, lane);
   }
-  const Lane pointer = is_live.is(false) ? Lane() : scope.lane(op.operands[0], lane);
+  Lane pointer = is_live.is(false) ? Lane() : scope.lane(op.operands[0], lane);
+  Narrowing where_live(is_live);
+  for (Symbolic* part : {&pointer.meant, &pointer.view}) *part = where_live(*part);
+  for (Truth* part : {&pointer.wrapped, &pointer.padded, &pointer.sunk}) *part = where_live(*part);
   return {id,
           &op,
           &scope,
@@ -99,8 +103,8 @@ Truth touch_one_byte(const Access& a, const Access& b) {
   for (const ttir::ViewId one : a.views) {
     for (const ttir::ViewId other : b.views) {
       if (!may_overlap(views[one], views[other])) continue;
-      const Symbolic& x = a.pointer.value;
-      const Symbolic y = b.pointer.value + (views[other].offset_bytes - views[one].offset_bytes);
+      const Symbolic& x = a.pointer.meant;
+      const Symbolic y = b.pointer.meant + (views[other].offset_bytes - views[one].offset_bytes);
       const Truth overlap = a.size_bytes == b.size_bytes
                                 ? is_same_place(views[one], x, y)
                                 : x < y + b.size_bytes && y < x + a.size_bytes;

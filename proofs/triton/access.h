@@ -13,11 +13,11 @@ struct Access {
   Scope* scope;
   Index lane;
   Truth is_live;
-  Lane pointer;
+  Lane pointer;  // Right only where it is live.
   int64_t size_bytes;
   std::vector<ttir::ViewId> views;
 
-  // It lies inside its view, and is aligned.
+  // If its address has not wrapped: it lies inside its view, and is aligned.
   Truth is_inside() const;
   // What a counterexample gives values to, in the order in which they are made small.
   Index choices() const;

@@ -38,18 +38,37 @@ Division divide_rest(const Symbolic& rest, Wide divisor) {
     const Symbolic fewer = rest / common;
     return {fewer / (divisor / common), fewer % (divisor / common) * common + rest % common};
   }
-  const Atom& whole = Algebra::atom("quotient", {rest, divisor}, [&](Atom& atom) {
+  const Atom& whole = Algebra::atom(kQuotient, {rest, divisor}, [&](Atom& atom) {
     atom.range = quotients;
     atom.term = rest.term() / term_of(divisor);
+    atom.rebuild = [](Operands of) { return of[0] / of[1].constant; };
   });
   const Atom& left = Algebra::atom("remainder", {rest, divisor}, [&](Atom& atom) {
     atom.range = {0, divisor - 1};
     atom.term = rest.term() - term_of(divisor) * whole.term;
+    atom.rebuild = [](Operands of) { return of[0] % of[1].constant; };
   });
   return {whole.value(), left.value()};
 }
 
-Division divide(const Symbolic& a, Wide divisor) {
+// Where a sum has both x and x / c, it is better written with x / c and x % c, which are unrelated.
+Symbolic in_digits(Symbolic sum) {
+  for (const Symbolic::Part& part : std::vector(sum.parts)) {
+    if (part.atom->name != kQuotient) continue;
+    const Symbolic& dividend = part.atom->operands[0];
+    const Wide divisor = part.atom->operands[1].constant;
+    const auto own =
+        std::ranges::find(sum.parts, dividend.parts.back().atom, &Symbolic::Part::atom);
+    if (own == sum.parts.end() || own->factor % dividend.parts.back().factor != 0) continue;
+    const Symbolic digits = part.atom->value() * divisor + divide_rest(dividend, divisor).remainder;
+    const Symbolic other = sum + (digits - dividend) * (own->factor / dividend.parts.back().factor);
+    if (other.parts.size() <= sum.parts.size()) sum = other;
+  }
+  return sum;
+}
+
+Division divide(const Symbolic& dividend, Wide divisor) {
+  const Symbolic a = in_digits(dividend);
   Symbolic whole(rounded_down(a.constant, divisor));
   for (const auto& [atom, factor] : a.parts) {
     if (factor % divisor == 0) whole.parts.push_back({atom, factor / divisor});
@@ -94,6 +113,7 @@ Symbolic known_within(const Symbolic& value, const Range& range) {
                        [&](Atom& atom) {
                          atom.range = range;
                          atom.term = value.term();
+                         atom.rebuild = [](Operands of) { return of[0]; };
                        })
       .value();
 }
@@ -124,6 +144,8 @@ Symbolic divided_by_any(const Symbolic& a, const Symbolic& b, Op op) {
                                    : Range{0, std::min(most, b.range().most - 1)};
     atom.term = proofs::choose(b.term() > 0 && a.term() >= 0, Term(op, a.term(), b.term()), 0);
     atom.axioms = {implies(a >= 0, atom.value() <= a)};
+    atom.is_nonlinear = true;
+    atom.rebuild = [op](Operands of) { return divided_by_any(of[0], of[1], op); };
   };
   const Atom& atom = Algebra::atom(op == Op::kDivide ? "ratio" : "modulus", {a, b}, complete);
   return choose(b > 0, atom.value(), by_number(0));
@@ -160,6 +182,8 @@ Symbolic product(const Symbolic& a, const Symbolic& b) {
                        [&](Atom& atom) {
                          atom.range = range_of_product(a.range(), b.range());
                          atom.term = a.term() * b.term();
+                         atom.is_nonlinear = true;
+                         atom.rebuild = [](Operands of) { return product(of[0], of[1]); };
                        })
       .value();
 }

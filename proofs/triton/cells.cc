@@ -80,7 +80,7 @@ Lane Cells::read(ttir::ViewId view, const Symbolic& offset_bytes) {
   const int64_t size_bytes = views_[view].element.bytes();
   for (const Facts& facts : claim_.facts) {
     const ttir::View& other = views_[facts.view];
-    if (!may_overlap(other, views_[view]) || other.element != views_[view].element) continue;
+    if (!may_overlap(other, views_[view]) || other.dtype != views_[view].dtype) continue;
     Truth applies = true;
     if (std::ranges::count(covering_[view], &facts) == 0) {
       // Facts of a part of the view reach it through the same cell of that part.
@@ -207,45 +207,31 @@ std::vector<Truth> Cells::relations_naming(const Read& read) {
   return instances;
 }
 
-std::vector<Truth> Cells::orderings(const std::vector<Read>& reads) const {
-  struct Placed {
-    Truth exists;
-    Index row;
-    Symbolic column;
-    Symbolic value;
-  };
-  std::vector<Truth> all;
+Truth Cells::Rising::orders(const Placed& a, const Placed& b) const {
+  Index in_row_of_a = a.index;
+  in_row_of_a.back() = b.index.back();
+  const Symbolic apart = b.index.back() - a.index.back();
+  const Symbolic rise = b.value - a.value;
+  return implies(apart >= 0 && a.exists && b.exists && are_equal(in_row_of_a, b.index),
+                 rise >= apart * steps.least && rise <= apart * steps.most);
+}
+
+std::vector<Cells::Rising> Cells::risings(const std::vector<Read>& reads) const {
+  std::vector<Read> in_order = reads;
+  std::ranges::stable_sort(in_order, {}, [&](const Read& read) {
+    const Symbolic& offset = read.offset_bytes;
+    return offset.is_number() ? offset.constant + views_[read.view].offset_bytes : kUnbounded;
+  });
+  std::vector<Rising> all;
   for (const Facts& facts : claim_.facts) {
     if (!facts.rising || views_[facts.view].shape.empty()) continue;
-    const auto order = [&, steps = *facts.rising](const Placed& a, const Placed& b) {
-      const Symbolic apart = b.column - a.column;
-      const Symbolic rise = b.value - a.value;
-      all.push_back(implies(a.exists && b.exists && are_equal(a.row, b.row) && apart > 0,
-                            rise >= apart * steps.least && rise <= apart * steps.most));
-    };
-    std::vector<Placed> moving;
-    std::map<Wide, Placed> fixed;
-    for (const Read& read : reads) {
+    Rising& rising = all.emplace_back(*facts.rising);
+    for (const Read& read : in_order) {
       if (std::ranges::count(covering_[read.view], &facts) == 0) continue;
       const ttir::View& view = views_[read.view];
-      const Symbolic offset = offset_in(facts.view, read);
-      Placed placed{is_inside(view, read.offset_bytes, view.element.bytes()),
-                    index_at(views_[facts.view], offset), 0, read.value};
-      placed.column = placed.row.back();
-      placed.row.pop_back();
-      const bool is_fixed = offset.is_number() && placed.exists.is(true);
-      if (!is_fixed || !fixed.emplace(offset.constant, placed).second) moving.push_back(placed);
-    }
-    // Cells at fixed places need only be ordered with their neighbours.
-    for (auto one = fixed.begin(); one != fixed.end(); ++one) {
-      if (one != fixed.begin()) order(std::prev(one)->second, one->second);
-      for (const Placed& other : moving) {
-        order(one->second, other);
-        order(other, one->second);
-      }
-    }
-    for (const Placed& one : moving) {
-      for (const Placed& other : moving) order(one, other);
+      rising.cells.push_back({is_inside(view, read.offset_bytes, view.element.bytes()),
+                              index_at(views_[facts.view], offset_in(facts.view, read)),
+                              read.value});
     }
   }
   return all;

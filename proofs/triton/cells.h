@@ -18,6 +18,19 @@ class Cells {
     Symbolic value;
   };
 
+  struct Placed {
+    Truth exists;
+    Index index;
+    Symbolic value;
+  };
+  struct Rising {
+    Steps steps;
+    std::vector<Placed> cells;  // Those at fixed places come first, and in order.
+
+    // What it says if `a` comes no later than `b` in one row.
+    Truth orders(const Placed& a, const Placed& b) const;
+  };
+
   explicit Cells(const Claim& claim);
 
   // An element of a view of integers. Outside the view it is some value that the facts allow.
@@ -28,12 +41,10 @@ class Cells {
 
   // The instances of relations that name this cell.
   std::vector<Truth> relations_naming(const Read& read);
-  // What rising views say of these cells, pair by pair.
-  std::vector<Truth> orderings(const std::vector<Read>& reads) const;
+  // One for each view that rises.
+  std::vector<Rising> risings(const std::vector<Read>& reads) const;
 
-  // The facts that hold of all of a view.
-  const std::vector<const Facts*>& facts_of(ttir::ViewId view) const { return covering_[view]; }
-  // It is empty if they contradict each other.
+  // It is empty if the facts contradict each other.
   Range range_of(ttir::ViewId view) const;
 
  private:

@@ -233,7 +233,7 @@ class Decision {
       for (const ttir::ViewId view : access.views) {
         if (!may_overlap(views[view], rows)) continue;
         const Symbolic first =
-            access.pointer.value + (views[view].offset_bytes - rows.offset_bytes);
+            access.pointer.meant + (views[view].offset_bytes - rows.offset_bytes);
         for (int64_t byte = 0; byte < access.size_bytes; byte += rows.element.bytes()) {
           touches = touches || (access.pointer.view == view && is_inside(rows, first + byte, 1));
         }

@@ -10,6 +10,11 @@ bool is_comparison(IntegerOp op) {
   return (op >= kLessSigned && op <= kAtLeastSigned) || op >= kLessUnsigned;
 }
 
+bool is_shift(IntegerOp op) {
+  using enum IntegerOp;
+  return op == kShiftLeft || op == kShiftRightSigned || op == kShiftRightUnsigned;
+}
+
 bool is_extreme(IntegerOp op) {
   using enum IntegerOp;
   return op == kMinSigned || op == kMaxSigned || op == kMinUnsigned || op == kMaxUnsigned;
@@ -45,7 +50,11 @@ Lane read_lane(const Lane& lane, ttir::Reading reading, int bits) {
   Lane found = lane;
   found.value = ttir::read_as(reading, lane.value, bits);
   found.wrapped = lane.wrapped || ttir::wraps(reading, lane.value, bits);
-  if (found.wrapped.is(false)) found.meant = found.value;
+  if (found.wrapped.is(false) || bits == 1) {
+    found.meant = found.value;
+  } else if (reading == ttir::Reading::kUnsigned) {
+    found.meant = lane.meant + (lane.meant < 0).bit() * (Wide{1} << bits);
+  }
   return found;
 }
 
@@ -58,7 +67,10 @@ Lane integer_lane(IntegerOp op, const Lane& a, const Lane& b, int bits) {
   if (is_comparison(op)) return result;
   result.inherit(left).inherit(right);
   result.view = view_of_result(op, a, b);
-  if (!result.wrapped.is(false)) result.meant = ttir::ideal_result(op, left.meant, right.meant, 64);
+  if (!result.wrapped.is(false) && op != IntegerOp::kMultiplyHigh) {
+    const Symbolic second = is_shift(op) ? smaller(low_bits(b.value, bits), bits - 1) : right.meant;
+    result.meant = ttir::ideal_result(op, left.meant, second, 64);
+  }
   // Padding that is clamped to zero is still padding.
   if (is_extreme(op) && !a.value.is(0) && !b.value.is(0)) {
     const Truth is_left = result.value == left.value;

@@ -12,7 +12,7 @@ using Index = std::vector<Symbolic>;
 
 struct Lane {
   Symbolic value;  // Its ideal value. Of a pointer: bytes from its view's first element.
-  Symbolic meant;  // The same, had nothing wrapped.
+  Symbolic meant;  // The same, had nothing wrapped. It equals `value` wherever `wrapped` is false.
   Symbolic view = ttir::kNone;  // Of a pointer, or of an integer that is an address.
   Truth wrapped = false;
   Truth padded = false;  // It comes from a cell that holds padding.
@@ -23,7 +23,7 @@ struct Lane {
   // Takes on the history of a lane that it is made from.
   Lane& inherit(const Lane& source);
   std::vector<Symbolic> roots() const {
-    return {value, view, wrapped.bit(), padded.bit(), sunk.bit()};
+    return {value, meant, view, wrapped.bit(), padded.bit(), sunk.bit()};
   }
 };
 

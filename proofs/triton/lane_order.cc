@@ -19,6 +19,18 @@ std::vector<OpId> loops_around_both(const ttir::Kernel& kernel, const Access& a,
   return loops;
 }
 
+// If both run, on the same trips.
+bool precedes(const ttir::Kernel& kernel, OpId a, OpId b) {
+  const auto outermost = [&](OpId op) {
+    ttir::BlockId block = kernel.ops[op].block;
+    while (kernel.blocks[block].parent != ttir::kNone) {
+      block = kernel.ops[kernel.blocks[block].parent].block;
+    }
+    return block;
+  };
+  return outermost(a) == outermost(b) ? a < b : kernel.can_jump(outermost(a), outermost(b));
+}
+
 // Whether the barrier runs whenever the access does.
 bool accompanies(const ttir::Kernel& kernel, const ttir::Op& barrier, const Access& access) {
   ttir::BlockId block = access.op->block;
@@ -34,10 +46,12 @@ bool has_barrier_between(const Access& a, const Access& b, OpId loop) {
   for (OpId id = 0; id < std::ssize(kernel.ops); ++id) {
     const ttir::Op& op = kernel.ops[id];
     if (op.code != ttir::Code::kBarrier) continue;
-    const bool is_after_a = id > a.id && accompanies(kernel, op, a);
-    const bool is_before_b = id < b.id && accompanies(kernel, op, b);
-    if (loop == ttir::kNone ? (is_after_a && id < b.id) || (is_before_b && id > a.id)
-                            : (is_after_a || is_before_b) && kernel.is_inside(op.block, loop)) {
+    const bool is_after_a = precedes(kernel, a.id, id);
+    const bool is_before_b = precedes(kernel, id, b.id);
+    const bool ends_a = is_after_a && accompanies(kernel, op, a);
+    const bool begins_b = is_before_b && accompanies(kernel, op, b);
+    if (loop == ttir::kNone ? (ends_a && is_before_b) || (begins_b && is_after_a)
+                            : (ends_a || begins_b) && kernel.is_inside(op.block, loop)) {
       return true;
     }
   }
@@ -55,7 +69,8 @@ Truth comes_first(const Access& a, const Access& b, const std::function<Truth(Op
     is_first = is_first || (same_trips && one < other && counts(loops[depth]));
     same_trips = same_trips && one == other;
   }
-  return a.id < b.id ? is_first || (same_trips && counts(ttir::kNone)) : is_first;
+  if (!precedes(a.scope->world.kernel, a.id, b.id)) return is_first;
+  return is_first || (same_trips && counts(ttir::kNone));
 }
 
 // Triton gives tensors of one shape, but for axes of one lane, the same threads.

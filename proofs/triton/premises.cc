@@ -62,7 +62,7 @@ std::optional<std::string> contradiction(World& world) {
       tie(world, facts, element, ties);
     }
   }
-  const Question question = world.questions.pose(ties.hold, ties.cells);
+  Question question = world.questions.pose(ties.hold, ties.cells);
   if (world.questions.ask(question, true, kShortQuestion) != Answer::kImpossible) return {};
   return "the facts contradict each other";
 }

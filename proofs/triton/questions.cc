@@ -27,10 +27,9 @@ class Closure {
     visit_atoms(values, seen_, [&](const Atom& atom) {
       atoms.push_back(&atom);
       for (const Truth& axiom : atom.axioms) question_.facts.push_back(axiom.fact());
-      const bool has_plain_range = atom.role == Role::kDerived && atom.name != "remainder" &&
-                                   atom.name != "product" && atom.name != "ratio" &&
-                                   atom.name != "modulus" && atom.name != "within";
-      if (!has_plain_range) add_range(atom);
+      // The range of what is linear follows from its term.
+      if (atom.role != Role::kDerived || atom.is_nonlinear) add_range(atom);
+      question_.is_nonlinear |= atom.is_nonlinear;
       std::ranges::move(cells_.reads_of(atom), std::back_inserter(question_.reads));
     });
   }
@@ -85,24 +84,71 @@ Question Questions::pose(const Truth& goal, const std::vector<Symbolic>& mention
       for (const Truth& truth : cells_.relations_naming(question.reads[done])) closure.add(truth);
     }
   }
-  for (const Truth& truth : cells_.orderings(question.reads)) closure.add(truth);
+  question.risings = cells_.risings(question.reads);
+  for (const Cells::Rising& rising : question.risings) {
+    for (size_t at = 0; at < rising.cells.size(); ++at) {
+      // At fixed places, cells mostly come in order.
+      const size_t first = rising.cells.size() <= kFewCells || at == 0 ? 0 : at - 1;
+      for (size_t other = first; other < at; ++other) {
+        closure.add(rising.orders(rising.cells[other], rising.cells[at]));
+        closure.add(rising.orders(rising.cells[at], rising.cells[other]));
+      }
+    }
+  }
   return question;
 }
 
-Answer Questions::ask(const Question& question, const Truth& further,
-                      std::chrono::milliseconds most) {
+Answer Questions::ask(Question& question, const Truth& further, std::chrono::milliseconds most) {
   if (further.is(false)) return Answer::kImpossible;
-  if (is_late()) return Answer::kUnknown;
-  ++count_;
-  std::vector<Fact> facts = question.facts;
-  facts.push_back(further.fact());
-  const auto left = limits_.deadline - std::chrono::steady_clock::now();
-  return solver_.solve(facts, Products::kRare,
-                       std::min(most, std::chrono::ceil<std::chrono::milliseconds>(left)));
+  const auto deadline = std::min(limits_.deadline, std::chrono::steady_clock::now() + most);
+  const Solver::Solution last_solution = solver_.solution();
+  Answer answer = Answer::kUnknown;
+  do {
+    const auto left = deadline - std::chrono::steady_clock::now();
+    answer = Answer::kUnknown;
+    if (is_late() || left.count() <= 0) break;
+    ++count_;
+    std::vector<Fact> facts = question.facts;
+    facts.push_back(further.fact());
+    answer = solver_.solve(facts, question.is_nonlinear ? Products::kSome : Products::kNone,
+                           std::chrono::ceil<std::chrono::milliseconds>(left));
+  } while (answer == Answer::kPossible && add_broken_orderings(question));
+  if (answer != Answer::kPossible) solver_.return_to(last_solution);
+  return answer;
+}
+
+// There is one for each pair of cells, and few of them matter.
+bool Questions::add_broken_orderings(Question& question) {
+  const size_t known = question.facts.size();
+  for (const Cells::Rising& rising : question.risings) {
+    std::multimap<Key, std::pair<const Cells::Placed*, Wide>> by_place;
+    for (const Cells::Placed& cell : rising.cells) {
+      if (!holds(cell.exists)) continue;
+      Key place;
+      for (const Symbolic& one : cell.index) place.push_back(value_of(one));
+      by_place.emplace(place, std::pair(&cell, value_of(cell.value)));
+    }
+    for (auto one = by_place.begin(); one != by_place.end(); ++one) {
+      if (one == by_place.begin()) continue;
+      const auto& [place, earlier] = *std::prev(one);
+      const Wide apart = one->first.back() - place.back();
+      const Wide rise = one->second.second - earlier.second;
+      const bool is_one_row = std::equal(place.begin(), place.end() - 1, one->first.begin());
+      if (!is_one_row ||
+          (rise >= apart * rising.steps.least && rise <= apart * rising.steps.most)) {
+        continue;
+      }
+      question.facts.push_back(rising.orders(*earlier.first, *one->second.first).fact());
+      question.facts.push_back(rising.orders(*one->second.first, *earlier.first).fact());
+    }
+  }
+  return question.facts.size() != known;
 }
 
 Answer Questions::ask(const Truth& goal, std::chrono::milliseconds most) {
-  return goal.is(false) ? Answer::kImpossible : ask(pose(goal), true, most);
+  if (goal.is(false)) return Answer::kImpossible;
+  Question question = pose(goal);
+  return ask(question, true, most);
 }
 
 bool Questions::is_late() const {
@@ -119,7 +165,7 @@ Wide Questions::value_of(const Symbolic& value) {
   return static_cast<Wide>(number);
 }
 
-bool Questions::minimize(const Question& question, const Symbolic& value, Truth& kept) {
+bool Questions::minimize(Question& question, const Symbolic& value, Truth& kept) {
   Wide least = std::max<Wide>(value.range().least, 0);
   Wide best = value_of(value);
   bool is_exact = true;

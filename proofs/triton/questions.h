@@ -15,6 +15,8 @@ struct Question {
   std::vector<Fact> facts;
   std::vector<const Atom*> own_atoms;  // Without those that only a relation brought in.
   std::vector<Cells::Read> reads;
+  std::vector<Cells::Rising> risings;
+  bool is_nonlinear = false;
   size_t own_reads = 0;  // The first so many are the goal's.
 
   // One that it rests on, or nothing.
@@ -29,8 +31,8 @@ class Questions {
   // A solution will also give values to those `mentioned`.
   Question pose(const Truth& goal, const std::vector<Symbolic>& mentioned = {},
                 const Truth& premise = true);
-  // `further` names only what the question does.
-  Answer ask(const Question& question, const Truth& further, std::chrono::milliseconds most);
+  // `further` names only what the question does. The question learns from it.
+  Answer ask(Question& question, const Truth& further, std::chrono::milliseconds most);
   Answer ask(const Truth& goal, std::chrono::milliseconds most);
 
   // In the last solution found.
@@ -39,13 +41,15 @@ class Questions {
 
   // Makes a value that is never negative as small as it can be where `kept` holds, and adds that to
   // `kept`. The last solution must be one of the question. False if the solver ran out of time.
-  bool minimize(const Question& question, const Symbolic& value, Truth& kept);
+  bool minimize(Question& question, const Symbolic& value, Truth& kept);
 
   // Also polls.
   bool is_late() const;
   int64_t count() const { return count_; }
 
  private:
+  bool add_broken_orderings(Question& question);
+
   Cells& cells_;
   const Limits& limits_;
   Solver solver_;

@@ -125,7 +125,7 @@ class Row {
       const Symbolic one = read_lane(row.element(at), ttir::Reading::kSigned, row.bits()).value;
       return implies(at <= row.last(), is_max ? one <= value : one >= value);
     };
-    found.value = result.value();
+    found.value = found.meant = result.value();
     found.wrapped = scope_.perhaps(found.wrapped, what_);
     return found;
   }

@@ -170,17 +170,20 @@ class Refuter {
     contents_.emplace(world_.claim);
     cells_.clear();
     pinned_ = true;
-    std::set<std::pair<ttir::ViewId, int64_t>> shown;
+    std::set<std::pair<ttir::StorageId, int64_t>> shown;
     for (size_t at = 0; at < question_.reads.size(); ++at) {
       const Cells::Read& read = question_.reads[at];
       const std::optional<int64_t> place = place_of(read);
       if (!place) continue;
+      const ttir::View& view = world_.launch.views[read.view];
       const Wide value = questions_.value_of(read.value);
       contents_->fix(read.view, *place, value);
       pinned_ = pinned_ && world_.cells.read(read.view, *place).value == value;
-      if (at >= question_.own_reads || !shown.emplace(read.view, *place).second) continue;
-      cells_.push_back({read.view, numbers_of(index_at(world_.launch.views[read.view], *place)),
-                        static_cast<int64_t>(value)});
+      if (at >= question_.own_reads ||
+          !shown.emplace(view.storage, view.offset_bytes + *place).second)
+        continue;
+      cells_.push_back(
+          {read.view, numbers_of(index_at(view, *place)), static_cast<int64_t>(value)});
     }
     std::ranges::sort(cells_, {}, [](const Cell& cell) { return std::tie(cell.view, cell.index); });
   }
@@ -189,7 +192,7 @@ class Refuter {
   bool can_be_made_whole() {
     const Ties ties = ties_of(world_, kMostTiedCells);
     if (ties.cells.empty()) return true;
-    const Question whole = questions_.pose(ties.hold && pinned_, ties.cells);
+    Question whole = questions_.pose(ties.hold && pinned_, ties.cells);
     if (questions_.ask(whole, true, kLongQuestion) != Answer::kPossible) return false;
     for (const Cells::Read& read : whole.reads) {
       if (const std::optional<int64_t> place = place_of(read)) {

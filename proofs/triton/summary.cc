@@ -91,7 +91,8 @@ void Summary::drop_broken(std::vector<Invariant>& proposed, const Truth& premise
   }
   Questions& questions = outer_.world.questions;
   if ((premise && !all).is(false)) return;
-  const Answer answer = questions.ask(questions.pose(premise && !all, bits), true, kShortQuestion);
+  Question question = questions.pose(premise && !all, bits);
+  const Answer answer = questions.ask(question, true, kShortQuestion);
   if (answer == Answer::kImpossible) return;
   std::vector<Invariant> kept;
   for (size_t at = 0; at < claims.size() && answer == Answer::kPossible; ++at) {

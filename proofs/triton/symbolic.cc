@@ -41,10 +41,11 @@ Symbolic divided_exactly(Symbolic a, Wide divisor) {
 }
 
 Truth condition(const std::string& name, std::vector<Symbolic> operands,
-                const std::function<Fact()>& fact) {
+                const std::function<Fact()>& fact, Truth (*rebuild)(Operands)) {
   return {&Algebra::atom(name, std::move(operands),
                          [&](Atom& atom) {
                            atom.range = {0, 1};
+                           atom.rebuild = [rebuild](Operands of) { return rebuild(of).bit(); };
                            atom.fact = fact();
                            atom.term = proofs::choose(*atom.fact, 1, 0);
                          }),
@@ -57,8 +58,6 @@ std::optional<Truth> test_both_cases(const Symbolic& value, bool (*test)(Wide)) 
   return choose_truth({value.parts[0].atom, false}, test(value.constant + value.parts[0].factor),
                       test(value.constant));
 }
-
-constexpr char kAtMostZero[] = "at most zero";
 
 // The range of `value` where `known` holds.
 Range range_where(const Truth& known, const Symbolic& value) {
@@ -248,7 +247,9 @@ Truth operator&&(const Truth& a, const Truth& b) {
   if (a.is(false) || b.is(true)) return a;
   if (b.is(false) || a.is(true)) return b;
   if (a.atom == b.atom) return a.is_negated == b.is_negated ? a : false;
-  return condition("both", {a.bit(), b.bit()}, [&] { return a.fact() && b.fact(); });
+  return condition(
+      kBoth, {a.bit(), b.bit()}, [&] { return a.fact() && b.fact(); },
+      [](Operands of) { return of[0] == 1 && of[1] == 1; });
 }
 
 Truth choose_truth(const Truth& condition, const Truth& if_true, const Truth& if_false) {
@@ -288,7 +289,9 @@ Truth operator<=(const Symbolic& a, const Symbolic& b) {
   const Wide divisor = common_divisor(excess);
   const Wide bound = rounded_down(-std::exchange(excess.constant, 0), divisor);
   excess = divided_exactly(excess, divisor);
-  return condition(kAtMostZero, {excess - bound}, [&] { return excess.term() <= term_of(bound); });
+  return condition(
+      kAtMostZero, {excess - bound}, [&] { return excess.term() <= term_of(bound); },
+      [](Operands of) { return of[0] <= 0; });
 }
 
 Truth operator==(const Symbolic& a, const Symbolic& b) {
@@ -300,7 +303,9 @@ Truth operator==(const Symbolic& a, const Symbolic& b) {
   const Wide divisor = common_divisor(difference) * (difference.parts[0].factor < 0 ? -1 : 1);
   if (difference.constant % divisor != 0) return false;
   difference = divided_exactly(difference, divisor);
-  return condition("zero", {difference}, [&] { return difference.term() == 0; });
+  return condition(
+      "zero", {difference}, [&] { return difference.term() == 0; },
+      [](Operands of) { return of[0] == 0; });
 }
 
 Truth is_in(const Symbolic& value, const Range& range) {
@@ -338,6 +343,7 @@ Symbolic choose(const Truth& condition, const Symbolic& if_true, const Symbolic&
   const Atom& chosen = Algebra::atom("choose", {condition.bit(), a, b}, [&](Atom& atom) {
     atom.range = hull(range_where(condition, a), range_where(!condition, b));
     atom.term = proofs::choose(condition.fact(), a.term(), b.term());
+    atom.rebuild = [](Operands of) { return choose(of[0] == 1, of[1], of[2]); };
   });
   return common + chosen.value() * divisor;
 }
@@ -350,6 +356,7 @@ Symbolic smaller(const Symbolic& a, const Symbolic& b) {
                          atom.range = {std::min(a.range().least, b.range().least),
                                        std::min(a.range().most, b.range().most)};
                          atom.term = proofs::choose(a.term() <= b.term(), a.term(), b.term());
+                         atom.rebuild = [](Operands of) { return smaller(of[0], of[1]); };
                        })
       .value();
 }

@@ -50,6 +50,7 @@ struct Truth {
 };
 
 using Key = std::vector<Wide>;
+using Operands = const std::vector<Symbolic>&;
 
 struct Symbolic {
   struct Part {
@@ -84,6 +85,11 @@ enum class Role : uint8_t {
   kUnknown,
 };
 
+// The names of the atoms that others look into.
+inline constexpr char kAtMostZero[] = "at most zero";
+inline constexpr char kBoth[] = "both";
+inline constexpr char kQuotient[] = "quotient";
+
 struct Atom {
   size_t number = 0;
   std::string name;
@@ -92,6 +98,9 @@ struct Atom {
   Range range;
   Term term;
   std::optional<Fact> fact;  // Of a condition, whose term is 0 or 1.
+  bool is_nonlinear = false;
+  // Of one that is derived: the same operation on other operands.
+  std::function<Symbolic(Operands)> rebuild;
   // What holds of it in every run.
   std::vector<Truth> axioms;
   // One more axiom, for any lane of an axis of that length.

@@ -64,8 +64,7 @@ bool may_overlap(const ttir::View& a, const ttir::View& b) {
 bool covers(const ttir::View& outer, const ttir::View& inner) {
   const int64_t size_bytes = inner.element.bytes();
   const int64_t shift_bytes = inner.offset_bytes - outer.offset_bytes;
-  if (!may_overlap(outer, inner) || outer.element.bytes() != size_bytes ||
-      shift_bytes % size_bytes != 0) {
+  if (!may_overlap(outer, inner) || outer.dtype != inner.dtype || shift_bytes % size_bytes != 0) {
     return false;
   }
   Index any;

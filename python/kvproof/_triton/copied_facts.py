@@ -19,7 +19,7 @@ def facts_of_part(source: Any) -> Facts | None:
     last = own.offset + sum((n - 1) * by for n, by in zip(own.shape, own.strides, strict=True))
     for geometry, facts in facts_in(source.untyped_storage()).items():
         whole = geometry.tensor_in(source.untyped_storage())
-        is_part = whole.is_contiguous() and 0 <= own.offset - geometry.offset
+        is_part = whole.is_contiguous() and own.offset - geometry.offset >= 0
         is_part = is_part and last - geometry.offset < whole.numel()
         if geometry == own or (is_part and geometry.dtype == own.dtype):
             distinct = facts.distinct and 0 not in own.strides

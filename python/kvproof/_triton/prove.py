@@ -63,8 +63,8 @@ def prove_kernel(launch: Callable[[], object], *, timeout: float = 60) -> Report
     """Proves the Triton kernels that `launch` launches, for all programs, lanes and index contents.
 
     No access leaves its tensor, no address overflows, padding writes nothing, reserved rows are not
-    written, and nothing races. Facts come from `assume`. Without any they are guessed from the data,
-    and the pool is grown to 2^32 elements. The report says which shapes and facts it holds for.
+    written, and nothing races. Facts come from `assume`. Without any they are guessed from the
+    data, and the pool is grown to 2^32 elements. The report says what shapes and facts it is for.
 
     Args:
         launch: Takes no arguments. Its tensors may be on the CPU, a GPU or `meta`. Its kernels are
