@@ -11,6 +11,8 @@
 namespace kvproof::proofs::triton {
 namespace {
 
+constexpr int32_t kMostParts = 128;
+
 // Said axis by axis, which spares the solver an equation with huge factors.
 Truth is_same_place(const ttir::View& view, Symbolic a, Symbolic b) {
   std::vector<int64_t> strides = view.strides;
@@ -24,6 +26,32 @@ Truth is_same_place(const ttir::View& view, Symbolic a, Symbolic b) {
     b = b % stride_bytes;
   }
   return same && a == b;
+}
+
+Index any_program(const ttir::Launch& launch, const std::string& name) {
+  Index ids;
+  for (const int32_t count : launch.grid) {
+    ids.push_back(Algebra::variable(absl::StrCat(name, ".program.", ids.size()), {0, count - 1},
+                                    Role::kProgram));
+  }
+  return ids;
+}
+
+std::optional<size_t> axis_that_chooses_tensors(World& world, const Index& ids) {
+  Scope program(world, ids);
+  std::vector<Symbolic> views;
+  for (const ttir::Op& op : world.kernel.ops) {
+    if (op.code != ttir::Code::kIntegerToPointer || !world.kernel.type(op.results[0]).shape.empty())
+      continue;
+    views.push_back(on_any_trips(program, op.block, "a").lane(op.results[0]).view);
+  }
+  for (size_t axis = 0; axis < ids.size(); ++axis) {
+    const auto is_the_id = [&](const Atom& atom) { return alike(atom.value(), ids[axis]); };
+    if (!ids[axis].is_number() && world.launch.grid[axis] <= kMostParts &&
+        depends_on(views, is_the_id))
+      return axis;
+  }
+  return {};
 }
 
 }  // namespace
@@ -46,13 +74,18 @@ Index Access::choices() const {
   return all;
 }
 
-Index any_program(const ttir::Launch& launch, const std::string& name) {
-  Index ids;
-  for (const int32_t count : launch.grid) {
-    ids.push_back(Algebra::variable(absl::StrCat(name, ".program.", ids.size()), {0, count - 1},
-                                    Role::kProgram));
+std::deque<Programs> parts_of_grid(World& world) {
+  const Index ids = any_program(world.launch, "a");
+  const Index other_ids = any_program(world.launch, "b");
+  std::deque<Programs> parts;
+  const std::optional<size_t> axis = axis_that_chooses_tensors(world, ids);
+  if (!axis) parts.emplace_back(world, ids, other_ids);
+  for (int32_t id = 0; axis && id < world.launch.grid[*axis]; ++id) {
+    std::array both = {ids, other_ids};
+    both[0][*axis] = both[1][*axis] = id;
+    parts.emplace_back(world, both[0], both[1]);
   }
-  return ids;
+  return parts;
 }
 
 Scope& on_any_trips(Scope& program, ttir::BlockId block, const std::string& name) {

@@ -1,11 +1,25 @@
 // One lane of a load, store or atomic, on any trip of the loops around it.
 #pragma once
 
+#include <deque>
 #include <string>
 
 #include "proofs/triton/scope.h"
 
 namespace kvproof::proofs::triton {
+
+// Some of the grid's programs, twice, so that two of them can be compared.
+struct Programs {
+  Programs(World& world, const Index& ids, const Index& other_ids)
+      : one(world, ids), other(world, other_ids) {}
+
+  Scope one;
+  Scope other;
+};
+
+// All the grid. Where a program id chooses from a table of pointers, each value of it is a part of
+// its own, in which the tensor and its strides are plain numbers.
+std::deque<Programs> parts_of_grid(World& world);
 
 struct Access {
   ttir::OpId id;
@@ -29,7 +43,6 @@ struct Names {
   std::string lane;
 };
 
-Index any_program(const ttir::Launch& launch, const std::string& name);
 Scope& on_any_trips(Scope& program, ttir::BlockId block, const std::string& name);
 Access access_of(Scope& program, ttir::OpId op, const Names& names);
 // They have a byte in common. Both are taken to be inside their views.

@@ -22,6 +22,8 @@ namespace {
 using ttir::Code;
 using ttir::OpId;
 
+constexpr std::chrono::milliseconds kGlance(500);
+
 // Whether an operation that the prover does not know may touch memory.
 bool may_hide_an_access(const ttir::Kernel& kernel, const ttir::Op& op) {
   if (op.code != Code::kOther || op.name == "tt.print") return false;
@@ -37,18 +39,20 @@ bool may_hide_an_access(const ttir::Kernel& kernel, const ttir::Op& op) {
          });
 }
 
+struct PartAccess : Access {
+  Programs* part;
+};
+
 class Decision {
  public:
   Decision(const Claim& claim, const Limits& limits, std::set<OpId> stale_loads)
-      : world_(claim, limits, std::move(stale_loads)),
-        kernel_(world_.kernel),
-        program_(world_, any_program(claim.launch, "a")),
-        other_program_(world_, any_program(claim.launch, "b")) {}
+      : world_(claim, limits, std::move(stale_loads)), kernel_(world_.kernel) {}
 
   // False if there is nothing to decide.
   bool begin() {
     if (std::ranges::min(world_.launch.grid) == 0) return give_up("the grid has no programs");
     if (const std::optional<std::string> why = contradiction(world_)) return give_up(*why);
+    parts_ = parts_of_grid(world_);
     for (OpId id = 0; id < std::ssize(kernel_.ops); ++id) {
       const ttir::Op& op = kernel_.ops[id];
       attempt(id, [&] {
@@ -57,7 +61,9 @@ class Decision {
         }
         if (!op.is_access()) return;
         ++verdict_.accesses;
-        accesses_.push_back(access_of(program_, id, {"a", "a"}));
+        for (Programs& part : parts_)
+          accesses_.push_back({access_of(part.one, id, {"a", "a"}), &part});
+        followed_.push_back(id);
       });
     }
     return true;
@@ -66,12 +72,13 @@ class Decision {
   // Those of integers that may find what their own program has stored. Other programs would race.
   std::set<OpId> stale_loads() {
     std::set<OpId> stale = world_.stale_loads;
-    for_pairs([&](const Access& load, const Access& write) {
+    for_pairs([&](const PartAccess& load, const PartAccess& write) {
       const bool is_followed = !load.op->writes() && kernel_.type(load.op->results[0]).is_integer();
       if (!is_followed || !write.op->writes() || stale.contains(load.id)) return;
-      const Access earlier = access_of(program_, write.id, {"c", "c"});
+      const Access earlier = access_of(write.part->one, write.id, {"c", "c"});
       const bool share_a_sink = !load.pointer.sunk.is(false) || !write.pointer.sunk.is(false);
-      const Truth is_seen = comes_before(earlier, load) && touch_one_byte(earlier, load);
+      const Truth is_seen =
+          load.part == write.part && comes_before(earlier, load) && touch_one_byte(earlier, load);
       if (share_a_sink || ask(is_seen, kShortQuestion) != Answer::kImpossible)
         stale.insert(load.id);
     });
@@ -82,14 +89,15 @@ class Decision {
     check_reach();
     for (OpId id = 0; id < std::ssize(kernel_.ops); ++id) {
       const Code code = kernel_.ops[id].code;
-      if (code == Code::kFor || code == Code::kWhile) attempt(id, [&] { check_counter(id); });
+      if (code != Code::kFor && code != Code::kWhile) continue;
+      for (Programs& part : parts_) attempt(id, [&] { check_counter(part.one, id); });
     }
     for (const Access& access : accesses_) attempt(access.id, [&] { check_alone(access); });
-    for_pairs([&](const Access& a, const Access& b) {
+    for_pairs([&](const PartAccess& a, const PartAccess& b) {
       const bool are_atomic = a.op->code > Code::kStore && b.op->code > Code::kStore;
       if ((!a.op->writes() && !b.op->writes()) || are_atomic) return;
-      if (a.id <= b.id) check_race(a, b);
-      check_order(a, b);
+      if (&a <= &b) check_race(a, b);
+      if (a.part == b.part) check_order(a, b);
     });
     verdict_.queries = world_.questions.count();
     return verdict_;
@@ -131,9 +139,9 @@ class Decision {
   }
 
   // In both orders, and each with itself.
-  void for_pairs(const std::function<void(const Access&, const Access&)>& check) {
-    for (const Access& a : accesses_) {
-      for (const Access& b : accesses_) {
+  void for_pairs(const std::function<void(const PartAccess&, const PartAccess&)>& check) {
+    for (const PartAccess& a : accesses_) {
+      for (const PartAccess& b : accesses_) {
         if (may_share_memory(a, b)) attempt(a.id, [&] { check(a, b); });
       }
     }
@@ -142,18 +150,19 @@ class Decision {
   void check_reach() {
     const bool has_writes = std::ranges::any_of(kernel_.ops, &ttir::Op::writes);
     std::erase_if(accesses_, [&](const Access& access) {
-      if (ask(access.is_live, kShortQuestion) != Answer::kImpossible) return false;
-      verdict_.unreachable.push_back(access.id);
-      return true;
+      return ask(access.is_live, kGlance) == Answer::kImpossible;
     });
+    for (const OpId id : followed_) {
+      if (std::ranges::count(accesses_, id, &Access::id) == 0) verdict_.unreachable.push_back(id);
+    }
     const bool does_work = std::ranges::any_of(
         accesses_, [&](const Access& access) { return access.op->writes() || !has_writes; });
     if (does_work || !verdict_.doubts.empty()) return;
     give_up(has_writes ? "no store can happen" : "no access can happen");
   }
 
-  void check_counter(OpId id) {
-    Loop& loop = on_any_trips(program_, kernel_.ops[id].block, "a").loop(id);
+  void check_counter(Scope& program, OpId id) {
+    Loop& loop = on_any_trips(program, kernel_.ops[id].block, "a").loop(id);
     const Answer answer = ask(loop.counter_wraps(loop.any_trip("a")), kLongQuestion);
     if (answer == Answer::kImpossible) return;
     add({answer == Answer::kUnknown ? Obstacle::kTimeOut : Obstacle::kApproximation, id,
@@ -251,7 +260,7 @@ class Decision {
     return meet.is(false) ? meet : meet && !is_excused(a) && !is_excused(b);
   }
 
-  void check_race(const Access& a, const Access& b) {
+  void check_race(const PartAccess& a, const PartAccess& b) {
     const auto check_apart = [&](const Access& other, const Truth& are_two) {
       if (are_two.is(false)) return;
       const Truth meet = are_two && conflict(a, other);
@@ -260,16 +269,16 @@ class Decision {
       if (are_stores && ask(meet, kLongQuestion) == Answer::kImpossible) return;
       check({Property::kRace, meet && !store_the_same(a, other), a, &other});
     };
-    check_apart(access_of(other_program_, b.id, {"b", "b"}),
-                !are_equal(program_.program, other_program_.program));
-    if (a.id != b.id) return;
-    const Access beside = access_of(program_, a.id, {"a", "c"});
+    check_apart(access_of(b.part->other, b.id, {"b", "b"}),
+                !are_equal(a.part->one.program, b.part->other.program));
+    if (&a != &b) return;
+    const Access beside = access_of(a.part->one, a.id, {"a", "c"});
     check_apart(beside, !are_equal(a.lane, beside.lane));
   }
 
   // The executor runs a program's lanes in step, so it cannot confirm such a fault.
-  void check_order(const Access& a, const Access& b) {
-    const Access later = access_of(program_, b.id, {"c", "c"});
+  void check_order(const Access& a, const PartAccess& b) {
+    const Access later = access_of(b.part->one, b.id, {"c", "c"});
     Truth goal = may_overtake(a, later);
     if (!goal.is(false)) goal = goal && conflict(a, later);
     Answer answer = ask(goal, kLongQuestion);
@@ -296,9 +305,9 @@ class Decision {
 
   World world_;
   const ttir::Kernel& kernel_;
-  Scope program_;
-  Scope other_program_;
-  std::vector<Access> accesses_;
+  std::deque<Programs> parts_;
+  std::vector<PartAccess> accesses_;
+  std::vector<OpId> followed_;
   Verdict verdict_;
 };
 

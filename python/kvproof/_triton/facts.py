@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -186,13 +187,14 @@ def stated_facts(named: Iterable[tuple[str, Any]]) -> Stated:
     given = list(named)
     stated = Stated([], [])
     views: dict[tuple[int, Geometry], int] = {}
+    numbers = itertools.count(1)
 
     def view_of(storage: Any, geometry: Geometry) -> int:
         if (id(storage), geometry) not in views:
             views[id(storage), geometry] = len(stated.tensors)
             sharing = [(name, one) for name, one in given if one.untyped_storage() is storage]
             same = [name for name, one in sharing if Geometry.of(one) == geometry]
-            names = same or [f"{name}.base" for name, _ in sharing] or [f"related{len(views)}"]
+            names = same or [f"{name}.base" for name, _ in sharing] or [f"related{next(numbers)}"]
             stated.tensors.append((names[0], geometry.tensor_in(storage)))
         return views[id(storage), geometry]
 
