@@ -48,12 +48,12 @@ def native(
 
     Raises `_core.Unsupported`, or the error of a kernel that does not compile.
     """
-    kernel = launch.lower().kernel
     arguments: list[tuple[str, int, int, float]] = []
     names: list[str] = []
     tensors: list[Any] = []
     # The stand-in for a GPU would answer each question below, slowly and not truly.
     with torch._C.DisableTorchFunction():
+        kernel = launch.lower().kernel
         for name, kind, value in launch.arguments:
             if kind[0] in "iu":
                 arguments.append((name, -1, int(value), 0.0))

@@ -3,7 +3,9 @@
 import ctypes
 import gc
 import weakref
+from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import compress, repeat
 from typing import Any
 
 import numpy as np
@@ -64,32 +66,46 @@ def _owners_of(addresses: list[int]) -> dict[int, Any]:
         owner = _owners[address]() if address in _owners else None
         if owner is not None and address in _extent(owner):
             owners[address] = owner
-    missing = np.array(sorted(set(addresses) - owners.keys()), dtype=np.int64)
-    if not missing.size:
+    missing = set(addresses) - owners.keys()
+    if not missing:
         return owners
-    # An address does not say which view it was taken from, so the widest one stands for it.
-    for extent, tensor in sorted(_live_tensors(), key=lambda pair: len(pair[0])):
-        first, end = np.searchsorted(missing, (extent.start, extent.stop))
-        owners.update(dict.fromkeys(missing[first:end].tolist(), tensor))
+    # An address does not say which view it was taken from, so the widest one stands for it. A new
+    # tensor that fills its storage is that one, and is found without a look at every object.
+    young = _tensors_among(gc.get_objects(0) + gc.get_objects(1))
+    whole = [one for one in young if len(_extent(one)) == one.untyped_storage().nbytes()]
+    owners |= _widest(missing, whole)
+    if missing := missing - owners.keys():
+        owners |= _widest(missing, _tensors_among(_all_objects()))
     if len(_owners) > MOST_REMEMBERED:
         _owners.clear()
     _owners.update({address: weakref.ref(owner) for address, owner in owners.items()})
     return owners
 
 
-def _live_tensors() -> Iterator[tuple[range, Any]]:
+def _widest(addresses: set[int], tensors: list[Any]) -> dict[int, Any]:
+    ascending, owners = sorted(addresses), {}
+    extents = [(_extent(tensor), tensor) for tensor in tensors]
+    for extent, tensor in sorted(extents, key=lambda pair: len(pair[0])):
+        first, end = bisect_left(ascending, extent.start), bisect_left(ascending, extent.stop)
+        owners.update(dict.fromkeys(ascending[first:end], tensor))
+    return owners
+
+
+def _all_objects() -> list[Any]:
     # Engines freeze what they make at the start, which hides it from `get_objects`.
     was_frozen = gc.get_freeze_count() > 0
     gc.unfreeze()
     objects = gc.get_objects()
     if was_frozen:
         gc.freeze()
-    for value in objects:
-        # Not `isinstance`, which would wake lazy proxies.
-        if issubclass(type(value), torch.Tensor) and _has_memory(value):
-            for tensor in (value, value._base):
-                if tensor is not None:
-                    yield _extent(tensor), tensor
+    return objects
+
+
+def _tensors_among(objects: list[Any]) -> list[Any]:
+    # Not `isinstance`, which would wake lazy proxies.
+    are_tensors = map(type.__subclasscheck__, repeat(torch.Tensor), map(type, objects))
+    tensors = [tensor for tensor in compress(objects, are_tensors) if _has_memory(tensor)]
+    return tensors + [tensor._base for tensor in tensors if tensor._base is not None]
 
 
 def _has_memory(tensor: Any) -> bool:
