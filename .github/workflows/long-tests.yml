@@ -24,6 +24,7 @@ jobs:
           - scripts/test-cluster
           - scripts/test-engines
           - scripts/prove-engines
+          - scripts/test-tritons
     steps:
       - uses: actions/checkout@v6
       - run: ${{ matrix.command }}
