@@ -13,6 +13,7 @@ target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)
 
 if(SKBUILD)
   install(TARGETS _core DESTINATION kvproof COMPONENT python)
+  install(FILES pytest_kvproof.py DESTINATION . COMPONENT python)
 else()
   # With this folder on the PYTHONPATH, the package runs from its sources.
   set(package ${CMAKE_CURRENT_BINARY_DIR}/kvproof)
@@ -24,4 +25,11 @@ else()
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS kvproof/${folder})
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kvproof/${source} ${package}/${source} SYMBOLIC)
   endforeach()
+  # pytest finds its plug-in by this entry point. Under the package's own name, pip would take the
+  # folder for an installation.
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/pytest_kvproof.py
+       ${CMAKE_CURRENT_BINARY_DIR}/pytest_kvproof.py SYMBOLIC)
+  set(metadata ${CMAKE_CURRENT_BINARY_DIR}/kvproof_sources-0.dist-info)
+  file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: kvproof-sources\nVersion: 0\n")
+  file(WRITE ${metadata}/entry_points.txt "[pytest11]\nkvproof = pytest_kvproof\n")
 endif()

@@ -16,6 +16,9 @@ from kvproof._subjects.running import one_line, printable
 
 if TYPE_CHECKING:
     from kvproof._triton.front_end import Launch
+    from kvproof._triton.native import Native
+
+    Found = _core.TritonRun | _core.TritonFinding
 
 
 @dataclass
@@ -79,19 +82,24 @@ class Executor:
             if not made.is_on_host:
                 runs.on_gpu += 1
                 return launch.run_as_usual()
-            run = _core.run_launch(made.launch)
+            found = self.finding_in(launch, made)
         except _core.Unsupported as error:
             reason = one_line(error)
         else:
             runs.checked += 1
-            if run.rule:
-                raise failure_of(run)
+            if found is not None:
+                raise failure_of(found)
             return None
         interpret(launch, reason)
         runs.unchecked[reason] += 1
         if runs.unchecked[reason] == 1:
             self.note_unchecked(launch, reason)
         return None
+
+    def finding_in(self, launch: Launch, made: Native) -> Found | None:
+        """Runs it."""
+        run = _core.run_launch(made.launch)
+        return run if run.rule else None
 
     def note_unchecked(self, launch: Launch, reason: str) -> None:
         text = f"{launch.name} ran in Triton's interpreter, unchecked: {reason}"
@@ -120,7 +128,7 @@ def source_lines(file: str, line: int) -> str:
     return f"\n{file}:{line}" + (f"\n  {source}" if source else "") if file else ""
 
 
-def failure_of(found: _core.TritonRun | _core.TritonFinding) -> Failure:
+def failure_of(found: Found) -> Failure:
     detail = printable(found.detail + source_lines(found.file, found.line))
     text = f"{_core.headline(found.rule)}\n{detail}".replace("\n", "\n  ")
     return Failure(text, found.rule, file=found.file or None, line=found.line or None)

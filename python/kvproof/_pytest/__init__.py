@@ -1,0 +1,1 @@
+"""`pytest --kvproof`, whose options are in pytest_kvproof.py."""
