@@ -61,16 +61,11 @@ def allocate_for_decode(draw):
 @recipe
 def free_window_pages(draw):
     pages, page = pool_pages(draw), 4
-    firsts = draw.ints([page * chosen for chosen in draw.distinct(1, 31, 5)], LONG)
-    draw.assume(
-        firsts,
-        least=page,
-        most=pages * page - 1,
-        distinct=True,
-        where=lambda cell, i: cell(firsts, i) % page == 0,
-    )
+    freed = some_pages(draw, pages)
+    slots = draw.ints([page * chosen + draw.number(0, page - 1) for chosen in freed.tolist()], LONG)
+    draw.assume(slots, least=0, where=lambda cell, i: cell(slots, i) // page == cell(freed, i))
     mapping = lookup(draw, 0, pages * page - 1, pages * page)
-    ops("memory.allocator").get_and_clear_swa_pages(firsts, mapping, page)
+    ops("memory.allocator").get_and_clear_swa_pages(slots, mapping, page)
 
 
 @recipe

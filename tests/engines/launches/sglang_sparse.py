@@ -31,7 +31,7 @@ def v4_decode(queries, pool, slots, starts, sinks, splits):
 
 def drawn_v4_decode(draw, splits):
     pool = draw.pool(64, 512, dtype=HALF)
-    lists, slots = kv_lists(draw, len(pool), dtype=torch.int32)
+    lists, slots = kv_lists(draw, len(pool), least=0, dtype=torch.int32)
     queries = draw.floats(lists.requests, 4, 512, dtype=HALF, scale=0.2)
     v4_decode(queries, pool, slots, lists.starts, draw.floats(4), splits)
 

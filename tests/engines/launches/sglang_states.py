@@ -176,7 +176,7 @@ def segmented(draw, batch, size):
     pool, linear = draw.pool(6, 1, size, size), ops("attention.linear.seg_la")
     segments = linear.SegLaMeta(
         *(batch.requests, batch.longest, batch.starts, states(draw, pool, batch.requests)),
-        *(counts_of(draw, batch), bounded(draw, 1, 1, batch.requests)),
+        *(counts_of(draw, batch), draw.assume(draw.ints([1] * batch.requests), least=0, most=1)),
     )
     inputs = (draw.floats(batch.total, 1, size, scale=0.25) for _ in "qkv")
     linear.seg_la_fwd(*inputs, pool, draw.floats(1, scale=0.1).abs(), segments)
