@@ -52,7 +52,7 @@ def differing(first, second):
 
 
 def differences(views, before, ours, theirs, tolerance=0.0):
-    """A line for each tensor that differs: integers at all, and floats by more than is tolerated."""
+    """A line for each tensor that differs: integers at all, floats by more than is tolerated."""
     tolerance = max(tolerance, *(TOLERANCES.get(view.dtype, 0) for view in views))
     lines = []
     unviewed = [a != b for a, b in zip(ours, theirs, strict=True)]
@@ -67,8 +67,8 @@ def differences(views, before, ours, theirs, tolerance=0.0):
         if wrong.any():
             at = int(wrong.nonzero()[0])
             lines.append(
-                f"{view.name} ({view.dtype}) differs in {int(wrong.sum())} of {len(wrong)} elements:"
-                f" element {at} is {a.flatten()[at].item()}, and not {b.flatten()[at].item()}"
+                f"{view.name} ({view.dtype}) differs in {int(wrong.sum())} of {len(wrong)}: "
+                f"element {at} is {a.flatten()[at].item()}, and not {b.flatten()[at].item()}"
             )
         size = view.dtype.itemsize
         strides = (*(stride * size for stride in view.strides), 1)

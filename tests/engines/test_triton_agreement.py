@@ -20,7 +20,7 @@ LEAST_KERNELS = 200
 NOT_INTERPRETED = {
     "chunk_gated_delta_rule_fwd_kernel_h_blockdim64": "its loop counters have no `to`",
     "_qsa_merge_splitk_kernel": "it takes the result of comparing floats for a float",
-    "_causal_conv1d_fwd_kernel": "it cannot convert a Python number that a branch assigned",
+    "_causal_conv1d_fwd_kernel": "its grid function puts a torch tensor among the converted arguments",
 }
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="hide the GPU to run these")

@@ -12,11 +12,11 @@ pytest.importorskip("torch")
 pytest.importorskip("triton")
 
 import torch
-import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 from triton_executor import executed, passes
 
+import triton
 from kvproof import _core
 
 LANES = 64
@@ -50,7 +50,9 @@ def integer_operations(left, right, counts, out, N: tl.constexpr):
         put(out, row, results[row].to(tl.int64))
 
 
-@pytest.mark.parametrize("name", "int8 int16 int32 int64 uint8 uint16 uint32 uint64".split())
+@pytest.mark.parametrize(
+    "name", [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+)
 def test_integers(name):
     dtype = getattr(torch, name)
     bits, least = 8 * dtype.itemsize, torch.iinfo(dtype).min
@@ -407,7 +409,7 @@ def test_print(capfd):
 def assembles(out):
     tl.store(out, 1.0)
     x = tl.inline_asm_elementwise(
-        "ex2.approx.f32 $0, $1;", "=r,r", [tl.load(out)], tl.float32, 1, 1
+        "ex2.approx.f32 $0, $1;", "=r,r", [tl.load(out)], tl.float32, True, 1
     )
     tl.store(out, x)
 

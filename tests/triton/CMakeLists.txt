@@ -1,5 +1,5 @@
-add_executable(kvproof_triton_tests integers_test.cc)
-target_link_libraries(kvproof_triton_tests PRIVATE kvproof::triton_proofs rapidcheck GTest::gmock GTest::gtest_main)
+add_executable(kvproof_triton_tests integers_test.cc run_test.cc)
+target_link_libraries(kvproof_triton_tests PRIVATE kvproof::executor kvproof::triton_proofs rapidcheck GTest::gmock GTest::gtest_main)
 set_target_properties(kvproof_triton_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 kvproof_build_quickly(kvproof_triton_tests)
 gtest_discover_tests(kvproof_triton_tests ${discovery})

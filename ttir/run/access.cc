@@ -148,7 +148,7 @@ void Access::check_programs_agree(Machine& machine, std::span<const LiveLane> li
       shift = machine.cell_shifts[machine.launch.views[view].storage];
     }
     if (shift == kNone) continue;
-    if (first == 0) first = machine.races.ticket_for(op, lanes);
+    if (first == 0) first = machine.races.ticket_for(op, live.back().lane + 1);
     const uint64_t changed = changed_bits == nullptr ? 0 : changed_bits[at];
     const uint64_t cell_bits = UINT64_MAX >> (64 - (8 << shift));
     for (int32_t byte = 0; byte < bytes; byte += 1 << shift) {

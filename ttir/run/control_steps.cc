@@ -149,8 +149,8 @@ std::optional<Step> control_step(Planner& planner, const Op& op) {
   if (op.code == Code::kWhile) return open_loop(planner, op);
   if (op.code == Code::kIf) return branch(planner, op);
   if (op.code == Code::kAssert || op.name == "llvm.intr.assume") return assertion(planner, op);
-  // Each operation ends in all lanes before the next starts.
-  if (op.code == Code::kBarrier) return Step();
+  // Each operation ends in all lanes before the next starts, and so does each launch.
+  if (op.code == Code::kBarrier || op.name.starts_with("tt.grid_dependency_")) return Step();
   if (op.name == "tt.print") return print(planner, op);
   if (op.name == "tt.elementwise_inline_asm") return assembly(planner, op);
   return std::nullopt;

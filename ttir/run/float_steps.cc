@@ -108,6 +108,7 @@ std::optional<Step> float_step(Planner& planner, const Op& op) {
       {"arith.subf", binary<std::minus<>>},
       {"arith.mulf", binary<std::multiplies<>>},
       {"arith.divf", binary<std::divides<>>},
+      {"tt.approx_divf", binary<std::divides<>>},
       {"tt.precise_divf", binary<std::divides<>>},
       {"arith.maxnumf", binary<Extreme<true>>},
       {"arith.minnumf", binary<Extreme<false>>},

@@ -15,14 +15,15 @@ void Races::start_program(const Program& program) {
 
 Races::Ticket Races::ticket_for(OpId op, int64_t lanes) {
   if (op >= std::ssize(latest_of_op_)) latest_of_op_.resize(op + 1);
-  Ticket& latest = latest_of_op_[op];
+  auto& [latest, latest_lanes] = latest_of_op_[op];
   // The trips of a loop share their tickets.
-  if (latest >= first_unreleased_) return latest;
+  if (latest >= first_unreleased_ && lanes <= latest_lanes) return latest;
   if (lanes > UINT32_MAX - next_) {
     throw std::length_error("the launch is too large to check for races: it has 2^32 lanes");
   }
   events_.push_back({next_, op, program_});
   latest = next_;
+  latest_lanes = lanes;
   next_ += lanes;
   return latest;
 }

@@ -28,7 +28,7 @@ class Races {
   };
 
   void start_program(const Program& program);
-  // That of the first lane.
+  // That of the first of so many lanes.
   Ticket ticket_for(OpId op, int64_t lanes);
   Access access_of(Ticket ticket) const;
 
@@ -99,7 +99,7 @@ class Races {
   Ticket first_own_ = 1;
   Ticket first_unreleased_ = 1;
   std::vector<Event> events_;
-  std::vector<Ticket> latest_of_op_;
+  std::vector<std::pair<Ticket, int64_t>> latest_of_op_;  // With its number of lanes.
 
   absl::flat_hash_map<Place, std::unique_ptr<Page>> pages_;
   Place last_start_ = kNone;
