@@ -244,6 +244,18 @@ def test_lengths_are_related_to_the_offsets_that_they_add_up_to():
     assert "as they are" not in report
 
 
+def test_guessed_offsets_go_with_stated_lengths():
+    table = torch.zeros(5, 12, dtype=torch.int32)
+    lengths = kvproof.assume(ints(3, 9, 2), least=0, most=12)
+    report = proof(
+        lambda: kernels.list_slots[(3,)](
+            ints(*range(14)), table, ints(4, 0, 2), lengths, ints(0, 3, 12, 14), 12, 8
+        )
+    )
+    assert "assumed  lengths: from 0 to 12" in report
+    assert "lengths[i] == starts[i + 1] - starts[i]" in report
+
+
 def test_a_query_is_no_longer_than_its_sequence():
     table = torch.zeros(2, 12, dtype=torch.int32)
     report = proof(

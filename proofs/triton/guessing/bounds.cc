@@ -191,6 +191,7 @@ class BoundFinder {
       next.used_guards.insert(&guard);
       substitute(plus(sum, guard, -times / guard.at(id)), next);
     }
+    if (is_guarded) return;
     const Atom& atom = atoms_[id];
     const Sum rest = without(sum, id);
     const auto part = [&](size_t at) { return sum_of(atom.parts[at]); };
@@ -207,7 +208,7 @@ class BoundFinder {
       state.room.shared = capped_product(state.room.shared, scale);
       state.written_margin = capped_product(state.written_margin, scale);
       substitute(plus(plus({}, rest, scale), part(0), times / (atom.number / scale)), state);
-    } else if (!is_guarded && atom.kind != Kind::kUnknown) {
+    } else if (atom.kind != Kind::kUnknown) {
       substitute(plus(rest, {{kNone, 1}}, times > 0 ? reach_of(id, times) : 0), state);
     }
   }

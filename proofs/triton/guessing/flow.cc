@@ -101,9 +101,9 @@ std::vector<Subscript> subscripts_of(const ttir::Launch& launch, ViewId id,
 
 // A tile may be larger than the axis that it tiles, so that its step looks like an outer axis's.
 // It goes with its lanes if a mask joins the two, or if there is only one tile.
-std::vector<Form> index_by_tiles(const ttir::Launch& launch, const Atoms& atoms,
-                                 const Access& access, const Form& offset_bytes) {
-  const ttir::View& view = launch.views[access.view];
+std::vector<Form> index_by_tiles(const ttir::Launch& launch, const Flow& flow,
+                                 const ttir::View& view, const Form& offset_bytes) {
+  const Atoms& atoms = flow.atoms;
   const Tops tops{atoms, launch.grid, [](ViewId) { return std::nullopt; }};
   std::vector<Form> index(view.shape.size());
   for (const Summand& summand : offset_bytes) {
@@ -113,11 +113,12 @@ std::vector<Form> index_by_tiles(const ttir::Launch& launch, const Atoms& atoms,
           capped_product(lane.times, atoms[lane.atom].number) != summand.times) {
         return false;
       }
-      const auto joins = [&](const Sum& guard) {
+      const auto joins = [&](const Comparison& comparison) {
+        const Sum guard = sum_of(comparison.difference);
         return guard.contains(lane.atom) && guard.contains(summand.atom) &&
                guard.at(summand.atom) == guard.at(lane.atom) * atoms[lane.atom].number;
       };
-      return tops.of(summand.atom) == 0 || std::ranges::any_of(access.guards, joins);
+      return tops.of(summand.atom) == 0 || std::ranges::any_of(flow.comparisons, joins);
     });
     const bool is_tile = lanes != offset_bytes.end();
     const Summand step{summand.atom, is_tile ? lanes->times : summand.times, summand.factors};
@@ -140,7 +141,7 @@ void read_accesses(const ttir::Launch& launch, Reader& reader, Flow& flow) {
       if (op.writes()) flow.written.insert(view);
       for (const Form& form : flow.atoms.alternatives(offset_bytes)) {
         Access access{id, view, {}, guards};
-        std::vector<Form> index = index_by_tiles(launch, flow.atoms, access, form);
+        std::vector<Form> index = index_by_tiles(launch, flow, launch.views[view], form);
         for (size_t axis = 0; axis < index.size(); ++axis) {
           const bool is_chosen = form.size() == offset_bytes.size();
           if (is_chosen && as_number(index[axis]) == 1) numbered[view].insert(axis);
@@ -169,9 +170,15 @@ void read_comparisons(const ttir::Kernel& kernel, Reader& reader, Flow& flow) {
       flow.comparisons.push_back({plus(reader.operand(id, 0), reader.operand(id, 1), -1),
                                   code != kEqual && code != kNotEqual});
     } else if (code == kRemainderSigned) {
-      Form dividend = reader.operand(id, 0);
+      const Form whole = reader.operand(id, 0);
+      const Form divisor = reader.operand(id, 1);
+      Form dividend = whole;
       std::erase_if(dividend, [](const Summand& summand) { return summand.atom == kNone; });
-      flow.moduli.push_back({plus(dividend, reader.operand(id, 1), -1), false});
+      flow.moduli.push_back({plus(dividend, divisor, -1), true});
+      for (const Summand& added : whole) {  // As in (slot + size) % size.
+        if (added.atom != kNone || added.times != as_number(divisor)) continue;
+        flow.moduli.push_back({plus(dividend, {added}, -1), true});
+      }
     } else if (code == kSubtract) {
       const Sum difference = sum_of(reader.form(op.results[0]));
       if (flow.atoms.has_cell(difference)) flow.differences.insert(difference);
@@ -263,8 +270,8 @@ Flow flow_of(const ttir::Launch& launch) {
   Flow flow;
   const auto read = [&](std::map<ViewId, int64_t> fixed) {
     Reader reader(launch, flow.atoms, std::move(fixed));
-    read_accesses(launch, reader, flow);
     read_comparisons(*launch.kernel, reader, flow);
+    read_accesses(launch, reader, flow);
   };
   read({});
   find_sources(launch, flow);

@@ -87,6 +87,16 @@ bool Guesses::is_stepped(ViewId view) const {
   });
 }
 
+// Whether a `while` compares its cells, as a binary search does.
+bool Guesses::is_searched(ViewId view) const {
+  const ttir::Kernel& kernel = *launch_.kernel;
+  return is_tested(view) && std::ranges::any_of(flow_.accesses, [&](const Access& access) {
+           const ttir::OpId parent = kernel.blocks[kernel.ops[access.op].block].parent;
+           return access.view == view && parent != kNone &&
+                  kernel.ops[parent].code == ttir::Code::kWhile;
+         });
+}
+
 void Guesses::guess(ViewId id, const Bounds& bounds) {
   Guess& guess = all_[id];
   const ttir::View& view = launch_.views[id];
@@ -112,11 +122,9 @@ void Guesses::guess(ViewId id, const Bounds& bounds) {
   }
   const std::vector<Cell>& cells = captured_.cells(id);
   const bool starts_at_zero = cells.size() > 1 && cells.front().value == 0;
-  if (!view.shape.empty() &&
-      (is_stepped(id) ? is_amount || guess.bounds.empty() || starts_at_zero
-                      : is_amount && bounds.offsets.contains(id) && starts_at_zero)) {
-    guess.steps = steps_of(cells);
-  }
+  const bool may_rise = is_stepped(id) ? is_amount || guess.bounds.empty() || starts_at_zero
+                                       : is_amount && bounds.offsets.contains(id) && starts_at_zero;
+  if (!view.shape.empty() && (may_rise || is_searched(id))) guess.steps = steps_of(cells);
   const bool is_index = !is_amount && !guess.steps && !guess.bounds.empty();
   const auto indexes = [&](Indexed what) {
     return std::ranges::any_of(guess.bounds, [&](const Bound& bound) {
@@ -271,12 +279,15 @@ Claim Guesses::claim(const ttir::Launch& sized, Width width) const {
   for (const Law& law : laws_) {
     if (width < law.from) continue;
     auto [anchor, relation] = law.at(sized);
+    bool has_guessed = false;
     bool has_free = false;
     bool has_pinned = false;
     for (const Relation::Read& read : relation.reads) {
-      if (all_.contains(read.view)) (guessed.at(read.view).as_is ? has_pinned : has_free) = true;
+      const bool is_guessed = all_.contains(read.view);
+      has_guessed = has_guessed || is_guessed;
+      (is_guessed && guessed.at(read.view).as_is ? has_pinned : has_free) = true;
     }
-    if (!has_free || (has_pinned && !law.holds_of_all_cells)) continue;
+    if (!has_guessed || !has_free || (has_pinned && !law.holds_of_all_cells)) continue;
     std::vector<Relation>& relations =
         guessed.try_emplace(anchor, Facts{.view = anchor, .is_guessed = true})
             .first->second.relations;

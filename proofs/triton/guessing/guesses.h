@@ -77,12 +77,14 @@ class Guesses {
   bool is_whole(const Sum& cells) const;
   bool is_tested(ViewId view) const;
   bool is_stepped(ViewId view) const;
+  bool is_searched(ViewId view) const;
   void guess(ViewId view, const Bounds& bounds);
   void fit_range(ViewId view, Guess& guess) const;
   void find_repeats(ViewId view, Guess& guess) const;
   bool propose(Width from, std::function<Anchored(const ttir::Launch&)> at);
   std::set<std::set<ViewId>> relate_by_kernel(const Bounds& bounds);
   void relate_by_data(const std::set<std::set<ViewId>>& related);
+  void relate_to_stated(ViewId offsets);
   void keep_apart(ViewId a, ViewId b);
   Facts facts(ViewId view, const ttir::Launch& sized, Width width) const;
 

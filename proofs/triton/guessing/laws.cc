@@ -64,6 +64,21 @@ std::set<std::set<ViewId>> Guesses::relate_by_kernel(const Bounds& bounds) {
   return related;
 }
 
+// A stated length is tied to guessed offsets only if the data leaves little doubt, since the tie
+// narrows what was stated.
+void Guesses::relate_to_stated(ViewId offsets) {
+  for (const ViewId view : flow_.steering) {
+    const std::vector<Cell>& cells = captured_.cells(view);
+    if (all_.contains(view) || launch_.views[view].shape.size() != 1 || cells.size() < 2 ||
+        std::ranges::count(cells, cells.front().value, &Cell::value) == std::ssize(cells)) {
+      continue;
+    }
+    propose(Width::kSeen, [=](const ttir::Launch& sized) {
+      return compared(sized, {view, false}, Order::kEqual, {offsets, true});
+    });
+  }
+}
+
 void Guesses::relate_by_data(const std::set<std::set<ViewId>>& related) {
   std::vector<Quantity> quantities;
   for (const auto& [view, guess] : all_) {
@@ -73,6 +88,7 @@ void Guesses::relate_by_data(const std::set<std::set<ViewId>>& related) {
     }
     if (shape.size() == 1 && guess.role == Role::kAmount && has_data(launch_, view)) {
       quantities.push_back({view, guess.steps.has_value()});
+      if (guess.steps) relate_to_stated(view);
     }
     for (const auto& [other, unused] : all_) {
       if (other > view) keep_apart(view, other);

@@ -66,8 +66,8 @@ Indexed what_is_indexed(const ttir::Launch& launch, const Flow& flow, ViewId ind
   }
   if (!names_slots && !is_named_pool) {
     if (is_called(index, {"expert", "lora"})) return Indexed::kOther;
-    if (is_called(index,
-                  {"_req", "_seq", "batch", "token_id", "token_to", "logit", "idx_mapping"})) {
+    if (is_called(index, {"_req", "_seq", "batch", "token_id", "token_to", "logit", "start",
+                          "_num_", "_len", "idx_mapping"})) {
       return is_outer ? Indexed::kRows : Indexed::kOther;
     }
   }

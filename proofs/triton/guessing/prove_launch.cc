@@ -14,17 +14,21 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-// The run only tells which cells matter, and a larger batch only widens a proof.
-constexpr auto kLongestRun = std::chrono::seconds(2);
-constexpr auto kLongestWidening = std::chrono::seconds(10);
-
-Limits at_longest(Limits limits, Clock::duration time) {
-  limits.deadline = std::min(limits.deadline, Clock::now() + time);
-  return limits;
-}
+// The run only tells which cells matter.
+constexpr std::chrono::seconds kLongestRun{1};
 
 bool is_overflow(const Refutation& refutation) {
   return refutation.property == Property::kOverflow;
+}
+
+Refutation refutation_of(const ttir::Finding& finding) {
+  const bool wraps = finding.hazard == ttir::Hazard::kWrap;
+  const Property property = wraps                                   ? Property::kOverflow
+                            : finding.hazard == ttir::Hazard::kRace ? Property::kRace
+                                                                    : Property::kBounds;
+  const ttir::OpId access = finding.site.op;
+  const ttir::OpId blamed = wraps && finding.overflowed != kNone ? finding.overflowed : access;
+  return {property, access, blamed, finding.view, finding.detail};
 }
 
 class LaunchProver {
@@ -36,7 +40,7 @@ class LaunchProver {
         captured_(launch_, flow.steering, at_longest(share(limits, 0.1), kLongestRun)),
         guesses_(stated, flow, captured_),
         planner_(launch_, flow, guesses_),
-        trials_(guesses_, stated) {}
+        trials_(guesses_, stated, flow) {}
 
   Proving prove() {
     for (const auto& [view, guess] : guesses_.all()) {
@@ -102,16 +106,17 @@ class LaunchProver {
     });
     trial = counted(trials_.once(launch_, Width::kExact, share(limits_, 0.3)));
     trial.notes = {"the launch fails with the data that it was given"};
-    if (!trial.verdict.refutations.empty()) return trial;
-    if (may_be_legal) return {};
-    const bool wraps = finding->hazard == ttir::Hazard::kWrap;
-    const Property property = wraps                                    ? Property::kOverflow
-                              : finding->hazard == ttir::Hazard::kRace ? Property::kRace
-                                                                       : Property::kBounds;
-    const ttir::OpId access = finding->site.op;
-    const ttir::OpId blamed = wraps && finding->overflowed != kNone ? finding->overflowed : access;
-    trial.verdict.refutations = {{property, access, blamed, finding->view, finding->detail}};
-    trial.verdict.doubts.clear();
+    if (trial.verdict.refutations.empty() && may_be_legal) return {};
+    if (trial.verdict.refutations.empty())
+      trial.verdict = {.refutations = {refutation_of(*finding)}};
+    const bool has_padding = std::ranges::any_of(guesses_.all(), [](const auto& entry) {
+      return entry.second.pad && !entry.second.pad_is_sink;
+    });
+    const bool is_of_load = finding->other && (!launch_.kernel->ops[finding->site.op].writes() ||
+                                               !launch_.kernel->ops[finding->other->op].writes());
+    trials_.doubt(trial, [&](const Refutation& found) {
+      return found.property == Property::kRace && has_padding && is_of_load;
+    });
     return trial;
   }
 
@@ -222,7 +227,7 @@ class LaunchProver {
     }
     plans.emplace_back("batch", batch);
     plans.emplace_back("context", context);
-    const Limits limits = at_longest(share(limits_, 0.5), kLongestWidening);
+    const Limits limits = at_longest(share(limits_, 0.5), kLongestTry);
     for (const auto& [what, plan] : plans) {
       if (!plan || Clock::now() > limits.deadline) continue;
       Trial wider = counted(trials_.once(plan->grown.launch, base.width, limits));

@@ -46,6 +46,11 @@ Limits share(const Limits& limits, double part) {
   return {now + std::chrono::duration_cast<Duration>((limits.deadline - now) * part), limits.poll};
 }
 
+Limits at_longest(Limits limits, std::chrono::seconds time) {
+  limits.deadline = std::min(limits.deadline, std::chrono::steady_clock::now() + time);
+  return limits;
+}
+
 std::string counterexample_words(const Claim& claim, const Refutation& refutation) {
   const std::vector<ttir::View>& views = claim.launch.views;
   std::string words =
@@ -60,9 +65,15 @@ std::string counterexample_words(const Claim& claim, const Refutation& refutatio
   return words;
 }
 
+// Integers that the kernel only moves, and that may well hold anything.
+bool Trials::is_payload(ViewId view) const {
+  return !flow_.steering.contains(view) &&
+         std::ranges::count(flow_.accesses, view, &Access::view) > 0;
+}
+
 // Whether a guess, or the lack of any fact, lets it hold other contents than it has.
 bool Trials::is_free(const Claim& claim, ViewId view) const {
-  if (!guesses_.all().contains(view)) return !is_stated(stated_, view);
+  if (!guesses_.all().contains(view)) return !is_stated(stated_, view) && !is_payload(view);
   return std::ranges::none_of(
       claim.facts, [&](const Facts& facts) { return facts.view == view && facts.as_is; });
 }
@@ -76,6 +87,11 @@ bool Trials::needs_aliasing(const Claim& claim, const Refutation& refutation) co
       indices.push_back(&cell);
     }
   }
+  // Padding that is clamped reads some live row, and has no use for what it finds.
+  const auto is_pad = [&](const Cell* cell) {
+    return guesses_.all().at(cell->view).pad == cell->value;
+  };
+  if (std::ranges::any_of(indices, is_pad)) return true;
   for (const Cell* a : indices) {
     const bool is_coarse =
         std::ranges::any_of(guesses_.all().at(a->view).bounds, &Bound::is_coarse);
@@ -176,7 +192,7 @@ Trial Trials::narrowing(const ttir::Launch& sized, Width widest, const Limits& l
     only.width = widest;
     return only;
   }
-  Trial wide = once(sized, widest, share(limits, 0.3));
+  Trial wide = once(sized, widest, at_longest(share(limits, 0.3), kLongestTry));
   if (wide.verdict.is_proof()) return wide;
   Trial pinned = pinned_trial(0.7);
   if (pinned.has(Obstacle::kVacuous) && !wide.verdict.refutations.empty()) {
@@ -186,7 +202,7 @@ Trial Trials::narrowing(const ttir::Launch& sized, Width widest, const Limits& l
   if (!pinned.verdict.is_proof()) return pinned;
 
   if (!wide.has(Obstacle::kTimeOut) && words_at(widest) != words_at(Width::kSeen)) {
-    Trial narrow = once(sized, Width::kSeen, share(limits, 0.5));
+    Trial narrow = once(sized, Width::kSeen, at_longest(share(limits, 0.5), kLongestTry));
     if (narrow.verdict.is_proof()) {
       narrow.notes.push_back("the guesses were narrowed to what the data has, since otherwise " +
                              words_of_failure(wide));
@@ -202,7 +218,7 @@ Trial Trials::narrowing(const ttir::Launch& sized, Width widest, const Limits& l
     doubt(wide, is_sound_guess);
     return wide;
   }
-  pinned.notes.push_back("lengths and offsets are taken as they are, since with others " +
+  pinned.notes.push_back("some contents are taken as they are, since with others " +
                          words_of_failure(wide));
   return pinned;
 }

@@ -15,14 +15,19 @@ struct Trial : Proving {
   bool has(Obstacle obstacle) const;
 };
 
+// For a claim that has a narrower one to fall back on.
+inline constexpr std::chrono::seconds kLongestTry{5};
+
 // With a part of the time that is left.
 Limits share(const Limits& limits, double part);
+Limits at_longest(Limits limits, std::chrono::seconds time);
 // As in "kernel.py:12, where lens[0] is 3".
 std::string counterexample_words(const Claim& claim, const Refutation& refutation);
 
 class Trials {
  public:
-  Trials(const Guesses& guesses, const Claim& stated) : guesses_(guesses), stated_(stated) {}
+  Trials(const Guesses& guesses, const Claim& stated, const Flow& flow)
+      : guesses_(guesses), stated_(stated), flow_(flow) {}
 
   Trial once(const ttir::Launch& sized, Width width, const Limits& limits) const;
   Trial narrowing(const ttir::Launch& sized, Width widest, const Limits& limits) const;
@@ -30,6 +35,7 @@ class Trials {
   void doubt(Trial& trial, const std::function<bool(const Refutation&)>& is_unsure) const;
 
  private:
+  bool is_payload(ViewId view) const;
   bool is_free(const Claim& claim, ViewId view) const;
   bool needs_aliasing(const Claim& claim, const Refutation& refutation) const;
   bool is_robust(const Claim& claim, const Refutation& refutation) const;
@@ -37,6 +43,7 @@ class Trials {
 
   const Guesses& guesses_;
   const Claim& stated_;
+  const Flow& flow_;
 };
 
 }  // namespace kvproof::proofs::triton::guessing
