@@ -118,7 +118,7 @@ def by_kernel(launches):
 
 
 def is_real(launch, triage):
-    return set(launch["rules"]) <= set(triage.get(launch["kernel"], {}).get("real", {}))
+    return set(launch["rules"]) <= set(triage.get(launch["kernel"], {}))
 
 
 def rows_of(kernel, triage):

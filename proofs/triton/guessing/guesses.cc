@@ -158,8 +158,10 @@ void Guesses::fit_range(ViewId id, Guess& guess) const {
   for (Bound& bound : guess.bounds) {
     // The last of rising offsets starts no row, and may lie at the very end.
     if (guess.steps && misfits(bound) > 0) bound.margin = std::min(bound.margin, 0L);
-    // What is added to a pool's index may be the mistake, so it does not move the range.
-    if (guess.role != Role::kPoolIndex || std::abs(bound.shift) != 1) continue;
+    // One that is added to a pool's index may be the mistake, so it does not move the range. Nor
+    // does more that is taken away, which is most often a window or the start of some lanes.
+    if (bound.shift >= -1 && (guess.role != Role::kPoolIndex || std::abs(bound.shift) != 1))
+      continue;
     guess.is_shifted = true;
     Bound unshifted = bound;
     unshifted.margin -= bound.shift;

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "proofs/triton/guessing/guesses.h"
+#include "proofs/triton/views.h"
 
 namespace kvproof::proofs::triton::guessing {
 namespace {
@@ -126,15 +127,23 @@ void Guesses::keep_apart(ViewId a, ViewId b) {
     }
   }
   if (launch_.views[b].elements() > launch_.views[a].elements()) std::swap(a, b);
-  if (!shares_written_pool || launch_.views[b].elements() > kMostCellsApart) return;
-  const std::optional<int64_t> pad = all_.at(a).pad;
-  for (const bool spares_own : {false, true}) {
-    if (spares_own && (launch_.views[a].shape.empty() || launch_.views[b].shape.empty())) return;
-    const auto at = [=, this](const auto&) { return apart(launch_, a, b, pad, spares_own); };
-    if (!propose(Width::kWide, at)) continue;
-    apart_.insert(std::minmax(a, b));
+  const ttir::View& smaller = launch_.views[b];
+  if (!shares_written_pool || smaller.elements() > kMostCellsApart || smaller.shape.empty() ||
+      may_overlap(launch_.views[a], smaller)) {
     return;
   }
+  const std::optional<int64_t> pad = all_.at(a).pad;
+  bool spares_own = false;
+  for (const Cell& one : captured_.cells(a)) {
+    for (const Cell& other : captured_.cells(b)) {
+      if (one.value != other.value || one.value == pad) continue;
+      if (one.index.empty() || one.index.front() != other.index.front()) return;
+      spares_own = true;
+    }
+  }
+  laws_.push_back(
+      {Width::kWide, [=, this](const auto&) { return apart(launch_, a, b, pad, spares_own); }});
+  apart_.insert(std::minmax(a, b));
 }
 
 }  // namespace kvproof::proofs::triton::guessing

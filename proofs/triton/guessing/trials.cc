@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/words.h"
+#include "proofs/triton/views.h"
 
 namespace kvproof::proofs::triton::guessing {
 namespace {
@@ -96,8 +97,10 @@ bool Trials::needs_aliasing(const Claim& claim, const Refutation& refutation) co
     const bool is_coarse =
         std::ranges::any_of(guesses_.all().at(a->view).bounds, &Bound::is_coarse);
     for (const Cell* b : indices) {
-      if (a->view != b->view ? !guesses_.are_apart(a->view, b->view)
-                             : a->index != b->index && (a->value == b->value || is_coarse)) {
+      const bool is_one_tensor =
+          may_overlap(claim.launch.views[a->view], claim.launch.views[b->view]);
+      if (!is_one_tensor ? !guesses_.are_apart(a->view, b->view)
+                         : a->index != b->index && (a->value == b->value || is_coarse)) {
         return true;
       }
     }
