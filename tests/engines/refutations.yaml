@@ -11,10 +11,8 @@ sglang/kernels/ops/attention/linear/lightning_attn.py:_linear_attn_decode_kernel
   TRITON-2: An int32 state index times the state's stride.
 sglang/kernels/ops/attention/rocm_mla_decode_rope.py:_fwd_grouped_kernel_stage1_rope:
   TRITON-2: A slot times the row's stride. Only the AITER backend calls it, whose slots are int32.
-sglang/kernels/ops/mamba/lfm_short_conv.py:_lfm_short_conv_decode_kernel:
-  TRITON-2: An int32 state index times the state's stride. The states are small, so it is unlikely.
-sglang/kernels/ops/mamba/lfm_short_conv.py:_lfm_short_conv_prefill_kernel:
-  TRITON-2: An int32 state index times the state's stride. The states are small, so it is unlikely.
+sglang/kernels/ops/kvcache/shuffle_5d_cache.py:gather_shuffle_5d_to_linear:
+  TRITON-2: A page times its size, from 2^31 elements. The AITER backend's prefill passes int32 slots.
 sglang/srt/layers/attention/minicpm/sparse_kernels.py:compress_k_complete_kernel_new:
   TRITON-2: An int32 slot times the row's size, from slot 8,388,608 with 2 heads of 128.
 sglang/srt/layers/attention/swa_mla_fallback/ops.py:_gather_page64_kv_latent_kernel:
