@@ -130,6 +130,15 @@ POOLS = {
     "sources and targets": copy_rows,
     "one source twice": lambda **flags: copy_rows((1, 1), **flags),
     "raw pointers": through_pointers,
+    "rows of integers": lambda **flags: write(
+        ints(5, 2), floats(8, WIDTH).int(), floats(2, WIDTH).int(), **flags
+    ),
+    "runs of rows": lambda **flags: (
+        lambda: kernels.clear_runs[(2,)](floats(16, WIDTH), ints(0, 8), ints(3, 4), WIDTH, **flags)
+    ),
+    "a column of records": lambda **flags: (
+        lambda: kernels.clear_by_plan[(2,)](floats(8, WIDTH), ints((6, 40), (1, 9)), WIDTH, **flags)
+    ),
     "behind a flag": lambda **flags: restore([True, False], **flags),
 }
 
@@ -150,6 +159,17 @@ def test_a_size_that_cannot_be_followed_is_not_claimed():
     report = proof(guarded("bits", CAST=False))
     assert "pool was not grown" in report
     assert str(ROWS_AT_2_TO_THE_32) not in report
+
+
+def test_a_size_in_a_tensor_does_not_hide_an_overflow():
+    def launch(**flags):
+        return lambda: kernels.gather_below[(2,)](
+            floats(2, WIDTH), floats(8, WIDTH), ints(5, 2), ints(8), WIDTH, **flags
+        )
+
+    assert "grew pool" in proof(launch())
+    with pytest.raises(kvproof.Undecided, match="overflows"):
+        kvproof.prove_kernel(launch(CAST=False))
 
 
 def test_a_pool_grows_only_as_far_as_its_index_can_name():

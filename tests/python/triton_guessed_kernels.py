@@ -171,3 +171,26 @@ def mark_columns(out, columns, WIDTH: tl.constexpr):
     request = tl.program_id(0)
     column = tl.load(columns + request)
     tl.store(out + request * WIDTH + column * column, 1.0)
+
+
+@triton.jit
+def clear_runs(cache, starts, lengths, WIDTH: tl.constexpr, CAST: tl.constexpr = True):
+    start = widened(tl.load(starts + tl.program_id(0)), CAST)
+    for row in range(tl.load(lengths + tl.program_id(0))):
+        tl.store(cache + (start + row) * WIDTH + tl.arange(0, WIDTH), 0.0)
+
+
+@triton.jit
+def clear_by_plan(pool, plan, WIDTH: tl.constexpr, CAST: tl.constexpr = True):
+    record = plan + 2 * tl.program_id(0)
+    lanes = tl.arange(0, WIDTH)
+    row = pool + widened(tl.load(record), CAST) * WIDTH
+    tl.store(row + lanes, 0.0, mask=lanes < tl.load(record + 1))
+
+
+@triton.jit
+def gather_below(out, pool, slots, size, WIDTH: tl.constexpr, CAST: tl.constexpr = True):
+    token = tl.program_id(0)
+    slot, lanes = tl.load(slots + token), tl.arange(0, WIDTH)
+    row = tl.load(pool + widened(slot, CAST) * WIDTH + lanes, mask=slot < tl.load(size))
+    tl.store(out + token * WIDTH + lanes, row)

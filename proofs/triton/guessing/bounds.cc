@@ -143,21 +143,25 @@ class BoundFinder {
       const bool is_coarse =
           room.shared > 1 && launch_.kernel->ops[access_->op].writes() && !has_remainder();
       found.upper.push_back(
-          {{{lead, 1}}, 1 + shift, room, access_->view, Use::kIndex, shift, is_coarse});
+          {{{lead, 1}}, 1 + shift, room, access_->view, Use::kIndex, kNone, shift, is_coarse});
     }
   }
 
   void add_up(const Sum& sum, const Room& room) {
+    std::set<ViewId> starts;
     for (const auto& [atom, times] : sum) {
-      if (atoms_.is(atom, Kind::kCell) && times > 0) found.offsets.insert(atoms_[atom].view);
+      if (atoms_.is(atom, Kind::kCell) && times > 0) starts.insert(atoms_[atom].view);
     }
-    substitute(sum, {room, std::max(number_in(sum), 0L), leader(sum).second});
+    const ViewId start = starts.size() == 1 ? *starts.begin() : kNone;
+    found.offsets.merge(starts);
+    substitute(sum, {room, std::max(number_in(sum), 0L), leader(sum).second, start});
   }
 
   struct Substitution {
     Room room;
     int64_t written_margin;  // What the index itself adds.
     int64_t widest;
+    ViewId start;
     bool is_ended = false;  // By a cell.
     std::set<const Sum*> used_guards = {};
   };
@@ -176,7 +180,7 @@ class BoundFinder {
       const int64_t times = leader(sum).second;
       if (times == 0 || times > capped_product(state.widest, state.room.shared)) return;
       return found.upper.push_back({atoms_in(sum), margin, state.room, access_->view,
-                                    state.is_ended ? Use::kLength : Use::kStart});
+                                    state.is_ended ? Use::kLength : Use::kStart, state.start});
     }
     const auto [id, times] = *open;
     bool is_guarded = false;

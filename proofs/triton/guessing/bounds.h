@@ -34,7 +34,9 @@ struct Bound {
   Room room;
   ViewId target = kNone;
   Use use = Use::kLength;
-  int64_t shift = 0;       // Of an index: rows that the kernel adds, which `margin` includes.
+  ViewId start =
+      kNone;          // Of any other use: the view to whose cell all else is added, if only one is.
+  int64_t shift = 0;  // Of an index: rows that the kernel adds, which `margin` includes.
   bool is_coarse = false;  // Of an index: several values write one row.
 };
 

@@ -208,7 +208,12 @@ Growth Planner::to_rows(Growth growth, int64_t rows) const {
     const bool is_of_rows = std::ranges::any_of(guess.bounds, [&, id = view](const Bound& bound) {
       return what_is_indexed(launch_, flow_, id, bound) == Indexed::kRows;
     });
-    if (is_of_rows && most_gained > 0) growth.cells.try_emplace(view, most_gained);
+    const bool is_of_columns = std::ranges::any_of(guess.bounds, [&](const Bound& bound) {
+      return bound.room.along.view != kNone &&
+             !is_outermost(launch_.views[bound.target], bound.room.along.axes.front());
+    });
+    if (is_of_rows && !is_of_columns && most_gained > 0)
+      growth.cells.try_emplace(view, most_gained);
   }
   return growth;
 }

@@ -9,6 +9,9 @@
 namespace kvproof::proofs::triton::guessing {
 namespace {
 
+// A relation names each of them.
+constexpr int64_t kMostCellsOfRecords = 256;
+
 int64_t most_by(const Bound& bound, const ttir::Launch& launch) {
   return capped_sum(bound.room.size(launch), -bound.margin) / bound.cells.begin()->second;
 }
@@ -63,13 +66,12 @@ Guesses::Guesses(const Claim& stated, const Flow& flow, const Captured& captured
   relate_by_data(relate_by_kernel(bounds));
 }
 
-// Whether a sum is of one cell, which stands for all of its view and not for one column of it.
-bool Guesses::is_whole(const Sum& cells) const {
-  if (cells.size() != 1) return false;
-  const Atom& cell = flow_.atoms[cells.begin()->first];
+// None if the cell may be in any column of its view.
+std::optional<int64_t> Guesses::column_of(AtomId id) const {
+  const Atom& cell = flow_.atoms[id];
   const ttir::View& view = launch_.views[cell.view];
-  if (view.shape.size() < 2 || view.shape.back() == 1) return true;
-  return !as_number(index_of(view, cell.parts[0]).back()).has_value();
+  if (view.shape.size() < 2 || view.shape.back() == 1) return {};
+  return as_number(index_of(view, cell.parts[0]).back());
 }
 
 // Whether the kernel compares its cells with anything.
@@ -104,6 +106,7 @@ void Guesses::guess(ViewId id, const Bounds& bounds) {
     guess.role = Role::kFixed;
     return;
   }
+  if (guess_records(id, bounds, guess)) return;
   bool is_amount = false;
   bool is_explained = !flow_.in_addresses.contains(id) || flow_.in_remainders.contains(id) ||
                       flow_.in_divisors.contains(id) || flow_.compared.contains(id);
@@ -117,7 +120,7 @@ void Guesses::guess(ViewId id, const Bounds& bounds) {
       if (!only_adds) continue;
       guess.bounds.push_back(bound);
       guess.bounds.back().cells = {entry};
-      if (bound.use == Use::kStart) guess.bounds.back().is_coarse = true;
+      if (bound.use != Use::kIndex) guess.bounds.back().is_coarse = true;
     }
   }
   const std::vector<Cell>& cells = captured_.cells(id);
@@ -146,6 +149,29 @@ void Guesses::guess(ViewId id, const Bounds& bounds) {
   }
   if (guess.role <= Role::kIndex && flow_.in_written_addresses.contains(id))
     find_repeats(id, guess);
+}
+
+// A table whose columns mean different things, such as a block and a count.
+bool Guesses::guess_records(ViewId id, const Bounds& bounds, Guess& guess) const {
+  const ttir::View& view = launch_.views[id];
+  if (!has_data(launch_, id) || view.elements() > kMostCellsOfRecords) return false;
+  Guess records{.role = Role::kPoolIndex};
+  for (const Bound& bound : bounds.upper) {
+    const AtomId cell = bound.cells.begin()->first;
+    if (bound.use != Use::kIndex || view_of(cell) != id || !column_of(cell) ||
+        what_is_indexed(launch_, flow_, id, bound) != Indexed::kPool) {
+      continue;
+    }
+    records.columns.insert(*column_of(cell));
+    records.bounds.push_back(bound);
+  }
+  const auto is_of_other_column = [&](const Cell& cell) {
+    return !records.columns.contains(cell.index.back());
+  };
+  if (records.columns.empty() || std::ranges::none_of(captured_.cells(id), is_of_other_column))
+    return false;
+  guess = std::move(records);
+  return true;
 }
 
 void Guesses::fit_range(ViewId id, Guess& guess) const {
@@ -230,6 +256,24 @@ std::optional<int64_t> Guesses::most(ViewId view, const ttir::Launch& sized) con
   return least;
 }
 
+// One that is compared with a pool's index may be the pool's size.
+int64_t Guesses::most_unbounded(ViewId id, const ttir::Launch& sized) const {
+  const Guess& guess = all_.at(id);
+  if (guess.role == Role::kFlag) return 1;
+  int64_t found = std::max(kLongestContext, guess.seen ? guess.seen->most : 0);
+  for (const Comparison& comparison : flow_.comparisons) {
+    std::set<ViewId> views;
+    for (const Summand& summand : comparison.difference) {
+      if (flow_.atoms.is(summand.atom, Kind::kCell)) views.insert(view_of(summand.atom));
+    }
+    for (const ViewId other : views) {
+      if (!views.contains(id) || !has_role(other, Role::kPoolIndex)) continue;
+      found = std::max(found, most(other, sized).value_or(0) + 1);
+    }
+  }
+  return found;
+}
+
 Facts Guesses::facts(ViewId id, const ttir::Launch& sized, Width width) const {
   const Guess& guess = all_.at(id);
   const ttir::View& view = sized.views[id];
@@ -241,10 +285,12 @@ Facts Guesses::facts(ViewId id, const ttir::Launch& sized, Width width) const {
   if (facts.as_is) return facts;
 
   const std::optional<int64_t> bounded = most(id, sized);
-  const int64_t seen_most = guess.seen ? guess.seen->most : 0;
-  const int64_t unbounded = guess.role == Role::kFlag ? 1 : std::max(kLongestContext, seen_most);
+  if (!guess.columns.empty()) {
+    facts.relations = {free_in_columns(launch_, id, guess.columns, bounded.value()).relation};
+    return facts;
+  }
   facts.least = guess.least;
-  facts.most = std::min(bounded.value_or(unbounded), most_of_type(view));
+  facts.most = std::min(bounded ? *bounded : most_unbounded(id, sized), most_of_type(view));
   // A pad that lies past the end stays there.
   if (bounded && guess.pad > most(id, launch_) && guess.pad <= bounded) {
     facts.pad = *guess.pad + *bounded - *most(id, launch_);
@@ -264,7 +310,8 @@ Facts Guesses::facts(ViewId id, const ttir::Launch& sized, Width width) const {
       facts.least = std::max(guess.least, std::min(guess.seen->least, 1L));
     if (!bounded && !guess.steps) facts.most = guess.seen->most;
     // It grew with a pool, and so has no data to be pinned to.
-    if (width >= pins) std::tie(facts.least, facts.most) = std::pair(guess.seen->least, seen_most);
+    if (width >= pins)
+      std::tie(facts.least, facts.most) = std::pair(guess.seen->least, guess.seen->most);
   }
   if (width >= Width::kSeen && guess.pad && facts.pad == guess.pad &&
       view.shape == launch_.views[id].shape) {

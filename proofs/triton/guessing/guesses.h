@@ -34,6 +34,8 @@ enum class Role : uint8_t {
 struct Guess {
   Role role = Role::kAmount;
   std::vector<Bound> bounds;  // Each is of one cell.
+  // Of records, in which only these columns index a pool. The rest are taken as they are.
+  std::set<int64_t> columns;
   int64_t least = 0;
   std::optional<int64_t> pad;
   bool pad_is_sink = false;
@@ -74,11 +76,15 @@ class Guesses {
   };
 
   ViewId view_of(AtomId cell) const { return flow_.atoms[cell].view; }
-  bool is_whole(const Sum& cells) const;
+  std::optional<int64_t> column_of(AtomId cell) const;
+  bool is_whole(const Sum& cells) const {
+    return cells.size() == 1 && !column_of(cells.begin()->first);
+  }
   bool is_tested(ViewId view) const;
   bool is_stepped(ViewId view) const;
   bool is_searched(ViewId view) const;
   void guess(ViewId view, const Bounds& bounds);
+  bool guess_records(ViewId view, const Bounds& bounds, Guess& guess) const;
   void fit_range(ViewId view, Guess& guess) const;
   void find_repeats(ViewId view, Guess& guess) const;
   bool propose(Width from, std::function<Anchored(const ttir::Launch&)> at);
@@ -86,6 +92,7 @@ class Guesses {
   void relate_by_data(const std::set<std::set<ViewId>>& related);
   void relate_to_stated(ViewId offsets);
   void keep_apart(ViewId a, ViewId b);
+  int64_t most_unbounded(ViewId view, const ttir::Launch& sized) const;
   Facts facts(ViewId view, const ttir::Launch& sized, Width width) const;
 
   const Claim& stated_;

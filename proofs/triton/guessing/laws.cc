@@ -33,7 +33,8 @@ std::set<std::set<ViewId>> Guesses::relate_by_kernel(const Bounds& bounds) {
   };
   for (const Bound& bound : bounds.upper) {
     const ViewId first = view_of(bound.cells.begin()->first);
-    if (is_whole(bound.cells) || has_role(first, Role::kPoolIndex)) continue;
+    if (is_whole(bound.cells) || (bound.cells.size() == 1 && has_role(first, Role::kPoolIndex)))
+      continue;
     const auto most = [bound](const ttir::Launch& sized) {
       return capped_sum(bound.room.size(sized), -bound.margin);
     };
@@ -115,7 +116,9 @@ void Guesses::relate_by_data(const std::set<std::set<ViewId>>& related) {
 
 // Sources and targets in one pool.
 void Guesses::keep_apart(ViewId a, ViewId b) {
-  if (!has_role(a, Role::kPoolIndex) || !has_role(b, Role::kPoolIndex)) return;
+  for (const ViewId view : {a, b}) {
+    if (!has_role(view, Role::kPoolIndex) || !all_.at(view).columns.empty()) return;
+  }
   const auto storage = [&](const Bound& bound) { return launch_.views[bound.target].storage; };
   bool shares_written_pool = false;
   for (const Bound& one : all_.at(a).bounds) {

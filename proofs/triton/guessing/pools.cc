@@ -16,6 +16,21 @@ bool is_called(const ttir::View& view, std::initializer_list<const char*> words)
                              [&](const char* word) { return absl::StrContains(name, word); });
 }
 
+// Whether an index picks rows of which no other cell chooses a part, as one does of a table's.
+bool is_taken_whole(const Flow& flow, const Bound& bound) {
+  const auto has_cell = [&](const Subscript& inner) {
+    return flow.atoms.has_cell(sum_of(inner.index));
+  };
+  const auto is_by_length = [&](const Sum& guard) {
+    return without(guard, kNone).size() > 1 && flow.atoms.has_cell(guard);
+  };
+  return bound.use == Use::kIndex && std::ranges::all_of(flow.accesses, [&](const Access& access) {
+           return access.view != bound.target ||
+                  (access.subscripts.size() > 1 && !has_cell(access.subscripts.back()) &&
+                   std::ranges::none_of(access.guards, is_by_length));
+         });
+}
+
 // Whether a cell already picks the row in which an axis lies.
 bool is_below_index(const Flow& flow, ViewId id, size_t axis, const ttir::View& view) {
   return std::ranges::any_of(flow.accesses, [&](const Access& access) {
@@ -47,15 +62,20 @@ Indexed what_is_indexed(const ttir::Launch& launch, const Flow& flow, ViewId ind
   const bool is_flag =
       target.element.bits == 1 || (target.shape.size() == 1 && target.element.bits == 8 &&
                                    flow.steering.contains(bound.target));
-  const bool holds_rows = (target.shape.size() > 2 || is_named_pool) &&
-                          !flow.steering.contains(bound.target) &&
-                          !is_called(target, {"table", "_to_", "indices", "_loc", "_ids_", "_len"});
+  const bool holds_rows =
+      (target.shape.size() > 2 || is_named_pool || is_taken_whole(flow, bound)) &&
+      !flow.steering.contains(bound.target) &&
+      !is_called(target, {"table", "_to_", "indices", "_loc", "_ids_", "_len"});
   if (is_flag || (is_wide_integer && !holds_rows)) {
     const bool is_ragged = bound.use != Use::kIndex && flow.steering.contains(bound.target);
     return !is_outer || bound.room.shared > 1 || is_ragged ? Indexed::kPositions : Indexed::kRows;
   }
-  const bool starts_page = bound.use == Use::kStart && bound.cells.size() == 1 && is_named_pool &&
-                           names_slots && !is_called(index, {"start", "offset", "indptr", "_cu_"});
+  // Rows that follow a cell are a pool's only if the names say so, as tokens follow offsets too.
+  const bool is_offset = is_called(index, {"indptr", "_cu_", "_pos_", "position", "_len", "query"});
+  const bool starts_page =
+      bound.start == index_id && !is_offset && is_outer &&
+      (is_called(target, {"cache", "pool"}) ||
+       (is_named_pool && names_slots && !is_called(index, {"start", "offset"})));
   if (bound.use != Use::kIndex && !starts_page) return is_outer ? Indexed::kRows : Indexed::kOther;
   if (!is_outer && is_below_index(flow, bound.target, axis, target)) return Indexed::kOther;
   if (is_called(target, {"logit", "weight", "embed", "bias", "prob"}) && !is_named_pool) {

@@ -210,6 +210,22 @@ Anchored apart(const ttir::Launch& launch, ViewId a, ViewId b, std::optional<int
   return {a, std::move(relation)};
 }
 
+Anchored free_in_columns(const ttir::Launch& launch, ViewId id, const std::set<int64_t>& columns,
+                         int64_t most) {
+  const ttir::View& view = launch.views[id];
+  Relation relation{.words = absl::StrCat("its present contents, or from 0 to ", with_commas(most),
+                                          " in column ", absl::StrJoin(columns, " and "))};
+  const Term cell = cell_phrase(launch, relation, id, own_index(view)).term;
+  int64_t flat = 0;
+  for (const int64_t offset_bytes : offsets_of(view)) {
+    const int64_t value = value_at(launch, id, offset_bytes);
+    const bool is_free = columns.contains(flat % view.shape.back()) && value >= 0;
+    const Fact is_legal = cell == value || (is_free && in_range(cell, 0, most + 1));
+    relation.holds = relation.holds && implies(flat_index(view) == flat++, is_legal);
+  }
+  return {id, std::move(relation)};
+}
+
 std::optional<Anchored> padded_as_captured(const ttir::Launch& launch, ViewId id, int64_t pad) {
   const ttir::View& view = launch.views[id];
   if (!has_data(launch, id) || view.elements() > kMostPaddedCells) return {};

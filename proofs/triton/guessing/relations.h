@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "proofs/triton/claim.h"
@@ -33,6 +34,9 @@ Anchored cell_is(const ttir::Launch& launch, ViewId view, int64_t place, int64_t
 // No cell of `a` names what a cell of `b` does, but perhaps the one at its own index.
 Anchored apart(const ttir::Launch& launch, ViewId a, ViewId b, std::optional<int64_t> pad,
                bool spares_own);
+// Each cell holds what it does in the launch's data, or in these columns anything from 0 to `most`.
+Anchored free_in_columns(const ttir::Launch& launch, ViewId view, const std::set<int64_t>& columns,
+                         int64_t most);
 // The cells that hold `pad` in the launch's data hold it, and no others. None if they are too many
 // to name.
 std::optional<Anchored> padded_as_captured(const ttir::Launch& launch, ViewId view, int64_t pad);

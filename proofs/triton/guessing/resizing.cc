@@ -120,7 +120,7 @@ class Resizer {
       if (!has_grown(view)) continue;
       const std::string& name = old_.views[view].name;
       if (!guesses_.all().contains(view)) throw CannotGrow(absl::StrCat(name, " has stated facts"));
-      if (guesses_.has_role(view, Role::kFixed)) {
+      if (guesses_.has_role(view, Role::kFixed) || !guesses_.all().at(view).columns.empty()) {
         throw CannotGrow(absl::StrCat(name, " is taken as it is"));
       }
     }

@@ -95,6 +95,7 @@ bool Trials::needs_aliasing(const Claim& claim, const Refutation& refutation) co
   if (std::ranges::any_of(indices, is_pad)) return true;
   for (const Cell* a : indices) {
     const bool is_coarse =
+        !guesses_.all().at(a->view).columns.empty() ||
         std::ranges::any_of(guesses_.all().at(a->view).bounds, &Bound::is_coarse);
     for (const Cell* b : indices) {
       const bool is_one_tensor =
@@ -120,6 +121,14 @@ bool Trials::is_robust(const Claim& claim, const Refutation& refutation) const {
     if (!is_of_index(cell)) return is_of_pool && guesses_.all().contains(cell.view);
     return refutation.property != Property::kBounds || !guesses_.all().at(cell.view).is_shifted;
   });
+}
+
+bool Trials::is_of_grown_index(const Refutation& refutation) const {
+  return refutation.property == Property::kOverflow &&
+         std::ranges::any_of(refutation.cells, [&](const Cell& cell) {
+           return guesses_.has_role(cell.view, Role::kPoolIndex) &&
+                  cell.value > guesses_.most(cell.view, stated_.launch);
+         });
 }
 
 // Whether the guesses that allow a counterexample come from the shape of the tensor that it leaves.
@@ -198,7 +207,12 @@ Trial Trials::narrowing(const ttir::Launch& sized, Width widest, const Limits& l
   Trial wide = once(sized, widest, at_longest(share(limits, 0.3), kLongestTry));
   if (wide.verdict.is_proof()) return wide;
   Trial pinned = pinned_trial(0.7);
-  if (pinned.has(Obstacle::kVacuous) && !wide.verdict.refutations.empty()) {
+  // The data may merely keep the kernel from the new rows, or from doing anything.
+  const bool hides_overflow =
+      pinned.verdict.is_proof() &&
+      std::ranges::any_of(wide.verdict.refutations,
+                          [&](const Refutation& found) { return is_of_grown_index(found); });
+  if (hides_overflow || (pinned.has(Obstacle::kVacuous) && !wide.verdict.refutations.empty())) {
     doubt(wide, [](const Refutation&) { return true; });
     return wide;
   }

@@ -39,6 +39,7 @@ class Trials {
   bool is_free(const Claim& claim, ViewId view) const;
   bool needs_aliasing(const Claim& claim, const Refutation& refutation) const;
   bool is_robust(const Claim& claim, const Refutation& refutation) const;
+  bool is_of_grown_index(const Refutation& refutation) const;
   bool is_grounded(const Claim& claim, const Refutation& refutation) const;
 
   const Guesses& guesses_;
