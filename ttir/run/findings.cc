@@ -58,7 +58,7 @@ std::string place_words(const Machine& machine, const Finding& finding) {
 std::vector<int64_t> index_at(const View& view, int64_t elements) {
   std::vector<size_t> axes(view.shape.size());
   std::iota(axes.begin(), axes.end(), 0);
-  std::ranges::stable_sort(axes, std::greater<>(), [&](size_t axis) { return view.strides[axis]; });
+  std::ranges::sort(axes, {}, [&](size_t axis) { return std::pair(-view.strides[axis], axis); });
   std::vector<int64_t> index(view.shape.size());
   for (const size_t axis : axes) {
     const int64_t stride = view.strides[axis];

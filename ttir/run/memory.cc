@@ -1,6 +1,7 @@
 #include "ttir/run/memory.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace kvproof::ttir::running {
 
@@ -39,8 +40,8 @@ Origin Memory::origin_at(int64_t address) {
     if (is_near && footprint(view).holds(offset_in(view, address), 1)) holders.push_back(view);
   }
   if (holders.size() <= 1) return known->second = holders.empty() ? 0 : origin_of(holders[0]);
-  std::ranges::stable_sort(holders, {}, [&](ViewId view) {
-    return std::pair(offset_in(view, address) != 0, -launch_.views[view].span_bytes());
+  std::ranges::sort(holders, {}, [&](ViewId view) {
+    return std::tuple(offset_in(view, address) != 0, -launch_.views[view].span_bytes(), view);
   });
   if (shared_origins_.empty() || shared_origins_.back() != holders) {
     shared_origins_.push_back(std::move(holders));
