@@ -23,3 +23,5 @@ vllm/distributed/kv_transfer/kv_connector/v1/hf3fs/utils/gather_scatter_helper.p
   TRITON-2: The wrapper makes int32 indices, and the kernel multiplies them by the block's stride.
 vllm/v1/attention/ops/xpu_mla_sparse.py:_bf16_mla_sparse_kernel:
   TRITON-2: An int32 slot times the row's stride, from row 3,728,270 of 576.
+vllm/v1/worker/gpu/structured_outputs.py:_apply_grammar_bitmask_kernel:
+  TRITON-2: An int32 row of logits times the vocabulary, from row 8,649 of 248,320.

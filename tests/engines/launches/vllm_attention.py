@@ -6,7 +6,8 @@ from .vllm_support import as_on_rocm, engine, recipe
 
 def split_decode(draw, heads, kv_heads, key_size, value_size, *, is_mla=False):
     page_tokens, splits = draw.size(draw.one_of(4, 16), 16), draw.size(2, 8)
-    requests, columns = draw.size(draw.number(2, 3), 256), draw.size(3, 8192)
+    # 200,000 tokens. With a power of two, no tile of a split would pass the end of a row.
+    requests, columns = draw.size(draw.number(2, 3), 256), draw.size(3, 12504)
     if is_mla:
         keys = draw.pool(12, page_tokens, 1, key_size)
         values = keys[..., :value_size]

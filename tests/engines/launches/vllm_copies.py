@@ -168,13 +168,13 @@ def move_running_states(draw):
     """A convolution's state and a recurrent one follow a request into its next block."""
     pools = [addressed_pool(draw, 24, 4, 6), addressed_pool(draw, 24, 24)]
     table = batches.distinct_rows(draw, len(pools[0]), 4, 5, first=1)
-    sources = batches.bounded(draw, -1, 1, 4)
 
     def layout(values, dtype=torch.int32):
         return draw.assume(draw.ints(values, dtype), as_is=True)
 
     engine("v1.worker.mamba_utils").precopy_mamba_align_fused_kernel[3, 2, 2](
-        batches.bounded(draw, 3, 4, 4), sources, batches.bounded(draw, 0, 1, 4),
+        batches.bounded(draw, 0, 4, 4), batches.bounded(draw, -1, 3, 4),
+        batches.bounded(draw, 0, 1, 4),
         addresses_of(draw, table, dtype=torch.int64), 5,
         addresses_of(draw, *pools, dtype=torch.int64), layout([96, 96], torch.int64),
         layout([4, 4]), layout([6, 24], torch.int64), layout([4, 0]), layout([0, 0]),

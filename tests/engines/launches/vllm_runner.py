@@ -206,15 +206,20 @@ def count_sampled_and_rejected(draw):
 
 @recipe
 def post_update(draw):
-    """The lengths leave room for all drafts, which is more than the runner promises."""
     step = Step(draw, pad=-1)
     logits = step.logits()
+    sampled = step.counts_below(logits, 0)
+    lengths = draw.ints(draw.numbers(1, step.most_tokens - logits.longest, step.capacity))
+
+    def leaves_room(cell, i):
+        return cell(lengths, cell(step.rows, i)) + cell(sampled, i) <= step.most_tokens
+
     engine(f"{GPU}.input_batch").post_update(
         step.rows, step.per_row(0, step.most_tokens),
         step.ints(step.capacity, 1, dtype=torch.int64), step.ints(step.capacity, VOCABULARY),
-        step.token_ids(step.requests, DRAFTS + 1, dtype=torch.int64), step.counts_below(logits, 0),
+        step.token_ids(step.requests, DRAFTS + 1, dtype=torch.int64), sampled,
         step.counts_below(logits, 0, fewer=1), step.starts, step.all_token_ids(),
-        step.per_row(1, step.most_tokens - DRAFTS - 1),
+        draw.assume(lengths, least=1, most=step.most_tokens, where=leaves_room),
     )  # fmt: skip
 
 

@@ -71,26 +71,29 @@ def count_tokens(draw):
 
 @recipe
 def bad_words(draw):
-    """One word for each request. With more, two programs may store -inf to one logit."""
     step = Sampling(draw)
-    bounds = draw.ints([[0, draw.number(1, 3)] for _ in range(step.capacity)])
+    bounds = draw.ints(
+        [batches.running_totals(draw.numbers(1, 3, 2)) for _ in range(step.capacity)]
+    )
     engine(f"{GPU}.sample.bad_words").apply_bad_words(
-        step.scores, step.owners, step.token_ids(step.capacity, 3),
-        draw.assume(bounds, least=0, most=3, rising=(1, 3)), step.per_row(0, 1),
+        step.scores, step.owners, step.token_ids(step.capacity, 6),
+        draw.assume(bounds, least=0, most=6, rising=(1, 3)), step.per_row(0, 2),
         step.all_token_ids(), *step.prompt_and_longer(), step.token_ids(step.spans.total),
-        step.places, 1,
+        step.places, 2,
     )  # fmt: skip
 
 
 @recipe
 def grammar_masks(draw):
-    step = Sampling(draw)
-    places = step.requests * (DRAFTS + 1)
-    words = batches.ceil_div(VOCABULARY, 32)
-    engine(f"{GPU}.structured_outputs")._apply_grammar_bitmask_kernel[6, 1](
-        step.scores, VOCABULARY, batches.distinct_rows(draw, places, 6), step.spans.starts,
-        batches.bounded(draw, -(2**31), 2**31 - 1, 6, words), words, VOCABULARY,
-        MASK_STRIDE=DRAFTS + 1,
+    """Its pool is the logits: with `large`, those of 1,024 requests with 15 drafts each."""
+    requests, places, vocabulary = (1024, 16, 248320) if draw.large else (4, 3, VOCABULARY)
+    spans = batches.ragged(draw, counts=draw.numbers(places - 1, places, requests))
+    scores, words = draw.pool(spans.total, vocabulary), batches.ceil_div(vocabulary, 32)
+    kernel = engine(f"{GPU}.structured_outputs")._apply_grammar_bitmask_kernel
+    kernel[6, batches.ceil_div(vocabulary, 8192)](
+        scores[: spans.total], vocabulary, batches.distinct_rows(draw, requests * places, 6),
+        spans.starts, batches.bounded(draw, -(2**31), 2**31 - 1, 6, words), words, vocabulary,
+        MASK_STRIDE=places,
     )  # fmt: skip
 
 
