@@ -174,6 +174,48 @@ def test_a_refutation_outside_any_test_fails_the_run():
     assert "Outside any test:\nFAILED  TRITON-2" in run_pytest("--kvproof", status=1)
 
 
+ON_A_GPU = """
+def test_an_autotuner_measures_as_always():
+    configs = [triton.Config({}, num_warps=warps) for warps in (1, 2)]
+    tuned = triton.autotune(configs, key=[])(fill)
+    tuned[(2,)](torch.zeros(2, device="cuda"))
+    assert len(tuned.configs_timings) == 2
+
+def test_a_launch_and_a_warmup_give_the_compiled_kernel():
+    assert fill.warmup(torch.float32, grid=(1,)).asm["ptx"]
+    assert fill[(1,)](torch.zeros(1, device="cuda")).asm["ptx"]
+
+def test_a_graph_is_captured():
+    out, graph = torch.zeros(7, device="cuda"), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        fill[(7,)](out)
+    graph.replay()
+    assert out.sum() == 7
+
+@triton.jit
+def through(table):
+    tl.store(tl.load(table).to(tl.pointer_type(tl.float32)) + tl.arange(0, 4), 1.0)
+
+@pytest.mark.parametrize("size", [4, 3])
+def test_raw_pointers(size):
+    out = torch.zeros(size, device="cuda")
+    through[(1,)](torch.tensor([out.data_ptr()], device="cuda"))
+    assert out.sum() == size
+"""
+
+
+def test_on_a_gpu_the_tests_run_as_always(device):
+    if device != "cuda":
+        pytest.skip("needs a GPU")
+    Path("test_mine.py").write_text(KERNELS + ON_A_GPU)
+    output = run_pytest("--kvproof", status=1)
+    failed = [test for test, outcome in outcomes_in(output).items() if outcome == "FAILED"]
+    assert failed == ["test_raw_pointers[3]"]
+    assert "refuted  through TRITON-1" in output
+    row = table_in(output)["fill"]
+    assert (row["launches"], row["on GPU"], row["skipped"]) == (3, 3, 1)
+
+
 def test_a_run_with_no_launch_says_so():
     Path("test_mine.py").write_text("def test_nothing(): pass")
     assert "NO TRITON LAUNCH WAS SEEN" in run_pytest("--kvproof", "--kvproof-strict", status=1)

@@ -28,7 +28,8 @@ def write_rows(rows, slots, cache, row_stride, page_stride, page_tokens, width, 
     lanes = tl.arange(0, 64)
     row = tl.load(rows + token * row_stride + lanes, mask=lanes < width)
     place = slot // page_tokens * page_stride + slot % page_tokens * total
-    tl.store(cache + place + lanes, row, mask=(lanes < width) & (slot >= 0))
+    if slot >= 0:
+        tl.store(cache + place + lanes, row, lanes < width)
 
 
 def write(latent, rope, slots, cache):
@@ -42,7 +43,7 @@ NARROW = Conventions(slot_dtype="int32")
 NO_CAST = (".to(tl.int64)", "")
 NO_LOAD_MASK = (", mask=lanes < width)", ")")
 RACES = ("slot = ", "kept = tl.load(slots); tl.store(slots, 0); tl.store(slots, kept); slot = ")
-WRITES_PADDING = (" & (slot >= 0)", "")
+WRITES_PADDING = ("if slot >= 0", "if True")
 
 
 @pytest.fixture(params=["compiled", "interpreted"])

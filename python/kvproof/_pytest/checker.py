@@ -15,7 +15,7 @@ from kvproof._pytest.tally import Tally
 from kvproof._subjects.running import one_line
 from kvproof._triton.facts import facts_in
 from kvproof._triton.front_end import Launch, tensor_of
-from kvproof._triton.native import Native
+from kvproof._triton.native import Native, native
 from kvproof._triton.proof import Proof, prove_one
 from kvproof._triton.run import Executor, KernelRuns
 
@@ -36,10 +36,9 @@ def identity_of(launch: Launch) -> tuple[object, ...]:
     """All that a proof depends on. Facts are guessed from the integers, so those count."""
     storages: dict[int, int] = {}
     parts: list[object] = [launch.lower(), launch.grid]
-    for _, _, value in launch.arguments:
-        if (tensor := tensor_of(value)) is None:
-            parts.append(repr(value))
-            continue
+    parts += [repr(value) for _, _, value in launch.arguments if tensor_of(value) is None]
+    # With those that raw pointers name: one address may be another tensor's by now.
+    for tensor in native(launch).tensors:
         storage = tensor.untyped_storage()
         sharing = storages.setdefault(storage._cdata, len(storages))
         parts += [sharing, tensor.storage_offset(), tensor.shape, tensor.stride()]

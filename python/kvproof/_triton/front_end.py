@@ -46,6 +46,7 @@ BACKEND = make_backend(TARGET)
 FIXED_OPTIONS = {
     "debug": True,  # Keeps the kernel's own assertions.
     "sanitize_overflow": False,
+    "enable_fp_fusion": False,  # It changes no IR, but Triton 3.9 warns if it is not chosen.
     "supported_fp8_dtypes": ("fp8e4nv", "fp8e5", "fp8e4b15", "fp8e4b8", "fp8e5b16"),
 }
 AMD_OPTIONS = ("waves_per_eu", "matrix_instr_nonkdim", "kpack", "schedule_hint")
