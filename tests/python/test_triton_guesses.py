@@ -181,6 +181,15 @@ def test_stated_facts_are_kept_and_nothing_grows():
     assert "grew" not in proof(write(slots, CAST=False))
 
 
+def test_guessed_indices_spare_reserved_rows_unless_the_data_names_them():
+    def pool():
+        return kvproof.assume(floats(8, WIDTH), reserved=2)
+
+    assert facts(proof(write(ints(5, 2), pool())), "slots").startswith("from 2 to")
+    assert failure(write(ints(5, 2), pool(), CAST=False)).invariant == "TRITON-2"
+    assert failure(write(ints(5, 1), pool())).invariant == "TRITON-4"
+
+
 def test_a_range_comes_from_the_shape_and_not_from_the_stride():
     assert str(ROWS_AT_2_TO_THE_32 - 1) in facts(proof(gather(ints(1, 0))), "slots")
     for stride in (WIDTH + 8, 2 * WIDTH):
@@ -236,7 +245,7 @@ def test_cells_that_are_not_read_may_be_garbage():
 def test_a_length_is_bounded_by_its_table_and_both_grow():
     report = proof(sum_paged())
     assert str(2**20) in facts(report, "lengths")
-    rows, columns = map(int, re.search(r"table to int32\[(\d+), (\d+)\]", report).groups())
+    rows, columns = map(int, re.search(r"table int32\[(\d+), (\d+)\]", report).groups())
     assert columns == 2**20 // 4
     assert 4096 <= rows < 2**31 // columns
 
@@ -296,7 +305,7 @@ def test_a_rotary_table_grows_to_the_longest_context_and_no_further():
     def launch(width):
         return lambda: kernels.rotate[(2,)](floats(2, width), floats(8, width), ints(3, 1), width)
 
-    assert f"cos_sin to float32[{2**20}, {WIDTH}]" in proof(launch(WIDTH))
+    assert f"cos_sin float32[{2**20}, {WIDTH}]" in proof(launch(WIDTH))
     assert failure(launch(4096)).invariant == "TRITON-2"
 
 
@@ -305,7 +314,7 @@ def test_the_batch_grows_until_a_row_overflows():
         out, pool = floats(2, width), floats(2, width)
         return lambda: kernels.gather[(2,)](out, pool, ints(1, 0), width, width)
 
-    assert "slots to int32[65535]" in proof(launch(WIDTH))
+    assert "slots int32[65535]" in proof(launch(WIDTH))
     assert failure(launch(2**16)).invariant == "TRITON-2"
 
 
@@ -314,7 +323,7 @@ def test_the_count_of_tokens_grows_with_the_grid():
         slots = ints(*range(6))
         return lambda: kernels.clear_tiles[(2,)](floats(8, 4), slots, 6, 4, **flags)
 
-    assert "slots to int32[65534]" in proof(launch())
+    assert "slots int32[65534]" in proof(launch())
     assert failure(launch(MASKS=False)).invariant == "TRITON-1"
 
 

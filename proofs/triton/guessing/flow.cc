@@ -205,6 +205,7 @@ bool holds_pointers(const ttir::Launch& launch, ViewId id) {
 void find_fixed(const ttir::Launch& launch, Flow& flow) {
   const auto index = [](const Access& access) {
     std::vector<Sum> sums;
+    sums.reserve(access.subscripts.size());
     for (const Subscript& subscript : access.subscripts) sums.push_back(sum_of(subscript.index));
     return sums;
   };
@@ -237,8 +238,8 @@ std::vector<size_t> axes_inwards(const ttir::View& view) {
     if (view.strides[axis] > 0) axes.push_back(axis);
   }
   // Of two with one stride, the longer is outside.
-  std::ranges::stable_sort(axes, std::greater<>(), [&](size_t axis) {
-    return std::pair(view.strides[axis], view.shape[axis] > 1);
+  std::ranges::sort(axes, {}, [&](size_t axis) {
+    return std::tuple(-view.strides[axis], view.shape[axis] <= 1, axis);
   });
   return axes;
 }

@@ -147,6 +147,7 @@ void Guesses::guess(ViewId id, const Bounds& bounds) {
   } else if (is_index && guess.bounds.empty()) {
     guess.role = Role::kAmount;
   }
+  if (guess.role == Role::kPoolIndex) spare_reserved_rows(guess);
   if (guess.role <= Role::kIndex && flow_.in_written_addresses.contains(id))
     find_repeats(id, guess);
 }
@@ -159,6 +160,7 @@ bool Guesses::guess_records(ViewId id, const Bounds& bounds, Guess& guess) const
   for (const Bound& bound : bounds.upper) {
     const AtomId cell = bound.cells.begin()->first;
     if (bound.use != Use::kIndex || view_of(cell) != id || !column_of(cell) ||
+        most_by(bound, launch_) < 0 ||
         what_is_indexed(launch_, flow_, id, bound) != Indexed::kPool) {
       continue;
     }
@@ -230,6 +232,20 @@ void Guesses::fit_range(ViewId id, Guess& guess) const {
     guess.pad = outside.size() == 1 ? *outside.begin() : -1;
   }
   guess.has_garbage = !guess.pad || outside.size() > 1;
+}
+
+// Unless the data names them, in which case it is for the kernel to skip them.
+void Guesses::spare_reserved_rows(Guess& guess) const {
+  for (const Facts& facts : stated_.facts) {
+    const ttir::View& pool = launch_.views[facts.view];
+    if (facts.reserved_rows == 0 || pool.shape.empty() || pool.shape[0] == 0) continue;
+    for (const Bound& bound : guess.bounds) {
+      if (!may_overlap(pool, launch_.views[bound.target])) continue;
+      const int64_t values = capped_product(facts.reserved_rows, bound.room.size(launch_));
+      const int64_t first = (values - 1) / pool.shape[0] + 1;
+      if (!guess.seen || guess.seen->least >= first) guess.least = std::max(guess.least, first);
+    }
+  }
 }
 
 void Guesses::find_repeats(ViewId id, Guess& guess) const {

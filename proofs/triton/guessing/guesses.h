@@ -55,6 +55,7 @@ class Guesses {
  public:
   Guesses(const Claim& stated, const Flow& flow, const Captured& captured);
 
+  const Claim& stated() const { return stated_; }
   const std::map<ViewId, Guess>& all() const { return all_; }
   bool has_role(ViewId view, Role role) const {
     return all_.contains(view) && all_.at(view).role == role;
@@ -86,6 +87,7 @@ class Guesses {
   void guess(ViewId view, const Bounds& bounds);
   bool guess_records(ViewId view, const Bounds& bounds, Guess& guess) const;
   void fit_range(ViewId view, Guess& guess) const;
+  void spare_reserved_rows(Guess& guess) const;
   void find_repeats(ViewId view, Guess& guess) const;
   bool propose(Width from, std::function<Anchored(const ttir::Launch&)> at);
   std::set<std::set<ViewId>> relate_by_kernel(const Bounds& bounds);

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/words.h"
 #include "proofs/triton/guessing/growth.h"
 #include "proofs/triton/guessing/trials.h"
 
@@ -29,6 +30,29 @@ Refutation refutation_of(const ttir::Finding& finding) {
   const ttir::OpId access = finding.site.op;
   const ttir::OpId blamed = wraps && finding.overflowed != kNone ? finding.overflowed : access;
   return {property, access, blamed, finding.view, finding.detail};
+}
+
+// As in "keys, values from 12 to 4,194,312 rows". Views that grew alike are named together.
+std::string growth_words(const ttir::Launch& from, const ttir::Launch& to) {
+  using properties::with_commas;
+  std::vector<std::pair<std::string, std::string>> groups;
+  for (size_t view = 0; view < from.views.size(); ++view) {
+    const ttir::View& before = from.views[view];
+    for (size_t axis = 0; axis < before.shape.size(); ++axis) {
+      const int64_t size = to.views[view].shape[axis];
+      if (size == before.shape[axis]) continue;
+      const std::string change =
+          absl::StrCat(" from ", with_commas(before.shape[axis]), " to ", with_commas(size),
+                       axis == 0 ? " rows" : absl::StrCat(" along axis ", axis));
+      const auto known = std::ranges::find(groups, change, &decltype(groups)::value_type::second);
+      if (known == groups.end()) {
+        groups.emplace_back(before.name, change);
+      } else {
+        absl::StrAppend(&known->first, ", ", before.name);
+      }
+    }
+  }
+  return absl::StrJoin(groups, "; ", absl::PairFormatter(""));
 }
 
 class LaunchProver {
@@ -120,17 +144,6 @@ class LaunchProver {
     return trial;
   }
 
-  std::string growth_words(const ttir::Launch& from, const ttir::Launch& to) const {
-    std::vector<std::string> parts;
-    if (from.grid != to.grid)
-      parts.push_back(absl::StrCat("the grid to (", absl::StrJoin(to.grid, ", "), ")"));
-    for (size_t view = 0; view < from.views.size(); ++view) {
-      if (from.views[view].shape == to.views[view].shape) continue;
-      parts.push_back(absl::StrCat(from.views[view].name, " to ", shape_words(to.views[view])));
-    }
-    return absl::StrJoin(parts, ", ");
-  }
-
   Trial with_grown_pools() {
     const std::optional<Plan> pools = planner_.pools(notes_);
     if (!pools) return widened(at_own_sizes(Width::kWide), {});
@@ -151,8 +164,9 @@ class LaunchProver {
     if (!keeps_reached(grown, pools->grown.tops)) return widened(std::move(small), {});
     if (grown.aliasing || small.width == Width::kExact) {
       if (small.width != Width::kExact) small = without_aliasing(std::move(grown));
-      small.notes.push_back("with other indices, only bounds and overflow are proved, with " +
-                            growth_words(launch_, pools->grown.launch) + " grown");
+      small.notes.push_back(
+          "with other indices, only bounds and overflow are proved; for that, grew " +
+          growth_words(launch_, pools->grown.launch));
       return small;
     }
     if (small.width > grown.width) grown = narrowed_as(std::move(grown), small);

@@ -143,8 +143,9 @@ std::optional<Anchored> at_most(const ttir::Launch& launch, const Atoms& atoms, 
                                 int64_t most) {
   std::vector<AtomId> anchors;
   Naming::add_cells(launch, atoms, cells, anchors);
-  std::ranges::stable_sort(
-      anchors, {}, [&](AtomId cell) { return number_in(sum_of(atoms[cell].parts[0])) > 0; });
+  std::ranges::sort(anchors, {}, [&](AtomId cell) {
+    return std::pair(number_in(sum_of(atoms[cell].parts[0])) > 0, -cell);
+  });
   Sum added = cells;
   std::erase_if(added, [](const auto& entry) { return entry.second < 0; });
   for (const AtomId anchor : anchors) {

@@ -226,7 +226,8 @@ class Resizer {
     const bool is_near = is_scalar(*old_.kernel, *best) && comparison.is_of_order &&
                          number >= *top / 2 && number / 2 <= end;
     if (!is_near && (number < *top || number > end)) return;
-    set(*best, capped_sum(best->value, std::abs(gained) / (-size.times / best->value)));
+    const ttir::Wide more = ttir::Wide{std::abs(gained)} * best->value / -size.times;
+    set(*best, capped_sum(best->value, static_cast<int64_t>(more)));
   }
 
   bool interleave(ViewId a, ViewId b) const {
@@ -249,6 +250,9 @@ class Resizer {
   void part_storages() {
     std::set<ViewId> touched;
     for (const Access& access : flow_.accesses) touched.insert(access.view);
+    for (const Facts& facts : guesses_.stated().facts) {
+      if (facts.reserved_rows > 0) touched.insert(facts.view);
+    }
     for (const ViewId first : touched) {
       if (!has_grown(first) || new_.views[first].storage != old_.views[first].storage) continue;
       const auto storage = static_cast<ttir::StorageId>(new_.storages.size());

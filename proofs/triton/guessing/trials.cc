@@ -26,7 +26,7 @@ const char* what_happens(Property property) {
     case Property::kRace:
       break;
   }
-  return "two writers race in ";
+  return "two accesses race in ";
 }
 
 std::string words_of_failure(const Trial& trial) {
@@ -190,6 +190,7 @@ Trial Trials::narrowing(const ttir::Launch& sized, Width widest, const Limits& l
   const auto words_at = [&](Width width) {
     const Claim claim = guesses_.claim(sized, width);
     std::vector<std::string> all;
+    all.reserve(claim.facts.size());
     for (const Facts& facts : claim.facts) all.push_back(words(claim, facts));
     return all;
   };
