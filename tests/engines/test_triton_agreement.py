@@ -20,7 +20,7 @@ LEAST_KERNELS = 200
 NOT_INTERPRETED = {
     "chunk_gated_delta_rule_fwd_kernel_h_blockdim64": "its loop counters have no `to`",
     "_qsa_merge_splitk_kernel": "it takes the result of comparing floats for a float",
-    "_causal_conv1d_fwd_kernel": "its grid function puts a torch tensor among the converted arguments",
+    "causal_conv1d.py:_causal_conv1d_fwd_kernel": "its grid function replaces an argument",
 }
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="hide the GPU to run these")
@@ -39,7 +39,7 @@ def execute_all_seeds(recipe, look):
 
 
 def interpreter_agrees(executed):
-    if executed.launch.name in NOT_INTERPRETED:
+    if executed.kernel.endswith(tuple(NOT_INTERPRETED)):
         return
     set_memory(executed.memory, executed.before)
     with mended_interpreter(executed.globals):
@@ -59,7 +59,7 @@ def test_many_kernels_are_compared():
     kernels = []
 
     def count(executed):
-        if executed.changes_memory and executed.launch.name not in NOT_INTERPRETED:
+        if executed.changes_memory and not executed.kernel.endswith(tuple(NOT_INTERPRETED)):
             kernels.append(executed.kernel)
 
     for recipe in all_recipes().values():

@@ -8,10 +8,9 @@ pytest.importorskip("torch")
 pytest.importorskip("triton")
 
 import torch
+import triton
 import triton.language as tl
 from triton_executor import executed, passes
-
-import triton
 
 OUTSIDE, WRAP, RACE, ASSERTION = "TRITON-1", "TRITON-2", "TRITON-5", "TRITON-6"
 

@@ -12,11 +12,11 @@ pytest.importorskip("torch")
 pytest.importorskip("triton")
 
 import torch
+import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 from triton_executor import executed, passes
 
-import triton
 from kvproof import _core
 
 LANES = 64
