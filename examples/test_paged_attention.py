@@ -53,7 +53,7 @@ def attention(
 
 
 def test_attention(device):
-    # Small, as Triton's interpreter is slow.
+    # Small, so that it is quick on a CPU.
     conventions = kvproof.Conventions(
         window_tokens=(0, 5), kv_heads=(1, 2), queries_per_kv_head=(1, 2), max_step_tokens=6
     )

@@ -115,14 +115,16 @@ class Kernel(Subject):
 
     def reproduce(self, path: File, timeout: float | None, found: Found) -> str:
         case = _core.failing_case(self, found.conclusion)
+        rule = found.conclusion.rule
         return write_reproducer(
             path,
             found.text,
             self.function,
             harness,
             harness.test_source(self.contract, case, self.device, self.has_guard_pages),
-            rule=found.conclusion.rule,
+            rule=rule,
             interprets_triton=self.device == "cpu",
+            is_executors=rule.startswith("TRITON-") or (rule, found.trouble) == ("KERNEL-3", None),
             trouble=found.trouble,
             timeout=timeout,
             launcher=sanitizer_launcher() if self.under_sanitizer else (),

@@ -85,6 +85,7 @@ def write_reproducer(
     timeout: float | None = None,
     launcher: Sequence[str] = (),
     interprets_triton: bool = False,
+    is_executors: bool = False,
 ) -> str:
     """Returns the lines to add to the report, as nothing here may hide the failure itself.
 
@@ -95,11 +96,10 @@ def write_reproducer(
         timeout: Seconds after which the subject counted as hanging.
         launcher: The command under which the failure shows, such as compute-sanitizer's.
         interprets_triton: Whether a Triton kernel would have no GPU to run on.
+        is_executors: Whether the executor found it. It may then show as any crash or wrong output.
     """
     file = Path(path)
     name = [node.name for node in ast.parse(test).body if isinstance(node, ast.FunctionDef)][-1]
-    # Without kvproof, what its executor finds can show only as a crash or a wrong output.
-    is_executors = str(rule).startswith("TRITON-") or (rule, trouble) == ("KERNEL-3", None)
     expected = Expectation(None if is_executors else rule, trouble, timeout)
     try:
         if file.exists() and not file.read_text("utf-8", "replace").startswith(FIRST_LINE):
