@@ -318,6 +318,12 @@ def test_the_batch_grows_until_a_row_overflows():
     assert failure(launch(2**16)).invariant == "TRITON-2"
 
 
+def test_the_batch_grows_less_where_each_row_is_a_whole_context():
+    out, pool = (torch.empty(2, 2**20, device="meta") for _ in range(2))
+    report = proof(lambda: kernels.gather[(2,)](out, pool, ints(1, 0), 2**20, 2**20))
+    assert "slots int32[1024]" in report
+
+
 def test_the_count_of_tokens_grows_with_the_grid():
     def launch(**flags):
         slots = ints(*range(6))

@@ -17,8 +17,18 @@ constexpr int64_t kLargestBatch = 65'535;
 // No batch of whole sequences is much larger, so past it none need make a tensor huge.
 constexpr int64_t kUsualSequences = 4'096;
 constexpr int64_t kSmallestGrownBatch = 256;
+// A longer axis is a context or a vocabulary.
+constexpr int64_t kWidestHiddenRow = 65'536;
 
 int64_t span_elements(const ttir::View& view) { return view.span_bytes() / view.element.bytes(); }
+
+// Whether the launch as captured may already have a deployment's context in each of its rows.
+bool has_context(const ttir::View& view, size_t rows_axis) {
+  const bool is_table = view.element.format == ttir::Format::kInteger && view.element.bits > 16;
+  return is_table || std::ranges::any_of(axes_inwards(view), [&](size_t axis) {
+           return axis != rows_axis && view.shape[axis] > kWidestHiddenRow;
+         });
+}
 
 }  // namespace
 
@@ -123,7 +133,8 @@ bool Planner::is_plausible(const Plan& plan, bool limits_all) const {
   const std::set<ViewId> pools = pool_views();
   for (const Top& top : plan.grown.tops) {
     const ttir::View& view = sized.views[top.view];
-    const bool is_limited = limits_all || !is_outermost(view, top.axis);
+    const bool is_limited =
+        limits_all || !is_outermost(view, top.axis) || has_context(view, top.axis);
     if (!pools.contains(top.view) && is_limited && span_elements(view) > kMostOf32Bits)
       return false;
   }

@@ -56,7 +56,8 @@ Indexed what_is_indexed(const ttir::Launch& launch, const Flow& flow, ViewId ind
     return is_outer ? Indexed::kPositions : Indexed::kOther;
   }
   const bool is_named_pool = is_called(target, {"cache", "pool", "_buf", "state", "_kv_"});
-  const bool names_slots = is_called(index, {"slot", "_loc", "block", "page", "_to_", "state"});
+  const bool names_slots =
+      is_called(index, {"slot", "_loc", "block", "page", "table", "_to_", "state"});
   const bool is_wide_integer =
       target.element.format == ttir::Format::kInteger && target.element.bits > 16;
   const bool is_flag =
