@@ -324,6 +324,19 @@ def test_the_batch_grows_less_where_each_row_is_a_whole_context():
     assert "slots int32[1024]" in report
 
 
+def test_offsets_span_a_context_unless_they_also_find_rows_of_the_batch():
+    def listed(has_rows):
+        report = proof(
+            lambda: kernels.clear_listed[(2,)](
+                floats(3, 4096), floats(4, 4096), ints(0, 2, 3), ints(3, 1, 2), 4096, has_rows
+            )
+        )
+        return int(re.search(r"slots int32\[(\d+)\]", report)[1])
+
+    assert listed(False) == 2**20
+    assert 2**15 < listed(True) < 2**17
+
+
 def test_the_count_of_tokens_grows_with_the_grid():
     def launch(**flags):
         slots = ints(*range(6))

@@ -194,3 +194,12 @@ def gather_below(out, pool, slots, size, WIDTH: tl.constexpr, CAST: tl.constexpr
     slot, lanes = tl.load(slots + token), tl.arange(0, WIDTH)
     row = tl.load(pool + widened(slot, CAST) * WIDTH + lanes, mask=slot < tl.load(size))
     tl.store(out + token * WIDTH + lanes, row)
+
+
+@triton.jit
+def clear_listed(out, pool, starts, slots, WIDTH: tl.constexpr, HAS_ROWS: tl.constexpr):
+    request, lanes = tl.program_id(0), tl.arange(0, WIDTH)
+    for token in range(tl.load(starts + request), tl.load(starts + request + 1)):
+        tl.store(pool + tl.load(slots + token).to(tl.int64) * WIDTH + lanes, 0.0)
+        if HAS_ROWS:
+            tl.store(out + token * WIDTH + lanes, 0.0)

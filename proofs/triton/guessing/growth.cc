@@ -147,19 +147,14 @@ bool Planner::is_plausible(const Plan& plan, bool limits_all) const {
 
 std::optional<Plan> Planner::with_context(const Growth& base) const {
   std::set<ViewId> lengths;
-  const auto note_lengths = [&](const Bound& bound) {
-    for (const auto& [cell, times] : bound.cells) {
-      const ViewId view = flow_.atoms[cell].view;
-      const bool can_grow =
-          guesses_.has_role(view, Role::kAmount) || guesses_.has_role(view, Role::kIndex);
-      if (can_grow && times > 0 && guesses_.most(view, launch_) &&
-          what_is_indexed(launch_, flow_, view, bound) == Indexed::kPositions) {
-        lengths.insert(view);
-      }
-    }
-  };
-  for (const auto& [view, guess] : guesses_.all())
-    std::ranges::for_each(guess.bounds, note_lengths);
+  for (const auto& [view, guess] : guesses_.all()) {
+    const auto indexes = [&, id = view](Indexed what) { return guesses_.indexes(id, what); };
+    // Offsets that also find a query's rows count the batch's tokens, and not a context's.
+    const bool is_length =
+        indexes(Indexed::kPositions) || (indexes(Indexed::kLists) && !indexes(Indexed::kRows));
+    if (is_length && (guess.role == Role::kAmount || guess.role == Role::kIndex))
+      lengths.insert(view);
+  }
   for (int64_t tokens = kLongestContext; tokens >= kSmallestGrownBatch; tokens /= 2) {
     Growth growth = base;
     for (const ViewId view : lengths) {
@@ -216,9 +211,8 @@ Growth Planner::to_rows(Growth growth, int64_t rows) const {
   }
   // What has a row for each request or token, and is reached through an index or an offset.
   for (const auto& [view, guess] : guesses_.all()) {
-    const bool is_of_rows = std::ranges::any_of(guess.bounds, [&, id = view](const Bound& bound) {
-      return what_is_indexed(launch_, flow_, id, bound) == Indexed::kRows;
-    });
+    const bool is_of_rows =
+        guesses_.indexes(view, Indexed::kRows) || guesses_.indexes(view, Indexed::kLists);
     const bool is_of_columns = std::ranges::any_of(guess.bounds, [&](const Bound& bound) {
       return bound.room.along.view != kNone &&
              !is_outermost(launch_.views[bound.target], bound.room.along.axes.front());

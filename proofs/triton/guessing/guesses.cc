@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "proofs/triton/guessing/pools.h"
 #include "proofs/triton/views.h"
 
 namespace kvproof::proofs::triton::guessing {
@@ -64,6 +63,12 @@ Guesses::Guesses(const Claim& stated, const Flow& flow, const Captured& captured
   const Bounds bounds = bounds_of(launch_, flow, seen);
   for (const ViewId view : unstated(stated, flow)) guess(view, bounds);
   relate_by_data(relate_by_kernel(bounds));
+}
+
+bool Guesses::indexes(ViewId view, Indexed what) const {
+  return std::ranges::any_of(all_.at(view).bounds, [&](const Bound& bound) {
+    return what_is_indexed(launch_, flow_, view, bound) == what;
+  });
 }
 
 // None if the cell may be in any column of its view.
@@ -129,13 +134,8 @@ void Guesses::guess(ViewId id, const Bounds& bounds) {
                                        : is_amount && bounds.offsets.contains(id) && starts_at_zero;
   if (!view.shape.empty() && (may_rise || is_searched(id))) guess.steps = steps_of(cells);
   const bool is_index = !is_amount && !guess.steps && !guess.bounds.empty();
-  const auto indexes = [&](Indexed what) {
-    return std::ranges::any_of(guess.bounds, [&](const Bound& bound) {
-      return what_is_indexed(launch_, flow_, id, bound) == what;
-    });
-  };
   if (is_index) {
-    const bool is_of_pool = indexes(Indexed::kPool) && !indexes(Indexed::kPositions);
+    const bool is_of_pool = indexes(id, Indexed::kPool) && !indexes(id, Indexed::kPositions);
     guess.role = is_of_pool ? Role::kPoolIndex : Role::kIndex;
   }
   fit_range(id, guess);

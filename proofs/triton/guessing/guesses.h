@@ -9,6 +9,7 @@
 
 #include "proofs/triton/guessing/bounds.h"
 #include "proofs/triton/guessing/captured.h"
+#include "proofs/triton/guessing/pools.h"
 #include "proofs/triton/guessing/relations.h"
 
 namespace kvproof::proofs::triton::guessing {
@@ -60,6 +61,7 @@ class Guesses {
   bool has_role(ViewId view, Role role) const {
     return all_.contains(view) && all_.at(view).role == role;
   }
+  bool indexes(ViewId view, Indexed what) const;
   // Those of several cells.
   const std::vector<Bound>& joint_bounds() const { return joint_bounds_; }
   // By its bounds alone, if it has any.

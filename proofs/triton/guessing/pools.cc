@@ -69,7 +69,8 @@ Indexed what_is_indexed(const ttir::Launch& launch, const Flow& flow, ViewId ind
       !is_called(target, {"table", "_to_", "indices", "_loc", "_ids_", "_len"});
   if (is_flag || (is_wide_integer && !holds_rows)) {
     const bool is_ragged = bound.use != Use::kIndex && flow.steering.contains(bound.target);
-    return !is_outer || bound.room.shared > 1 || is_ragged ? Indexed::kPositions : Indexed::kRows;
+    if (!is_outer || bound.room.shared > 1) return Indexed::kPositions;
+    return is_ragged && target.shape.size() == 1 ? Indexed::kLists : Indexed::kRows;
   }
   // Rows that follow a cell are a pool's only if the names say so, as tokens follow offsets too.
   const bool is_offset = is_called(index, {"indptr", "_cu_", "_pos_", "position", "_len", "query"});

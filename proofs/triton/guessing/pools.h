@@ -9,6 +9,7 @@ namespace kvproof::proofs::triton::guessing {
 enum class Indexed : uint8_t {
   kPool,
   kPositions,  // As the columns of a block table are, or the rows of a rotary table.
+  kLists,      // Of indices, end to end.
   kRows,       // One for each request or token.
   kOther,
 };
