@@ -133,7 +133,7 @@ bool stores_indices(const ttir::Launch& launch) {
   return std::ranges::any_of(launch.kernel->ops, [&](const ttir::Op& op) {
     if (!op.writes()) return false;
     const ttir::Type& type = launch.kernel->type(op.operands[1]);
-    return type.is_integer() && type.scalar.bits >= 32;
+    return type.is_integer() && type.scalar.bits >= 16;
   });
 }
 

@@ -10,6 +10,8 @@
 namespace kvproof::proofs::triton {
 namespace {
 
+constexpr int64_t kMostRelatedCells = 1 << 16;
+
 // Finite and near 1 in any format: the top bits are those of such a number.
 void fill_with_noise(const ttir::View& view, uint64_t seed, std::span<std::byte> page) {
   std::mt19937_64 random(seed);
@@ -54,6 +56,24 @@ ttir::Launch Contents::launch() {
     };
   }
   return sparse;
+}
+
+bool Contents::is_legal() {
+  for (const Facts& facts : claim_.facts) {
+    if (facts.relations.empty()) continue;
+    const ttir::View& view = claim_.launch.views[facts.view];
+    for (const auto& [place, content] : fixed_) {
+      if (has_cell(view, place.first, place.second) &&
+          !keeps_relations(facts, index_at(view, place.second - view.offset_bytes))) {
+        return false;
+      }
+    }
+    const int64_t cells = view.elements() <= kMostRelatedCells ? view.elements() : 0;
+    for (int64_t cell = 0; cell < cells && is_legal_; ++cell) {
+      if (!keeps_relations(facts, index_of_element(view.shape, cell))) return false;
+    }
+  }
+  return is_legal_;
 }
 
 void Contents::fill(ttir::StorageId storage, int64_t first_byte, std::span<std::byte> page) {
@@ -152,11 +172,17 @@ bool Contents::is_allowed(const Facts& facts, const Place& place, Wide value) {
                         value <= facts.most.value_or(INT64_MAX) &&
                         !(facts.distinct && used_[&facts].contains(value));
   if (!is_plain && value != facts.pad) return false;
-  const CellAt cell_at = [&](ttir::ViewId view, const Index& index) {
-    return value_at(views[view], static_cast<int64_t>(offset_at(views[view], index).constant));
+  const ttir::View& view = views[facts.view];
+  return facts.relations.empty() ||
+         keeps_relations(facts, index_at(view, place.second - view.offset_bytes));
+}
+
+bool Contents::keeps_relations(const Facts& facts, const Index& index) {
+  const std::vector<ttir::View>& views = claim_.launch.views;
+  const CellAt cell_at = [&](ttir::ViewId view, const Index& at) {
+    return value_at(views[view], static_cast<int64_t>(offset_at(views[view], at).constant));
   };
   return std::ranges::all_of(facts.relations, [&](const Relation& relation) {
-    const Index index = index_at(views[facts.view], place.second - views[facts.view].offset_bytes);
     return instance_of(relation, claim_.launch, facts.view, index, cell_at).is(true);
   });
 }

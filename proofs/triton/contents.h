@@ -17,8 +17,9 @@ class Contents {
   void fix(ttir::ViewId view, int64_t offset_bytes, Wide value);
   // With sparse storages, which ask this object for each page.
   ttir::Launch launch();
-  // Whether the facts hold of all the pages that were asked for.
-  bool is_legal() const { return is_legal_; }
+  // Whether the facts hold of all the pages that were asked for, and the relations of the cells
+  // that were fixed and of all views that are not huge.
+  bool is_legal();
 
  private:
   struct Content {
@@ -32,6 +33,7 @@ class Contents {
   std::vector<Wide> proposals(const Place& place, const std::vector<const Facts*>& facts);
   Wide least_rising(const Facts& facts, const Place& place) const;
   bool is_allowed(const Facts& facts, const Place& place, Wide value);
+  bool keeps_relations(const Facts& facts, const Index& index);
   Place place_of(const ttir::View& view, int64_t offset_bytes) const {
     return {view.storage, view.offset_bytes + offset_bytes};
   }

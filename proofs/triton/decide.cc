@@ -39,6 +39,8 @@ bool may_hide_an_access(const ttir::Kernel& kernel, const ttir::Op& op) {
          });
 }
 
+Doubt out_of_time() { return {Obstacle::kTimeOut, ttir::kNone, "the prover ran out of time"}; }
+
 struct PartAccess : Access {
   Programs* part;
 };
@@ -76,29 +78,22 @@ class Decision {
       const bool is_followed = !load.op->writes() && kernel_.type(load.op->results[0]).is_integer();
       if (!is_followed || !write.op->writes() || stale.contains(load.id)) return;
       const Access earlier = access_of(write.part->one, write.id, {"c", "c"});
-      const bool share_a_sink = !load.pointer.sunk.is(false) || !write.pointer.sunk.is(false);
+      const bool may_race =
+          ask(load.is_live && is_idle(load), kShortQuestion) != Answer::kImpossible;
       const Truth is_seen =
           load.part == write.part && comes_before(earlier, load) && touch_one_byte(earlier, load);
-      if (share_a_sink || ask(is_seen, kShortQuestion) != Answer::kImpossible)
-        stale.insert(load.id);
+      if (may_race || ask(is_seen, kShortQuestion) != Answer::kImpossible) stale.insert(load.id);
     });
     return stale;
   }
 
   Verdict finish() {
-    check_reach();
-    for (OpId id = 0; id < std::ssize(kernel_.ops); ++id) {
-      const Code code = kernel_.ops[id].code;
-      if (code != Code::kFor && code != Code::kWhile) continue;
-      for (Programs& part : parts_) attempt(id, [&] { check_counter(part.one, id); });
+    try {
+      check_all();
+    } catch (const OutOfTime&) {
+      add(out_of_time());
     }
-    for (const Access& access : accesses_) attempt(access.id, [&] { check_alone(access); });
-    for_pairs([&](const PartAccess& a, const PartAccess& b) {
-      const bool are_atomic = a.op->code > Code::kStore && b.op->code > Code::kStore;
-      if ((!a.op->writes() && !b.op->writes()) || are_atomic) return;
-      if (&a <= &b) check_race(a, b);
-      if (a.part == b.part) check_order(a, b);
-    });
+    drop_doubtful_sizes();
     verdict_.queries = world_.questions.count();
     return verdict_;
   }
@@ -118,6 +113,22 @@ class Decision {
     return world_.questions.ask(goal, most);
   }
 
+  void check_all() {
+    check_reach();
+    for (OpId id = 0; id < std::ssize(kernel_.ops); ++id) {
+      const Code code = kernel_.ops[id].code;
+      if (code != Code::kFor && code != Code::kWhile) continue;
+      for (Programs& part : parts_) attempt(id, [&] { check_counter(part.one, id); });
+    }
+    for (const Access& access : accesses_) attempt(access.id, [&] { check_alone(access); });
+    for_pairs([&](const PartAccess& a, const PartAccess& b) {
+      const bool are_atomic = a.op->code > Code::kStore && b.op->code > Code::kStore;
+      if ((!a.op->writes() && !b.op->writes()) || are_atomic) return;
+      if (&a <= &b) check_race(a, b);
+      if (a.part == b.part) check_order(a, b);
+    });
+  }
+
   bool give_up(const std::string& why) {
     verdict_.doubts.push_back(
         {Obstacle::kVacuous, ttir::kNone, why + ", so a proof would be empty"});
@@ -131,6 +142,7 @@ class Decision {
   }
 
   void attempt(OpId op, const std::function<void()>& work) {
+    if (world_.questions.is_late()) throw OutOfTime();
     try {
       work();
     } catch (const ttir::Unsupported& error) {
@@ -163,7 +175,7 @@ class Decision {
 
   void check_counter(Scope& program, OpId id) {
     Loop& loop = on_any_trips(program, kernel_.ops[id].block, "a").loop(id);
-    const Answer answer = ask(loop.counter_wraps(loop.any_trip("a")), kLongQuestion);
+    const Answer answer = ask(loop.counter_wraps(loop.any_trip("a")), world_.questions.long_time());
     if (answer == Answer::kImpossible) return;
     add({answer == Answer::kUnknown ? Obstacle::kTimeOut : Obstacle::kApproximation, id,
          absl::StrCat("whether the loop at ", short_place(kernel_.ops[id]),
@@ -202,10 +214,7 @@ class Decision {
     if (suspicion.goal.is(false)) return true;
     if (const Refutation* known = known_refutation(suspicion)) {
       if (!known->safe) return false;
-      const int64_t stride = world_.launch.views[known->view].strides[known->safe->axis];
-      const Wide safe_bytes =
-          Wide{known->safe->rows} * stride * world_.launch.views[known->view].element.bytes();
-      suspicion.goal = suspicion.goal && suspicion.access.pointer.meant < safe_bytes;
+      suspicion.goal = suspicion.goal && suspicion.access.pointer.meant < known->safe->bytes;
     }
     const Outcome outcome = settle(world_, suspicion);
     std::visit(
@@ -251,13 +260,19 @@ class Decision {
     return touches;
   }
 
-  // Padding that is written has been refuted already.
+  // It belongs to a row of the batch that is not in use, so what it loads does not matter.
+  static Truth is_idle(const Access& access) {
+    return access.pointer.sunk || access.pointer.padded;
+  }
+
+  // Padding that is written has been refuted already. A write to a sink must meet only its like.
   static Truth conflict(const Access& a, const Access& b) {
     const auto is_excused = [](const Access& one) {
-      return one.op->writes() ? one.pointer.sunk || one.pointer.padded : one.pointer.sunk;
+      return one.op->writes() ? one.pointer.padded : is_idle(one);
     };
     const Truth meet = touch_one_byte(a, b);
-    return meet.is(false) ? meet : meet && !is_excused(a) && !is_excused(b);
+    if (meet.is(false)) return meet;
+    return meet && !is_excused(a) && !is_excused(b) && !(a.pointer.sunk && b.pointer.sunk);
   }
 
   void check_race(const PartAccess& a, const PartAccess& b) {
@@ -266,7 +281,7 @@ class Decision {
       const Truth meet = are_two && conflict(a, other);
       // Values are looked at only if need be.
       const bool are_stores = a.op->code == Code::kStore && b.op->code == Code::kStore;
-      if (are_stores && ask(meet, kLongQuestion) == Answer::kImpossible) return;
+      if (are_stores && ask(meet, world_.questions.long_time()) == Answer::kImpossible) return;
       check({Property::kRace, meet && !store_the_same(a, other), a, &other});
     };
     check_apart(access_of(b.part->other, b.id, {"b", "b"}),
@@ -281,18 +296,40 @@ class Decision {
     const Access later = access_of(b.part->one, b.id, {"c", "c"});
     Truth goal = may_overtake(a, later);
     if (!goal.is(false)) goal = goal && conflict(a, later);
-    Answer answer = ask(goal, kLongQuestion);
+    Answer answer = ask(goal, world_.questions.long_time());
     const bool are_stores = a.op->code == Code::kStore && b.op->code == Code::kStore;
     if (answer != Answer::kImpossible && are_stores && !reads_what_it_writes()) {
-      answer = ask(goal && !store_the_same(a, later), kLongQuestion);
+      goal = goal && !store_the_same(a, later);
+      answer = ask(goal, world_.questions.long_time());
     }
-    if (answer == Answer::kImpossible) return;
+    if (answer == Answer::kImpossible || is_ruled_out_by_ties(goal)) return;
     add({answer == Answer::kUnknown ? Obstacle::kTimeOut : Obstacle::kOrder, b.id,
          absl::StrCat("whether ", access_words(*b.op), " comes after ", access_words(*a.op), ": ",
                       answer == Answer::kUnknown
                           ? "the solver ran out of time"
                           : "other lanes of one program touch the same element, with no "
                             "tl.debug_barrier() between")});
+  }
+
+  bool is_ruled_out_by_ties(const Truth& goal) {
+    const Ties ties = ties_of(world_);
+    if (ties.cells.empty()) return false;
+    Question question = world_.questions.pose(goal, ties.cells, ties.hold);
+    return world_.questions.ask(question, true, kShortQuestion) == Answer::kImpossible &&
+           can_hold(world_, ties);
+  }
+
+  // A smaller tensor is not known to be safe while another overflow is in doubt.
+  void drop_doubtful_sizes() {
+    for (const Doubt& doubt : verdict_.doubts) {
+      if (doubt.property != Property::kOverflow) continue;
+      for (Refutation& found : verdict_.refutations) {
+        const auto is_doubted = [&](const Access& access) {
+          return access.id == doubt.op && std::ranges::count(access.views, found.view) != 0;
+        };
+        if (std::ranges::any_of(accesses_, is_doubted)) found.safe.reset();
+      }
+    }
   }
 
   bool reads_what_it_writes() const {
@@ -334,6 +371,8 @@ Verdict decide(const Claim& claim, const Limits& limits) {
   } catch (const ttir::Unsupported& error) {
     return {.doubts = {{Obstacle::kUnsupported, ttir::kNone,
                         absl::StrCat("the prover cannot follow ", error.what())}}};
+  } catch (const OutOfTime&) {
+    return {.doubts = {out_of_time()}};
   }
 }
 
@@ -343,6 +382,8 @@ bool may_reach(const Claim& claim, ttir::ViewId view, int64_t offset_bytes, cons
       return has_begun && decision.may_reach(view, offset_bytes);
     });
   } catch (const ttir::Unsupported&) {
+    return true;
+  } catch (const OutOfTime&) {
     return true;
   }
 }

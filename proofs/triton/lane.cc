@@ -71,8 +71,8 @@ Lane integer_lane(IntegerOp op, const Lane& a, const Lane& b, int bits) {
     const Symbolic second = is_shift(op) ? smaller(low_bits(b.value, bits), bits - 1) : right.meant;
     result.meant = ttir::ideal_result(op, left.meant, second, 64);
   }
-  // Padding that is clamped to zero is still padding.
-  if (is_extreme(op) && !a.value.is(0) && !b.value.is(0)) {
+  // Padding that is clamped to a number is still padding.
+  if (is_extreme(op) && !a.value.is_number() && !b.value.is_number()) {
     const Truth is_left = result.value == left.value;
     result.padded = choose_truth(is_left, a.padded, b.padded);
     result.sunk = choose_truth(is_left, a.sunk, b.sunk);

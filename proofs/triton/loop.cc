@@ -105,7 +105,10 @@ Scope& Loop::make_scope(const Symbolic& trip, State state, std::function<Truth()
     return place == 0 ? counter(trip) : state(place - 1, index);
   };
   if (is_for_) is_entered = [this, trip] { return counter(trip).value < end_; };
-  return scopes_.emplace_back(outer, id_, trip, std::move(arguments), std::move(is_entered));
+  // What holds on each trip need not hold on the one before the first.
+  return scopes_.emplace_back(
+      outer, id_, trip, std::move(arguments),
+      [trip, is_entered = std::move(is_entered)] { return trip >= 0 && is_entered(); });
 }
 
 Scope& Loop::supposing(const Symbolic& trip, State state) {

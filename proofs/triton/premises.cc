@@ -51,6 +51,11 @@ Ties ties_of(World& world, int64_t most_cells) {
   return ties;
 }
 
+bool can_hold(World& world, const Ties& ties) {
+  Question question = world.questions.pose(ties.hold, ties.cells);
+  return world.questions.ask(question, true, world.questions.long_time()) == Answer::kPossible;
+}
+
 std::optional<std::string> contradiction(World& world) {
   Ties ties = ties_of(world, kMostCellsToTry);
   for (const Facts& facts : world.claim.facts) {

@@ -15,7 +15,11 @@ struct Ties {
   std::vector<Symbolic> cells;
 };
 
-Ties ties_of(World& world, int64_t most_cells);
+inline constexpr int64_t kMostTiedCells = 1100;
+
+Ties ties_of(World& world, int64_t most_cells = kMostTiedCells);
+// Whether some tensors have all of them. If none has, they rule out any goal.
+bool can_hold(World& world, const Ties& ties);
 // Why the facts cannot all hold, if that is found.
 std::optional<std::string> contradiction(World& world);
 

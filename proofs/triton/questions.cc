@@ -11,6 +11,7 @@ namespace {
 // An instance of a relation reads more cells, of which it says more. With few cells, twice is
 // cheap.
 constexpr size_t kFewCells = 12;
+constexpr std::chrono::milliseconds kLeastLongTime(20'000);
 
 // Gathers what holds of the atoms that it meets.
 class Closure {
@@ -62,6 +63,14 @@ std::string Question::approximation() const {
   }
   return oldest == nullptr ? "" : oldest->approximation;
 }
+
+Questions::Questions(Cells& cells, const Limits& limits)
+    : cells_(cells),
+      limits_(limits),
+      long_time_(std::max(kLeastLongTime, std::chrono::ceil<std::chrono::milliseconds>(
+                                              limits.deadline - std::chrono::steady_clock::now()) /
+                                              3)),
+      solver_(limits.poll) {}
 
 Question Questions::pose(const Truth& goal, const std::vector<Symbolic>& mentioned,
                          const Truth& premise) {

@@ -23,10 +23,12 @@ struct Question {
   std::string approximation() const;
 };
 
+// It leaves the atoms half made, so nothing more may be asked of them.
+struct OutOfTime {};
+
 class Questions {
  public:
-  Questions(Cells& cells, const Limits& limits)
-      : cells_(cells), limits_(limits), solver_(limits.poll) {}
+  Questions(Cells& cells, const Limits& limits);
 
   // A solution will also give values to those `mentioned`.
   Question pose(const Truth& goal, const std::vector<Symbolic>& mentioned = {},
@@ -45,6 +47,8 @@ class Questions {
 
   // Also polls.
   bool is_late() const;
+  // The time for one question that a proof needs. It leaves some for the others.
+  std::chrono::milliseconds long_time() const { return long_time_; }
   int64_t count() const { return count_; }
 
  private:
@@ -52,6 +56,7 @@ class Questions {
 
   Cells& cells_;
   const Limits& limits_;
+  std::chrono::milliseconds long_time_;
   Solver solver_;
   int64_t count_ = 0;
 };

@@ -91,10 +91,7 @@ class Row {
   Lane unknown() const { return with_history_of_any(scope_.unknown(value_.type, what_)); }
 
   std::optional<Lane> spelt_out(IntegerOp op) const {
-    const bool is_approximate = depends_on({any_of_them("").value}, [](const Atom& atom) {
-      return !atom.approximation.empty() && atom.role != Role::kUndefined;
-    });
-    if (lanes_ > kMostLanes || is_approximate) return {};
+    if (lanes_ > kMostLanes || is_approximate(any_of_them("").value)) return {};
     std::vector<Lane> totals;
     std::vector<int64_t> firsts;  // The lane from which each total holds.
     for (int64_t at = 0; at < lanes_ && at <= std::max<Wide>(last().range().most, 0); ++at) {

@@ -13,7 +13,6 @@
 namespace kvproof::proofs::triton {
 namespace {
 
-constexpr int64_t kMostTiedCells = 1100;
 constexpr size_t kMostMinimizedCells = 12;
 
 std::string subject_words(const Suspicion& suspicion) {
@@ -48,14 +47,24 @@ class Refuter {
 
   Outcome settle() {
     // A first question with no more than the goal is the quickest to clear.
-    Answer answer = questions_.ask(suspicion_.goal, kLongQuestion);
+    Answer answer = questions_.ask(suspicion_.goal, questions_.long_time());
     if (answer == Answer::kPossible) answer = find_smallest({});
     if (answer == Answer::kPossible && !can_be_made_whole()) {
-      answer = find_smallest(ties_of(world_, kMostTiedCells));
+      const Ties ties = ties_of(world_);
+      answer = find_smallest(ties);
+      if (answer == Answer::kImpossible && !can_hold(world_, ties)) {
+        return doubt(Obstacle::kVacuous, "no tensors were found of which all the facts hold");
+      }
     }
     if (answer == Answer::kImpossible) return Cleared();
     if (answer == Answer::kUnknown) {
       return doubt(Obstacle::kTimeOut, "the solver ran out of time");
+    }
+    // The executor shows a write, but not that its address came from padding.
+    const Truth& padded = access_.pointer.padded;
+    if (suspicion_.property == Property::kPadding && is_approximate(padded.bit())) {
+      return doubt(Obstacle::kApproximation,
+                   "it depends on " + questions_.pose(padded).approximation());
     }
     std::variant<Refutation, std::string> replayed = replay(world_, contents_.value(), example_);
     if (auto* refutation = std::get_if<Refutation>(&replayed)) {
@@ -83,7 +92,7 @@ class Refuter {
     mentioned.insert(mentioned.end(),
                      {access_.pointer.meant, access_.pointer.value, access_.pointer.view});
     question_ = questions_.pose(suspicion_.goal, mentioned, ties.hold);
-    const Answer answer = questions_.ask(question_, true, kLongQuestion);
+    const Answer answer = questions_.ask(question_, true, questions_.long_time());
     if (answer != Answer::kPossible) return answer;
     kept_ = true;
     if (suspicion_.property == Property::kOverflow) find_safe_size();
@@ -121,10 +130,15 @@ class Refuter {
     std::iota(axes.begin(), axes.end(), 0);
     std::ranges::stable_sort(axes, std::greater<>(),
                              [&](size_t axis) { return view.strides[axis]; });
+    std::erase_if(axes,
+                  [&](size_t axis) { return view.shape[axis] == 1 || view.strides[axis] == 0; });
+    if (axes.size() > 2 && view.shape[axes[0]] == 2) {
+      find_safe_size_of_halves(view, axes[0], axes[1]);
+      return;
+    }
     int64_t copies = 1;
     for (const size_t axis : axes) {
       const int64_t row_bytes = view.strides[axis] * view.element.bytes();
-      if (view.shape[axis] == 1 || row_bytes == 0) continue;
       if (!questions_.minimize(question_, meant / row_bytes, kept_)) return;
       const Wide rows = questions_.value_of(meant / row_bytes);
       if (rows >= view.shape[axis]) return;
@@ -135,6 +149,23 @@ class Refuter {
       }
       copies *= view.shape[axis];
     }
+  }
+
+  // With keys before values, a smaller pool also has its values sooner.
+  void find_safe_size_of_halves(const ttir::View& view, size_t halves, size_t axis) {
+    const Symbolic& meant = access_.pointer.meant;
+    const int64_t row_bytes = view.strides[axis] * view.element.bytes();
+    if (!questions_.minimize(question_, meant / row_bytes, kept_)) return;
+    auto rows = static_cast<int64_t>(questions_.value_of(meant / row_bytes));
+    if (rows >= 2 * view.shape[axis]) return;
+    const Symbolic own_row =
+        meant % (Wide{view.strides[halves]} * view.element.bytes()) / row_bytes;
+    const bool counts_both =
+        questions_.ask(question_, own_row < rows, kShortQuestion) != Answer::kImpossible;
+    if (counts_both) rows /= 2;
+    // The question may have left a solution that is not the smallest.
+    questions_.ask(question_, kept_, questions_.long_time());
+    if (rows > 0) safe_ = {rows, 2 * rows * row_bytes, static_cast<int32_t>(axis)};
   }
 
   std::vector<int64_t> numbers_of(const Index& values) {
@@ -190,10 +221,10 @@ class Refuter {
 
   // Gives values to all the cells that facts tie to those of the counterexample.
   bool can_be_made_whole() {
-    const Ties ties = ties_of(world_, kMostTiedCells);
+    const Ties ties = ties_of(world_);
     if (ties.cells.empty()) return true;
     Question whole = questions_.pose(ties.hold && pinned_, ties.cells);
-    if (questions_.ask(whole, true, kLongQuestion) != Answer::kPossible) return false;
+    if (questions_.ask(whole, true, questions_.long_time()) != Answer::kPossible) return false;
     for (const Cells::Read& read : whole.reads) {
       if (const std::optional<int64_t> place = place_of(read)) {
         contents_.value().fix(read.view, *place, questions_.value_of(read.value));

@@ -19,7 +19,4 @@ using Outcome = std::variant<Cleared, Refutation, Doubt>;
 
 Outcome settle(World& world, const Suspicion& suspicion);
 
-// For one question that a proof needs.
-inline constexpr std::chrono::milliseconds kLongQuestion(20'000);
-
 }  // namespace kvproof::proofs::triton

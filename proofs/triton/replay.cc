@@ -12,7 +12,6 @@ namespace kvproof::proofs::triton {
 namespace {
 
 struct Written {};
-struct OutOfTime {};
 
 // The executor knows nothing of padding and reserved rows.
 Refutation forbidden_write(const World& world, const Example& example) {

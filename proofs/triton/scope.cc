@@ -5,6 +5,7 @@
 #include "proofs/triton/loop.h"
 #include "proofs/triton/reductions.h"
 #include "proofs/triton/shapes.h"
+#include "proofs/triton/sources.h"
 
 namespace kvproof::proofs::triton {
 namespace {
@@ -12,6 +13,9 @@ namespace {
 using ttir::Code;
 using ttir::kNone;
 using ttir::Reading;
+
+constexpr int32_t kMostDepth = 1000;
+constexpr int64_t kDescentsBetweenPolls = 256;
 
 Index with_trip(Index trips, const Symbolic& trip) {
   trips.push_back(trip);
@@ -49,6 +53,14 @@ ttir::OpId loop_around(const ttir::Kernel& kernel, ttir::BlockId block) {
 }
 
 std::string op_words(const ttir::Op& op) { return op.name + " at " + short_place(op); }
+
+World::Descent::Descent(World& world) : world_(world) {
+  if (++world.descents % kDescentsBetweenPolls == 0 && world.questions.is_late()) throw OutOfTime();
+  if (world.depth == kMostDepth) {
+    throw ttir::Unsupported("a chain of over " + std::to_string(kMostDepth) + " operations");
+  }
+  ++world.depth;
+}
 
 Scope::Scope(World& shared, Index ids)
     : world(shared), program(std::move(ids)), kernel_(shared.kernel) {}
@@ -101,6 +113,7 @@ Lane Scope::lane(ttir::ValueId id, const Index& index) {
   Scope& home = home_of(value.block);
   std::pair key(id, key_of(index));
   if (const auto known = home.lanes_.find(key); known != home.lanes_.end()) return known->second;
+  const World::Descent descent(world);
   Lane found = value.op == kNone ? home.argument(value, index) : home.result(id, index);
   return home.lanes_.emplace(std::move(key), std::move(found)).first->second;
 }
@@ -249,17 +262,20 @@ Lane Scope::select(ttir::ValueId id, const Index& index) {
   const ttir::Value& value = kernel_.values[id];
   const ttir::Op& op = kernel_.ops[value.op];
   const auto arm = [&](size_t which) {
-    return lane(op.code == Code::kSelect
-                    ? op.operands[1 + which]
-                    : kernel_.last_op(op.regions[which][0]).operands[value.place],
-                index);
+    return op.code == Code::kSelect ? op.operands[1 + which]
+                                    : kernel_.last_op(op.regions[which][0]).operands[value.place];
   };
   const Truth is_first = truth(op.operands[0], index);
-  if (is_first.atom == nullptr) return arm(is_first.is(true) ? 0 : 1);
-  std::array arms = {arm(0), arm(1)};
-  // Padding that is replaced by zero is still padding.
+  if (is_first.atom == nullptr) return lane(arm(is_first.is(true) ? 0 : 1), index);
+  std::array arms = {lane(arm(0), index), lane(arm(1), index)};
+  // Padding that is found and replaced by zero is still padding.
   for (const size_t which : {0, 1}) {
-    if (!arms[which].value.is(0) || value.type.is_pointer) continue;
+    const Lane& other = arms[1 - which];
+    const bool is_marked = !other.padded.is(false) || !other.sunk.is(false);
+    if (!arms[which].value.is(0) || value.type.is_pointer || !is_marked ||
+        !is_test_of(kernel_, op.operands[0], arm(1 - which))) {
+      continue;
+    }
     arms[which].padded = arms[which].padded || arms[1 - which].padded;
     arms[which].sunk = arms[which].sunk || arms[1 - which].sunk;
   }
@@ -287,26 +303,36 @@ Lane Scope::pointer(const ttir::Op& op, const Index& index) {
   return made;
 }
 
+Lane Scope::cell(ttir::OpId load, ttir::ViewId view, const Symbolic& offset_bytes) {
+  const ttir::Op& op = kernel_.ops[load];
+  const ttir::Type& type = kernel_.type(op.results[0]);
+  const std::string what = "what is loaded at " + short_place(op);
+  const ttir::Scalar element = world.launch.views[view].element;
+  const bool is_cell = type.is_integer() && element.format == ttir::Format::kInteger &&
+                       element.bytes() == type.scalar.bytes() &&
+                       (offset_bytes % element.bytes()).is(0);
+  if (!is_cell) return unknown(type, what + " as another type");
+  Lane at_first = world.cells.read(view, offset_bytes);
+  if (!world.stale_loads.contains(load)) return at_first;
+  Lane any = unknown(type, what + " from cells that the kernel also writes");
+  any.padded = at_first.padded && any.value == at_first.value;
+  return any;
+}
+
 Lane Scope::load(ttir::OpId id, const Index& index) {
   const ttir::Op& op = kernel_.ops[id];
   const ttir::Type& type = kernel_.type(op.results[0]);
   const std::string place = " at " + short_place(op);
   const auto from_memory = [&] {
-    if (world.stale_loads.contains(id)) {
-      return unknown(type, "what is loaded" + place + " from cells that the kernel also writes");
-    }
     const Lane from = lane(op.operands[0], index);
     std::optional<Lane> chosen;
     for (const ttir::ViewId view : views_of(world.launch, from)) {
-      const ttir::Scalar element = world.launch.views[view].element;
-      const bool is_cell = type.is_integer() && element.format == ttir::Format::kInteger &&
-                           element.bytes() == type.scalar.bytes() &&
-                           (from.value % element.bytes()).is(0);
-      const Lane one = is_cell ? world.cells.read(view, from.value)
-                               : unknown(type, "what is loaded" + place + " as another type");
+      const Lane one = cell(id, view, from.value);
       chosen = chosen ? choose_lane(from.view == view, one, *chosen) : one;
     }
-    return chosen ? *chosen : unknown(type, "what is loaded" + place + " from no tensor");
+    Lane found = chosen ? *chosen : unknown(type, "what is loaded" + place + " from no tensor");
+    found.padded = found.padded || from.padded;
+    return found;
   };
   const auto other = [&] {
     if (op.operands.size() > 2) return lane(op.operands[2], index);

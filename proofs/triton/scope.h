@@ -22,6 +22,19 @@ struct World {
         questions(cells, limits),
         stale_loads(std::move(stale)) {}
 
+  // One step from a value to those that it is made from. Throws ttir::Unsupported before the stack
+  // runs out, and OutOfTime.
+  class Descent {
+   public:
+    explicit Descent(World& world);
+    ~Descent() { --world_.depth; }
+    Descent(const Descent&) = delete;
+    Descent& operator=(const Descent&) = delete;
+
+   private:
+    World& world_;
+  };
+
   const Claim& claim;
   const ttir::Launch& launch;
   const ttir::Kernel& kernel;
@@ -29,6 +42,8 @@ struct World {
   Cells cells;
   Questions questions;
   std::set<ttir::OpId> stale_loads;  // Those that may find what the kernel has written.
+  int32_t depth = 0;
+  int64_t descents = 0;
 };
 
 class Loop;
@@ -74,6 +89,7 @@ class Scope {
   Lane select(ttir::ValueId id, const Index& index);
   Lane pointer(const ttir::Op& op, const Index& index);
   Lane load(ttir::OpId id, const Index& index);
+  Lane cell(ttir::OpId load, ttir::ViewId view, const Symbolic& offset_bytes);
   Truth new_path(ttir::BlockId block);
   // Calls `take` for each jump to a block of the kernel's own body.
   void for_edges(ttir::BlockId block,

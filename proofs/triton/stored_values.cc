@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "proofs/triton/shapes.h"
+#include "proofs/triton/sources.h"
 
 namespace kvproof::proofs::triton {
 namespace {
@@ -20,31 +21,10 @@ bool is_lane_by_lane(const ttir::Op& op) {
          (op.name == "tt.extern_elementwise" && op.number("pure") != 0);
 }
 
-// The operation that makes it. For an argument of a region, the one that has the region.
-ttir::OpId maker_of(const ttir::Kernel& kernel, ValueId id) {
-  const ttir::Value& value = kernel.values[id];
-  return value.op != ttir::kNone ? value.op : kernel.blocks[value.block].parent;
-}
-
-// Visits all that a value is made from, but does not look behind one for which `visit` is true.
-void visit_sources(const ttir::Kernel& kernel, ValueId root,
-                   const std::function<bool(ValueId)>& visit) {
-  std::vector<ValueId> waiting = {root};
-  std::set<ValueId> seen = {root};
-  const auto meet = [&](const std::vector<ValueId>& values) {
-    std::ranges::copy_if(values, std::back_inserter(waiting),
-                         [&](ValueId value) { return seen.insert(value).second; });
-  };
-  while (!waiting.empty()) {
-    const ValueId value = waiting.back();
-    waiting.pop_back();
-    const ttir::OpId maker = maker_of(kernel, value);
-    if (visit(value) || maker == ttir::kNone) continue;
-    meet(kernel.ops[maker].operands);
-    for (const std::vector<ttir::BlockId>& region : kernel.ops[maker].regions) {
-      for (const ttir::BlockId block : region) meet(kernel.last_op(block).operands);
-    }
-  }
+// Its result needs other lanes than its own, so Triton makes their threads meet.
+bool gathers_lanes(const ttir::Op& op) {
+  return op.code == Code::kReduce || op.code == Code::kScan || op.code == Code::kGather ||
+         op.name.starts_with("tt.dot") || op.name == "tt.histogram";
 }
 
 // Gives each lane a number that is equal wherever the lane is computed alike from equal inputs.
@@ -56,6 +36,7 @@ class Fingerprints {
     const Index index = kernel_.type(id).shape.empty() ? Index() : any_index;
     const std::pair key(id, key_of(index));
     if (!known_.contains(key)) {
+      const World::Descent descent(scope_.world);
       const std::optional<Lane> lane = exact(id, index);
       known_[key] = lane && !kernel_.type(id).is_pointer
                         ? low_bits(lane->value, kernel_.type(id).scalar.bits)
@@ -69,10 +50,7 @@ class Fingerprints {
     const ttir::Type& type = kernel_.type(id);
     if (!type.is_integer() && !type.is_pointer) return {};
     const Lane lane = scope_.lane(id, index);
-    const auto is_approximate = [](const Atom& atom) {
-      return !atom.approximation.empty() && atom.role != Role::kUndefined;
-    };
-    return depends_on({lane.value}, is_approximate) ? std::nullopt : std::optional(lane);
+    return is_approximate(lane.value) ? std::nullopt : std::optional(lane);
   }
 
   Symbolic by_structure(ValueId id, const Index& index) {
@@ -114,17 +92,45 @@ class Fingerprints {
     return true;
   }
 
+  // A single integer or pointer that stands for all that it is made from. What a loop carries also
+  // depends on earlier trips, for which no value inside that loop stands.
+  std::optional<Lane> input(ValueId id, ValueId root, const std::set<ttir::OpId>& carrying) {
+    const ttir::Value& value = kernel_.values[id];
+    const auto is_around = [&](ttir::OpId loop) { return kernel_.is_inside(value.block, loop); };
+    const bool is_input = value.type.shape.empty() && is_in_reach(id, root) &&
+                          std::ranges::none_of(carrying, is_around);
+    return is_input ? exact(id, {}) : std::nullopt;
+  }
+
+  // The loops around a value whose earlier trips it depends on.
+  std::set<ttir::OpId> carrying_loops(ValueId root) {
+    std::set<ttir::OpId> loops;
+    size_t known = 0;
+    do {
+      known = loops.size();
+      visit_sources(kernel_, root, [&](ValueId id) {
+        if (input(id, root, loops)) return true;
+        const ttir::OpId maker = maker_of(kernel_, id);
+        const bool is_carried = kernel_.values[id].op == ttir::kNone && maker != ttir::kNone;
+        if (is_carried && is_in_reach(id, root)) loops.insert(maker);
+        return false;
+      });
+    } while (loops.size() != known);
+    return loops;
+  }
+
   // As a function of the lane, and of the single integers and pointers that it is made from.
   Symbolic of_whole(ValueId root, Index inputs) {
     std::string name = "whole";
+    const std::set<ttir::OpId> carrying = carrying_loops(root);
     const auto add = [&](const Index& more) {
       inputs.insert(inputs.end(), more.begin(), more.end());
     };
+    if (!carrying.empty()) add(scope_.trips);
     visit_sources(kernel_, root, [&](ValueId id) {
       const ttir::Value& value = kernel_.values[id];
       absl::StrAppend(&name, id == root ? absl::StrCat(".", id) : "");
-      const bool is_input = value.type.shape.empty() && is_in_reach(id, root);
-      if (const std::optional<Lane> lane = is_input ? exact(id, {}) : std::nullopt) {
+      if (const std::optional<Lane> lane = input(id, root, carrying)) {
         absl::StrAppend(&name, ".", id);
         add({lane->view, lane->value});
         return true;
@@ -136,7 +142,6 @@ class Fingerprints {
       }
       const ttir::Op& op = kernel_.ops[maker];
       if (op.code == Code::kProgramId) add({scope_.program.at(op.number("axis"))});
-      if (value.op == ttir::kNone && is_in_reach(id, root)) add(scope_.trips);
       const bool is_impure = op.writes() || op.name == "tt.elementwise_inline_asm";
       if (is_impure) add({scope_.fresh({}, "").value()});
       return false;
@@ -156,6 +161,7 @@ class Waiting {
   Truth of(ValueId id, const Index& any_index) {
     const Index index = kernel_.type(id).shape.empty() ? Index() : any_index;
     const std::pair key(id, key_of(index));
+    const World::Descent descent(load_.scope->world);
     if (!known_.contains(key)) known_.emplace(key, traced(id, index));
     return known_.at(key);
   }
@@ -180,12 +186,15 @@ class Waiting {
                      kernel_.last_op(op.regions[1][0]).operands[value.place]},
                     index);
     }
-    // A reduction, a matrix product or the like has gathered the lanes that it needs.
-    bool needs_it = false;
+    if (load_.lane.empty()) return is_made_from(kernel_, id, load_.id);
+    bool has_gathered = false;
     visit_sources(kernel_, id, [&](ValueId source) {
-      return needs_it = needs_it || kernel_.values[source].op == load_.id;
+      const ttir::OpId maker = kernel_.values[source].op;
+      if (maker == ttir::kNone || !gathers_lanes(kernel_.ops[maker])) return has_gathered;
+      has_gathered = has_gathered || is_made_from(kernel_, source, load_.id);
+      return true;
     });
-    return needs_it;
+    return has_gathered;
   }
 
   const Access& load_;

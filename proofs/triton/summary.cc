@@ -267,6 +267,9 @@ Lane Summary::at(size_t place, const Symbolic& trip) {
       values.push_back(atoms.back()->value());
       history.inherit(starts_[at]);
     }
+    // One value's padding need not reach the others.
+    if (places_.size() > 1)
+      history.padded = history.padded && outer_.perhaps(history.padded, what_);
     history.sunk = false;
     const Truth known =
         implies(trip == 0, are_equal(values, start_values_)) &&

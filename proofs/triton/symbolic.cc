@@ -241,6 +241,12 @@ bool depends_on(const std::vector<Symbolic>& roots, const std::function<bool(con
   return found;
 }
 
+bool is_approximate(const Symbolic& value) {
+  return depends_on({value}, [](const Atom& atom) {
+    return !atom.approximation.empty() && atom.role != Role::kUndefined;
+  });
+}
+
 Truth operator!(const Truth& a) { return {a.atom, !a.is_negated}; }
 
 Truth operator&&(const Truth& a, const Truth& b) {

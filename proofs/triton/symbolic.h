@@ -141,6 +141,8 @@ class Algebra {
 void visit_atoms(const std::vector<Symbolic>& roots, std::vector<bool>& seen,
                  const std::function<void(const Atom&)>& visit);
 bool depends_on(const std::vector<Symbolic>& roots, const std::function<bool(const Atom&)>& test);
+// Whether it may take a value that the executor would not give it, undefined ones aside.
+bool is_approximate(const Symbolic& value);
 
 Truth operator!(const Truth& a);
 Truth operator&&(const Truth& a, const Truth& b);
