@@ -23,23 +23,48 @@ def run(source, folder):
     return subprocess.run([sys.executable, folder / "mine.py"], capture_output=True, text=True)
 
 
-@pytest.fixture
-def readme_example(device):
+def shown_after(page, words):
+    """The first block of text after them."""
+    return re.search(f"{words}.*?```text\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/triton.md"])
+def test_the_triton_snippets_of_a_page_print_what_it_shows(page, tmp_path):
+    pytest.importorskip("triton")
+    examples = re.findall(
+        r"```python\n(.*?)```\s+```text\n(.*?)```", (ROOT / page).read_text(), re.DOTALL
+    )
+    assert [source for source, _ in examples] == snippets(page) != []
+    for source, shown in examples:
+        result = run(source, tmp_path)
+        assert result.stdout == shown, result.stderr
+
+
+def test_the_readme_shows_the_failure_of_its_kernel_without_the_cast(tmp_path):
     pytest.importorskip("triton")
     (source,) = snippets("README.md")
+    result = run(source.replace(".to(tl.int64)", ""), tmp_path)
+    shown = shown_after("README.md", "Drop the")
+    assert "TRITON-2" in shown
+    assert result.stderr.replace(f"{tmp_path}/", "").endswith(shown)
+
+
+@pytest.fixture
+def kernel_example(device):
+    pytest.importorskip("triton")
+    (source,) = snippets("docs/your-kernel.md")
     assert len(source.splitlines()) <= 10
-    # Triton's interpreter takes a fifth of a second for each case.
     return source.replace('device="cuda"', f"device={device!r}, cases=20")
 
 
-def test_the_readme_kernel_passes(readme_example, tmp_path):
-    result = run(readme_example, tmp_path)
+def test_the_kernel_example_passes(kernel_example, tmp_path):
+    result = run(kernel_example, tmp_path)
     assert result.returncode == 0, result.stderr
 
 
-def test_the_readme_kernel_fails_with_a_mistake_and_is_reproduced(readme_example, tmp_path):
+def test_the_kernel_example_fails_with_a_mistake_and_is_reproduced(kernel_example, tmp_path):
     file = tmp_path / "test_found.py"
-    wrong = readme_example.replace("block_table.stride(0)", "block_table.shape[1]")
+    wrong = kernel_example.replace("block_table.stride(0)", "block_table.shape[1]")
     result = run(wrong.replace("device=", f"reproducer={str(file)!r}, device="), tmp_path)
     assert "KERNEL-1" in result.stderr
     assert "AssertionError: slots, element" in run_without_kvproof(file).stdout
@@ -75,7 +100,7 @@ def test_every_link_of_the_manual_leads_somewhere():
         return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+        prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
             target = page.parent / file if file else page
             assert target.exists(), f"{page.name}: {file}"

@@ -151,6 +151,44 @@ def test_a_refutation_fails_its_test_until_it_is_accepted():
     assert re.findall("accepted, but not found: (.*)", output) == ["gone TRITON-1"]
 
 
+STATED = """
+import kvproof
+
+@triton.jit
+def scatter(slots, pool):
+    tl.store(pool + tl.load(slots + tl.program_id(0)), tl.program_id(0).to(tl.float32))
+
+def slots_of(*cells):
+    return kvproof.assume(torch.tensor(cells, device="cuda"), 1, 7, distinct=True, sink=0)
+
+def scattered(slots):
+    pool = torch.zeros(8, device="cuda")
+    scatter[(len(slots),)](slots, pool)
+    return pool.tolist()
+
+def test_an_accepted_race():
+    assert collided() in (1, 2, 3)
+
+def test_a_race_on_a_sink():
+    assert scattered(slots_of(0, 0, 5, 0, 7))[1:] == [0, 0, 0, 0, 2, 0, 4]
+
+def test_a_race_beside_a_sink():
+    scattered(slots_of(0, 0, 5, 5, 7))
+
+def test_facts_that_a_change_voids():
+    scattered(slots_of(1, 2, 3).mul_(2))
+"""
+
+
+def test_a_test_goes_on_past_races_that_are_accepted_or_on_a_sink(device):
+    Path("test_mine.py").write_text(KERNELS + STATED)
+    on_cpu = device != "cuda"
+    output = run_pytest("--kvproof", "--kvproof-accept", "collide TRITON-5", status=int(on_cpu))
+    failed = [test for test, outcome in outcomes_in(output).items() if outcome != "PASSED"]
+    assert failed == ["test_a_race_beside_a_sink"] * on_cpu
+    assert re.search(r"undecided  scatter: changed; first in .*::test_facts_that_a_change", output)
+
+
 UNDECIDED = """
 @triton.jit
 def by_float(pool, out):

@@ -38,6 +38,17 @@ def step(**change):
     return lambda: kvproof.check_step(**STEP | GROUP | change)
 
 
+def triton_kernel(name):
+    def check():
+        pytest.importorskip("torch")
+        pytest.importorskip("triton")
+        import triton_mistakes
+
+        getattr(triton_mistakes, name)()
+
+    return check
+
+
 MISTAKES = {
     "KERNEL-1": kernel(first_page_only),
     "KERNEL-2": kernel(changes_its_input),
@@ -66,6 +77,12 @@ MISTAKES = {
     ),
     "DUMP-5": step(block_table=[[1, 2], [2, 0]], slots=[8, 9, 10]),
     "DUMP-6": step(seq_lens=[1, 3]),
+    "TRITON-1": triton_kernel("has_a_slot_past_the_pool"),
+    "TRITON-2": triton_kernel("multiplies_in_32_bits"),
+    "TRITON-3": triton_kernel("writes_for_padding"),
+    "TRITON-4": triton_kernel("writes_the_null_block"),
+    "TRITON-5": triton_kernel("gives_two_tokens_one_slot"),
+    "TRITON-6": triton_kernel("breaks_its_own_hint"),
     "FORMULA-1": lambda: kvproof.prove_formula(
         lambda page: page * 65_536, {"page": kvproof.Int(0, 32_768)}, below=2**40
     ),

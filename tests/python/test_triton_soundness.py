@@ -165,7 +165,8 @@ def assert_many_are_decided(statuses):
 
 
 def test_a_load_is_proved_in_no_tensor_that_it_leaves():
-    load = f"tl.store(out + tl.program_id(0), tl.sum(tl.load(pool + {MARGIN} + {{number}} + {{lanes}})))"
+    address = f"pool + {MARGIN} + {{number}} + {{lanes}}"
+    load = f"tl.store(out + tl.program_id(0), tl.sum(tl.load({address})))"
     statuses = []
     for seed in range(KERNELS):
         trial = Trial(seed, load)

@@ -13,14 +13,15 @@ from kvproof._outcomes import Failure, Undecided
 from kvproof._pytest.limits import OVERFLOW, Limit
 from kvproof._pytest.tally import Tally
 from kvproof._subjects.running import one_line
-from kvproof._triton.facts import facts_in
+from kvproof._triton.facts import kept_in, stated_facts
 from kvproof._triton.front_end import Launch, tensor_of
 from kvproof._triton.native import Native, native
 from kvproof._triton.proof import Proof, prove_one
 from kvproof._triton.run import Executor, KernelRuns
 
 MOST_HASHED_ELEMENTS = 2**20
-TOLERABLE = frozenset({"TRITON-1", "TRITON-5", "TRITON-6"})
+RACE = "TRITON-5"
+TOLERABLE = frozenset({"TRITON-1", RACE, "TRITON-6"})
 NO_TEST = "no test"
 
 
@@ -38,15 +39,35 @@ def identity_of(launch: Launch) -> tuple[object, ...]:
     parts: list[object] = [launch.lower(), launch.grid]
     parts += [repr(value) for _, _, value in launch.arguments if tensor_of(value) is None]
     # With those that raw pointers name: one address may be another tensor's by now.
-    for tensor in native(launch).tensors:
+    made = native(launch)
+    stated = stated_facts(zip(made.names, made.tensors, strict=True))
+    parts.append(repr(stated.facts))
+    for tensor in [*made.tensors, *(tensor for _, tensor in stated.tensors)]:
         storage = tensor.untyped_storage()
         sharing = storages.setdefault(storage._cdata, len(storages))
         parts += [sharing, tensor.storage_offset(), tensor.shape, tensor.stride()]
-        parts.append(repr(facts_in(storage)))
         has_integers = not (tensor.is_floating_point() or tensor.is_meta)
         if has_integers and tensor.numel() <= MOST_HASHED_ELEMENTS:
             parts.append(hashlib.sha256(tensor.cpu().numpy().tobytes()).digest())
     return tuple(parts)
+
+
+def shares_a_sink(made: Native) -> bool:
+    """Whether some cells hold a stated sink, and no others that should be distinct are equal."""
+    has_sink = False
+    for storage in (tensor.untyped_storage() for tensor in made.tensors):
+        for geometry, facts in kept_in(storage).items():
+            if facts.sink is None:
+                continue
+            cells = geometry.tensor_in(storage)
+            if cells.is_meta:  # It runs as zeros.
+                has_sink |= facts.sink == 0
+                continue
+            counts = Counter(cells.flatten().tolist())
+            has_sink |= counts.pop(facts.sink, 0) > 0
+            if facts.distinct and counts.total() > len(counts):
+                return False
+    return has_sink
 
 
 class Checker(Executor):
@@ -55,6 +76,7 @@ class Checker(Executor):
         self.settings, self.tally = settings, tally
         self.test = NO_TEST
         self.is_left_out = False
+        self.status = "skipped"  # Of the present launch's proof.
         # By kind, since a test may make many launches that fail alike.
         self.failures: dict[str, str] = {}
         self.proofs: dict[tuple[object, ...], Proof] = {}
@@ -64,7 +86,7 @@ class Checker(Executor):
     def __call__(self, launch: Launch) -> object:
         __tracebackhide__ = True
         if not self.is_left_out:
-            self.prove(launch)
+            self.status = self.prove(launch)
         if launch.is_trial:
             return None
         runs = self.kernels[launch.name] = KernelRuns()
@@ -112,7 +134,8 @@ class Checker(Executor):
         if self.is_left_out:
             return _core.TritonRunner(None).run(made.launch, set(TOLERABLE))
         own = [limit for limit in self.settings.limits if limit.kernel == launch.name]
-        if not any(limit.rule in TOLERABLE for limit in own):
+        has_sink = shares_a_sink(made)
+        if not has_sink and not any(limit.rule in TOLERABLE for limit in own):
             return super().finding_in(launch, made)
         # A finding ends the run. To go past an accepted one, start again from the same memory.
         storages = [tensor.untyped_storage() for tensor in made.tensors if not tensor.is_meta]
@@ -120,8 +143,12 @@ class Checker(Executor):
         tolerated: set[str] = set()
         while found := _core.TritonRunner(None).run(made.launch, tolerated):
             is_new = found.rule in TOLERABLE - tolerated
-            if not (is_new and self.accepts(Limit(launch.name, found.rule))):
+            is_on_sink = has_sink and found.rule == RACE
+            if not (is_new and (self.accepts(Limit(launch.name, found.rule)) or is_on_sink)):
                 break
+            # A run cannot tell the races on a sink from others. A proof can.
+            if is_on_sink and self.status in ("skipped", "undecided"):
+                self.doubt(f"unchecked  {launch.name}: races, since it has a sink and no proof")
             tolerated.add(found.rule)
             for storage, copy in zip(storages, copies, strict=True):
                 storage.copy_(copy)
@@ -135,13 +162,14 @@ class Checker(Executor):
         can_go_on = found.rule in TOLERABLE and found not in self.settings.limits
         self.failures.setdefault(line, str(failure) + (advice([found]) if can_go_on else ""))
 
-    def prove(self, launch: Launch) -> None:
+    def prove(self, launch: Launch) -> str:
+        """Returns its column."""
         row, place = self.tally.counts[launch.name], (launch.file, launch.line)
         # While a graph is captured, nothing may be read from the GPU.
         is_captured = self.has_gpu and torch.cuda.is_current_stream_capturing()
         if is_captured or self.tried[place] >= self.settings.most_launches:
             row["skipped"] += not launch.is_trial
-            return
+            return "skipped"
         with torch._C.DisableTorchFunction():
             try:
                 identity = identity_of(launch)
@@ -157,6 +185,7 @@ class Checker(Executor):
             row[status] += 1
             row["guessed"] += status == "proved" and proof.is_guessed
             self.tally.texts.append(proof.text)
+        return status
 
     def proof_of(self, launch: Launch) -> Proof:
         try:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import re
 import tempfile
 import zlib
 from collections.abc import Callable
@@ -13,6 +14,8 @@ from kvproof import _core
 
 # Raise it when the same source is lowered to other text.
 FORMAT = 1
+WRITE = re.compile(r'"tt\.(?:store|atomic_\w+)"\(.*?!tt\.ptr<(\w+)')
+POINTER_CAST = re.compile(r'"tt\.(?:bitcast|ptr_to_int)"\(.*?!tt\.ptr<(\w+)')
 
 
 class Lowered:
@@ -23,6 +26,16 @@ class Lowered:
     @functools.cached_property
     def kernel(self) -> _core.TritonKernel:
         return _core.TritonKernel(self.text)
+
+    @functools.cached_property
+    def stores_integers(self) -> bool:
+        return any(kind[0] == "i" for kind in WRITE.findall(self.text))
+
+    @functools.cached_property
+    def written_integer_bits(self) -> set[int]:
+        """The widths of the integer tensors that it may write, also through a cast pointer."""
+        kinds = WRITE.findall(self.text) + POINTER_CAST.findall(self.text)
+        return {max(int(kind[1:]), 8) for kind in kinds if kind[0] == "i"}
 
 
 def stored(folder: str, key: str, lower: Callable[[], str]) -> Lowered:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from kvproof import _core
 from kvproof._outcomes import Failure
 from kvproof._subjects.running import one_line, printable
-from kvproof._triton.facts import stated_facts
+from kvproof._triton.facts import Stated, stated_facts
 from kvproof._triton.run import source_lines
 
 if TYPE_CHECKING:
@@ -33,7 +33,6 @@ class Proof:
     obstacles: list[str] = field(default_factory=list)
     """The kinds of doubt, such as "time-out"."""
     is_guessed: bool = False
-    stores_indices: bool = False
     seconds: float = 0
 
 
@@ -124,15 +123,18 @@ def proved_words(name: str, decided: _core.TritonProof) -> str:
     return f"PROVED  {name}: no {', '.join(faults[:-1])} or {faults[-1]} in its {accesses}"
 
 
-def proof_of(launch: Launch, decided: _core.TritonProof) -> Proof:
+def proof_of(
+    launch: Launch, decided: _core.TritonProof, lapsed: list[str], doubts: list[tuple[str, str]]
+) -> Proof:
     scope = scope_lines(launch, decided)
+    scope += [f"lapsed   facts of {name}, since a tensor was changed in place" for name in lapsed]
     if decided.refutations:
         failures = failures_of(decided.refutations, scope)
         return Proof(launch.name, "refuted", str(failures[0]), failures)
-    if decided.doubts:
-        doubts = first_few([f"{kind}: {detail}" for kind, detail in decided.doubts])
-        text = block(f"UNDECIDED  {launch.name}", doubts + scope)
-        kinds = list(dict.fromkeys(kind for kind, _ in decided.doubts))
+    if doubts:
+        lines = first_few([f"{kind}: {detail}" for kind, detail in doubts])
+        text = block(f"UNDECIDED  {launch.name}", lines + scope)
+        kinds = list(dict.fromkeys(kind for kind, _ in doubts))
         return Proof(launch.name, "undecided", text, obstacles=kinds)
     return Proof(launch.name, "proved", block(proved_words(launch.name, decided), scope))
 
@@ -144,18 +146,28 @@ def prove_one(launch: Launch, timeout: float) -> Proof:
     began = time.monotonic()
     if 0 in launch.grid:
         return Proof(launch.name, "empty", f"EMPTY  {launch.name}: its grid has no programs")
+
+    def decide(stated: Stated) -> _core.TritonProof:
+        whole = made
+        if stated.tensors:
+            whole = native(launch, stated.tensors, copy_up_to_bytes=MOST_COPIED_BYTES)
+        left = datetime.timedelta(seconds=deadline - time.monotonic())
+        return _core.prove_launch(whole.launch, stated.after(len(launch.tensors)), left)
+
     try:
         made = native(launch, copy_up_to_bytes=MOST_COPIED_BYTES)
-        stated = stated_facts(zip(made.names, made.tensors, strict=True))
-        if stated.tensors:
-            made = native(launch, stated.tensors, copy_up_to_bytes=MOST_COPIED_BYTES)
-        facts = stated.after(len(launch.tensors))
-        decided = _core.prove_launch(made.launch, facts, datetime.timedelta(seconds=timeout))
+        named = list(zip(made.names, made.tensors, strict=True))
+        stated = stated_facts(named)
+        deadline = time.monotonic() + timeout
+        decided, lapsed, doubts = decide(stated), stated.lapsed(), []
+        if lapsed and (decided.refutations or decided.doubts):
+            # Guesses may still find a fault. But a proof from them is not the one asked for.
+            decided = decide(stated_facts(named, with_lapsed=False))
+            doubts = [("changed", f"{', '.join(lapsed)}: call kvproof.assume after the change")]
     except _core.Unsupported as error:
         text = block(f"UNDECIDED  {launch.name}", [f"unsupported: {one_line(error)}"])
         return Proof(launch.name, "undecided", text, obstacles=["unsupported"])
-    proof = proof_of(launch, decided)
+    proof = proof_of(launch, decided, lapsed, doubts + decided.doubts)
     proof.is_guessed = any(is_guessed for _, is_guessed in decided.facts)
-    proof.stores_indices = _core.stores_indices(made.launch)
     proof.seconds = time.monotonic() - began
     return proof

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from kvproof import _core
 from kvproof._outcomes import Report, Undecided
 from kvproof._subjects.running import seconds
-from kvproof._triton.facts import facts_in
+from kvproof._triton.facts import kept_in
 from kvproof._triton.proof import Proof, prove_one
 from kvproof._triton.run import is_for_gpu
 
@@ -17,28 +17,33 @@ if TYPE_CHECKING:
     from kvproof._triton.front_end import Launch
 
 
-def fill_indices(launch: Launch, proof: Proof) -> None:
-    """Runs a launch that builds a table, since guesses about a later launch need its contents."""
-    from kvproof._triton.copied_facts import forget_copied_facts
+def follow_writes(launch: Launch, proof: Proof) -> None:
+    """Notes what a launch may write. One that builds a table is run, for later guesses."""
+    from kvproof._triton.changes import note_write
     from kvproof._triton.native import native
 
+    try:
+        made, lowered = native(launch), launch.lower()
+    except _core.Unsupported:
+        return  # It is undecided, and so is the whole.
+    for place, tensor in enumerate(made.tensors):
+        is_behind_raw_pointer = place >= len(launch.tensors)
+        if is_behind_raw_pointer or tensor.element_size() * 8 in lowered.written_integer_bits:
+            note_write(tensor, "kernel")
     tensors = [tensor for _, tensor in launch.tensors]
-    has_facts = any(facts_in(tensor.untyped_storage()) for tensor in tensors)
-    for tensor in tensors:
-        forget_copied_facts(tensor)
-    if any(tensor.is_meta for tensor in tensors):
+    if not lowered.stores_integers or any(tensor.is_meta for tensor in tensors):
         return
     if not is_for_gpu(launch):
         with contextlib.suppress(_core.Unsupported):
-            made = native(launch)
             _core.run_launch(made.launch, False)
-    elif proof.status == "proved" and not has_facts:  # Else its present contents may be illegal.
-        launch.run_as_usual()
+    elif proof.status == "proved" and not any(kept_in(one.untyped_storage()) for one in tensors):
+        launch.run_as_usual()  # With facts, its present contents may be illegal.
 
 
 def proofs_of(launch: Callable[[], object], timeout: float) -> list[Proof]:
     """One for each launch, and for each config of an autotuner."""
-    from kvproof._triton.copied_facts import CopyingFacts
+    from kvproof._triton.changes import proving
+    from kvproof._triton.copied_facts import FollowingFacts
     from kvproof._triton.front_end import intercepting
     from kvproof._triton.stand_in import stand_in_gpu
 
@@ -46,10 +51,10 @@ def proofs_of(launch: Callable[[], object], timeout: float) -> list[Proof]:
 
     def prove(captured: Launch) -> None:
         proofs.append(prove_one(captured, timeout))
-        if proofs[-1].stores_indices and not captured.is_trial:
-            fill_indices(captured, proofs[-1])
+        if proofs[-1].status != "empty" and not captured.is_trial:
+            follow_writes(captured, proofs[-1])
 
-    with stand_in_gpu(), CopyingFacts(), intercepting(prove, every_config=True):
+    with stand_in_gpu(), proving(), FollowingFacts(), intercepting(prove, every_config=True):
         try:
             launch()
         except Exception:
@@ -68,7 +73,7 @@ def prove_kernel(launch: Callable[[], object], *, timeout: float = 60) -> Report
 
     Args:
         launch: Takes no arguments. Its tensors may be on the CPU, a GPU or `meta`. Its kernels are
-            not run, but for those that store indices.
+            not run, but for those that store integers.
         timeout: Seconds for each launch, and for each config of an autotuner.
 
     Raises:

@@ -5,10 +5,13 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from kvproof import _core
 from kvproof._core import Fact, Term
+
+if TYPE_CHECKING:
+    from kvproof._triton.changes import Watch
 
 AXIS_NAMES = "ijklmn"
 
@@ -46,7 +49,18 @@ class Condition:
         other = Condition.of(given)
         return Condition(self.fact | other.fact, self.words.joined("or", other.words, 1))
 
+    def __eq__(self, given: object) -> Any:
+        return self._compared("==", Condition.of(given))
+
+    def __ne__(self, given: object) -> Any:
+        return self._compared("!=", Condition.of(given))
+
     __rand__, __ror__ = __and__, __or__
+
+    def _compared(self, sign: str, other: Condition) -> Condition:
+        same = (self.fact & other.fact) | (~self.fact & ~other.fact)
+        words = Words(f"{self.words.inside(9)} {sign} {other.words.inside(9)}", 4)
+        return Condition(same if sign == "==" else ~same, words)
 
     def __invert__(self) -> Condition:
         return Condition(~self.fact, Words(f"not {self.words.inside(9)}", 3))
@@ -116,10 +130,21 @@ def positive(divisor: Any) -> object:
     return divisor
 
 
+def place_on_axis(given: Any, size: int) -> Number:
+    """A constant counts from the end if it is negative. One outside would void its relation."""
+    number = Number.of(given)
+    if isinstance(given, Number):
+        return number
+    if not -size <= operator.index(given) < size:
+        raise ValueError(f"where: index {number.words.text} is outside an axis of {size} cells")
+    return Number.of(operator.index(given) % size)
+
+
 class Relation(NamedTuple):
     words: str
     reads: Sequence[tuple[Any, list[Term]]]  # A tensor, and an index.
     holds: Fact
+    watches: Sequence[Watch] = ()  # Of the tensors that it reads.
 
 
 def relation_of(function: Callable[..., object], axes: int) -> Relation:
@@ -130,7 +155,7 @@ def relation_of(function: Callable[..., object], axes: int) -> Relation:
             raise TypeError("where: `cell` takes a tensor of integers, and then an index")
         if len(given) != tensor.dim():
             raise TypeError(f"where: a tensor of {tensor.dim()} axes is read with {len(given)}")
-        index = [Number.of(one) for one in given]
+        index = [place_on_axis(one, size) for one, size in zip(given, tensor.shape, strict=True)]
         reads.append((tensor, [one.term for one in index]))
         place = ", ".join(one.words.text for one in index)
         return Number(_core.relation_read(len(reads) - 1), Words(f"{{{len(reads) - 1}}}[{place}]"))
