@@ -14,7 +14,7 @@ def write(slots, rows, x, pool, WAY: tl.constexpr):
     token = tl.program_id(0)
     slot = tl.load(slots + token)
     row = slot
-    if WAY == "through a table" or WAY == "guarded":  # noqa: PLR1714
+    if WAY == "through a table" or WAY == "guarded":
         row = tl.load(rows + tl.maximum(slot, 0))
     elif WAY == "clamped to one":
         row = tl.maximum(slot, 1)
