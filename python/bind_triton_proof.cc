@@ -3,8 +3,6 @@
 #include <absl/strings/str_join.h>
 #include <nanobind/stl/array.h>
 
-#include <algorithm>
-
 #include "proofs/triton/decide.h"
 #include "proofs/triton/guessing/prove_launch.h"
 #include "python/bindings.h"
@@ -129,14 +127,6 @@ BoundProof prove_launch(const ttir::Launch& launch, const nb::sequence& facts,
   return bound(triton::prove_launch(claim, limits));
 }
 
-bool stores_indices(const ttir::Launch& launch) {
-  return std::ranges::any_of(launch.kernel->ops, [&](const ttir::Op& op) {
-    if (!op.writes()) return false;
-    const ttir::Type& type = launch.kernel->type(op.operands[1]);
-    return type.is_integer() && type.scalar.bits >= 16;
-  });
-}
-
 }  // namespace
 
 void bind_triton_proof(nb::module_& module) {
@@ -161,7 +151,6 @@ void bind_triton_proof(nb::module_& module) {
       .def_ro("has_padding", &BoundProof::has_padding)
       .def_ro("has_reserved_rows", &BoundProof::has_reserved_rows);
   module.def("prove_launch", prove_launch);
-  module.def("stores_indices", stores_indices);
   module.def("relation_axis", triton::Relation::axis);
   module.def("relation_read", triton::Relation::read);
 }

@@ -25,6 +25,7 @@ jobs:
           - scripts/test-engines
           - scripts/prove-engines
           - scripts/test-tritons
+          - KVPROOF_KERNELS=200 scripts/test-python tests/python/test_triton_soundness.py
     steps:
       - uses: actions/checkout@v6
       - run: ${{ matrix.command }}
