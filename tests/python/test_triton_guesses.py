@@ -73,6 +73,12 @@ def heads_outermost(**flags):
     )
 
 
+def flat_heads(*shape, **flags):
+    return lambda: kernels.write_flat[(3, 4)](
+        floats(3, WIDTH), floats(*shape), ints(5, 2, 7), 8, WIDTH, **flags
+    )
+
+
 def guarded(guard, slots=(5, 2, 3), **flags):
     return lambda: kernels.gather_guarded[(3,)](
         floats(3, WIDTH), floats(8, WIDTH), ints(*slots), 8, 8, guard, WIDTH, **flags
@@ -120,6 +126,12 @@ POOLS = {
     "k and v apart": halves_of_one_pool,
     "k and v interleaved": interleaved,
     "heads outermost": heads_outermost,
+    "heads and slots in one axis": lambda **flags: flat_heads(4 * 8, WIDTH, **flags),
+    "heads and pages in one axis": lambda **flags: flat_heads(4 * 2, 4, WIDTH, **flags),
+    "heads, slots and lanes in one axis": lambda **flags: flat_heads(4 * 8 * WIDTH, **flags),
+    "heads as lanes": lambda **flags: (
+        lambda: kernels.sum_flat_heads[(2,)](floats(2), floats(4 * 8), ints(5, 2), 8, 4, **flags)
+    ),
     "size in a scalar": lambda **flags: guarded("scalar", **flags),
     "size in a constant": lambda **flags: guarded("constant", **flags),
     "size in a product": lambda **flags: guarded("product", **flags),
@@ -153,6 +165,16 @@ def test_a_pool_is_grown_until_a_dropped_cast_shows(kind):
 
 def test_an_overflow_gives_the_largest_safe_pool():
     assert failure(write(ints(5, 2), CAST=False)).counterexample["safe_rows"] == 2**31 // WIDTH
+
+
+def test_a_flat_pool_grows_by_its_slots_and_not_by_its_heads():
+    report = proof(flat_heads(4 * 8, WIDTH))
+    assert f"pool is taken for [4, 8, {WIDTH}]" in report
+    assert f"pool float32[4, {ROWS_AT_2_TO_THE_32 // 4}, {WIDTH}]" in report
+
+
+def test_a_flat_pool_with_spare_rows_is_said_not_to_be_grown():
+    assert "not grown as pools: pool" in proof(flat_heads(4 * 8 + 1, WIDTH, CAST=False))
 
 
 def test_a_size_that_cannot_be_followed_is_not_claimed():
@@ -271,18 +293,6 @@ def test_lengths_are_related_to_the_offsets_that_they_add_up_to():
     assert "lengths[i] == starts[i + 1] - starts[i]" in report
     assert "starts[0] == 0" in report
     assert "as they are" not in report
-
-
-def test_guessed_offsets_go_with_stated_lengths():
-    table = torch.zeros(5, 12, dtype=torch.int32)
-    lengths = kvproof.assume(ints(3, 9, 2), least=0, most=12)
-    report = proof(
-        lambda: kernels.list_slots[(3,)](
-            ints(*range(14)), table, ints(4, 0, 2), lengths, ints(0, 3, 12, 14), 12, 8
-        )
-    )
-    assert "assumed  lengths: from 0 to 12" in report
-    assert "lengths[i] == starts[i + 1] - starts[i]" in report
 
 
 def test_a_query_is_no_longer_than_its_sequence():

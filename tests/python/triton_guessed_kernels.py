@@ -203,3 +203,76 @@ def clear_listed(out, pool, starts, slots, WIDTH: tl.constexpr, HAS_ROWS: tl.con
         tl.store(pool + tl.load(slots + token).to(tl.int64) * WIDTH + lanes, 0.0)
         if HAS_ROWS:
             tl.store(out + token * WIDTH + lanes, 0.0)
+
+
+@triton.jit
+def write_flat(rows, pool, slots, size, WIDTH: tl.constexpr, CAST: tl.constexpr = True):
+    token, head = tl.program_id(0), tl.program_id(1)
+    slot = widened(tl.load(slots + token), CAST)
+    lanes = tl.arange(0, WIDTH)
+    row = tl.load(rows + token * WIDTH + lanes)
+    tl.store(pool + (widened(head, CAST) * size + slot) * WIDTH + lanes, row)
+
+
+@triton.jit
+def sum_flat_heads(out, pool, slots, size, HEADS: tl.constexpr, CAST: tl.constexpr = True):
+    token = tl.program_id(0)
+    heads = widened(tl.arange(0, HEADS), CAST)
+    tl.store(out + token, tl.sum(tl.load(pool + (heads * size + tl.load(slots + token)))))
+
+
+@triton.jit
+def pack_rows(out, table, rows, starts, table_stride, TILE: tl.constexpr, UNMASKED: tl.constexpr):
+    request = tl.program_id(0)
+    row = table + tl.load(rows + request).to(tl.int64) * table_stride
+    start = tl.load(starts + request)
+    length = tl.load(starts + request + 1) - start
+    for first in range(0, length, TILE):
+        at = first + tl.arange(0, TILE)
+        slots = tl.load(row + at, mask=None if UNMASKED == "load" else at < length)
+        tl.store(out + start + at, slots, mask=None if UNMASKED == "store" else at < length)
+
+
+@triton.jit
+def sum_row(out, table, rows, table_stride, TILE: tl.constexpr):
+    row = table + tl.load(rows + tl.program_id(0)).to(tl.int64) * table_stride
+    tl.store(out + tl.program_id(0), tl.sum(tl.load(row + tl.arange(0, TILE))))
+
+
+@triton.jit
+def gather_last(out, pool, table, lengths, PAGE: tl.constexpr, WIDTH: tl.constexpr):
+    request, lanes = tl.program_id(0), tl.arange(0, WIDTH)
+    last = tl.load(lengths + request) - 1
+    slot = tl.load(table + request * 2 + last // PAGE) * PAGE + last % PAGE
+    tl.store(out + request * WIDTH + lanes, tl.load(pool + slot * WIDTH + lanes))
+
+
+@triton.jit
+def pack_by_sum(
+    out, table, lengths, table_stride,
+    BATCH: tl.constexpr, TILE: tl.constexpr, MASKS: tl.constexpr,
+):  # fmt: skip
+    request, others = tl.program_id(0), tl.arange(0, BATCH)
+    start = tl.sum(tl.load(lengths + others, mask=others < request, other=0))
+    length = tl.load(lengths + request)
+    for first in range(0, length, TILE):
+        at = first + tl.arange(0, TILE)
+        row = tl.load(table + request * table_stride + at, mask=at < length if MASKS else None)
+        tl.store(out + start + at, row, mask=at < length)
+
+
+@triton.jit
+def pack_by_ends(out, table, ends, table_stride):
+    request = tl.program_id(0).to(tl.int64)
+    start = tl.load(ends + request - 1) if request > 0 else 0
+    for at in range(tl.load(ends + request) - start):
+        tl.store(out + start + at, tl.load(table + request * table_stride + at))
+
+
+@triton.jit
+def from_the_end(out, table, requests, starts, table_stride):
+    token = tl.program_id(0)
+    request = tl.load(requests + token).to(tl.int64)
+    start, end = tl.load(starts + request), tl.load(starts + request + 1)
+    last = tl.load(table + request * table_stride + (end - start - 1))
+    tl.store(out + token, last + tl.load(table + request * table_stride + (end - 1 - token)))

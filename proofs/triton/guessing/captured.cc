@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "proofs/triton/guessing/flow.h"
-
 namespace kvproof::proofs::triton::guessing {
 namespace {
 
@@ -184,6 +182,13 @@ bool Captured::holds(ViewId id, const Relation& relation, bool names_any_cell) c
          std::ranges::all_of(offsets_of(view), [&](int64_t offset_bytes) {
            return holds_at(index_at(view, axes, offset_bytes));
          });
+}
+
+Tops seen_tops(const ttir::Launch& launch, const Flow& flow, const Captured& captured) {
+  return {flow.atoms, launch.grid, [&flow, &captured](ViewId view) -> std::optional<int64_t> {
+            if (!flow.steering.contains(view) || captured.cells(view).empty()) return {};
+            return std::ranges::max(captured.cells(view), {}, &Cell::value).value;
+          }};
 }
 
 }  // namespace kvproof::proofs::triton::guessing

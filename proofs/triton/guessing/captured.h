@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "proofs/triton/decide.h"
+#include "proofs/triton/guessing/flow.h"
 #include "ttir/run/run.h"
 
 namespace kvproof::proofs::triton::guessing {
@@ -43,5 +44,8 @@ class Captured {
   std::map<ttir::ViewId, absl::flat_hash_set<int64_t>> read_;
   std::map<ttir::ViewId, std::vector<Cell>> cells_;
 };
+
+// With each steering cell at the most that its view's data has.
+Tops seen_tops(const ttir::Launch& launch, const Flow& flow, const Captured& captured);
 
 }  // namespace kvproof::proofs::triton::guessing

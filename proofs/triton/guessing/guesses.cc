@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "proofs/triton/guessing/stated.h"
 #include "proofs/triton/views.h"
 
 namespace kvproof::proofs::triton::guessing {
@@ -41,26 +42,9 @@ int64_t most_of_type(const ttir::View& view) {
   return bits >= 63 ? std::numeric_limits<int64_t>::max() : (int64_t{1} << bits) - 1;
 }
 
-bool is_stated(const Claim& stated, ViewId view) {
-  const Algebra for_covers;
-  return std::ranges::any_of(stated.facts, [&](const Facts& facts) {
-    return facts.view == view || covers(stated.launch.views[facts.view], stated.launch.views[view]);
-  });
-}
-
-std::set<ViewId> unstated(const Claim& stated, const Flow& flow) {
-  std::set<ViewId> views = flow.steering;
-  std::erase_if(views, [&](ViewId view) { return is_stated(stated, view); });
-  return views;
-}
-
 Guesses::Guesses(const Claim& stated, const Flow& flow, const Captured& captured)
     : stated_(stated), launch_(stated.launch), flow_(flow), captured_(captured) {
-  const Tops seen{flow.atoms, launch_.grid, [&](ViewId view) -> std::optional<int64_t> {
-                    if (!flow.steering.contains(view) || captured.cells(view).empty()) return {};
-                    return std::ranges::max(captured.cells(view), {}, &Cell::value).value;
-                  }};
-  const Bounds bounds = bounds_of(launch_, flow, seen);
+  const Bounds bounds = bounds_of(launch_, flow, seen_tops(launch_, flow, captured));
   for (const ViewId view : unstated(stated, flow)) guess(view, bounds);
   relate_by_data(relate_by_kernel(bounds));
 }
@@ -256,7 +240,8 @@ void Guesses::find_repeats(ViewId id, Guess& guess) const {
         guess.seen && cell.value >= guess.seen->least && cell.value <= guess.seen->most;
     if (names_row && !values.insert(cell.value).second) repeated.insert(cell.value);
   }
-  if (repeated == std::set<int64_t>{0} && !guess.pad && guess.role == Role::kPoolIndex) {
+  const bool may_have_sink = guess.role == Role::kPoolIndex || is_tested(id);
+  if (repeated == std::set<int64_t>{0} && !guess.pad && may_have_sink) {
     guess.pad = 0;
     guess.pad_is_sink = true;
     guess.least = 1;
@@ -318,19 +303,28 @@ Facts Guesses::facts(ViewId id, const ttir::Launch& sized, Width width) const {
     facts.pad_is_sink = true;
   }
   if (guess.steps) facts.rising = Steps{0, *facts.most - *facts.least};
-  const bool is_narrow = width >= Width::kSeen && guess.role != Role::kPoolIndex;
-  if (is_narrow && guess.steps)
-    facts.rising = {std::min(guess.steps->least, 1L), guess.steps->most};
+  const bool has_own_shape = view.shape == launch_.views[id].shape;
+  const bool is_narrow = width >= Width::kRelated && guess.role != Role::kPoolIndex;
+  // A range that a shape gives is never cut down: what fails in it would only be hidden.
+  const bool is_cut = width >= Width::kSeen && !bounded;
+  if (is_narrow && guess.steps) {
+    facts.rising = {std::min(guess.steps->least, 1L),
+                    is_cut || width >= pins ? guess.steps->most : *facts.most - *facts.least};
+  }
   if (is_narrow && guess.seen && guess.role != Role::kFlag) {
     if (guess.role == Role::kAmount)
       facts.least = std::max(guess.least, std::min(guess.seen->least, 1L));
-    if (!bounded && !guess.steps) facts.most = guess.seen->most;
+    if (is_cut && !guess.steps) facts.most = guess.seen->most;
+    if (is_cut && guess.steps && has_own_shape) {
+      const int64_t unread = view.elements() - std::ssize(captured_.cells(id));
+      const int64_t last = capped_sum(guess.seen->most, capped_product(unread, guess.steps->most));
+      facts.most = std::min(*facts.most, last);
+    }
     // It grew with a pool, and so has no data to be pinned to.
     if (width >= pins)
       std::tie(facts.least, facts.most) = std::pair(guess.seen->least, guess.seen->most);
   }
-  if (width >= Width::kSeen && guess.pad && facts.pad == guess.pad &&
-      view.shape == launch_.views[id].shape) {
+  if (width >= Width::kRelated && guess.pad && facts.pad == guess.pad && has_own_shape) {
     if (auto padded = padded_as_captured(launch_, id, *guess.pad)) {
       facts.relations.push_back(std::move(padded->relation));
     }
@@ -338,12 +332,23 @@ Facts Guesses::facts(ViewId id, const ttir::Launch& sized, Width width) const {
   return facts;
 }
 
-Claim Guesses::claim(const ttir::Launch& sized, Width width) const {
+bool Guesses::is_tie(const Relation& relation) const {
+  const Algebra for_covers;
+  return std::ranges::any_of(relation.reads, [&](const Relation::Read& read) {
+    const auto pins_it = [&](const Facts& facts) {
+      return facts.as_is && covers(launch_.views[facts.view], launch_.views[read.view]);
+    };
+    return !all_.contains(read.view) && std::ranges::none_of(stated_.facts, pins_it);
+  });
+}
+
+Claim Guesses::claim(const ttir::Launch& sized, Width width, Tied tied) const {
   std::map<ViewId, Facts> guessed;
   for (const auto& [view, guess] : all_) guessed[view] = facts(view, sized, width);
   for (const Law& law : laws_) {
     if (width < law.from) continue;
     auto [anchor, relation] = law.at(sized);
+    if (tied == Tied::kNo && is_tie(relation)) continue;
     bool has_guessed = false;
     bool has_free = false;
     bool has_pinned = false;

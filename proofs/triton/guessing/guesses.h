@@ -18,10 +18,11 @@ inline constexpr int64_t kLongestContext = int64_t{1} << 20;
 
 // How much is allowed of the tensors whose meaning is unsure, which are all but pools' indices.
 enum class Width : uint8_t {
-  kWide,    // All that the shapes allow.
-  kSeen,    // Where the shapes say nothing, only such values and orders as the data has.
-  kPinned,  // Only the data.
-  kExact,   // And the same for the pools' indices.
+  kWide,     // All that the shapes allow.
+  kRelated,  // With the data's orders and padding, and with no empty row if it has none.
+  kSeen,     // And where the shapes give no range, with none larger than the data's.
+  kPinned,   // Only the data.
+  kExact,    // And the same for the pools' indices.
 };
 
 enum class Role : uint8_t {
@@ -47,9 +48,10 @@ struct Guess {
   bool is_shifted = false;     // The kernel adds to it, so its ends are in doubt.
 };
 
-bool is_stated(const Claim& stated, ViewId view);
-// The steering views that no stated facts cover.
-std::set<ViewId> unstated(const Claim& stated, const Flow& flow);
+// A *tie* is a guessed relation that names a stated cell. It narrows what was stated, so it may
+// explain a counterexample away, but no proof may rest on it.
+enum class Tied : uint8_t { kNo, kYes };
+
 int64_t most_of_type(const ttir::View& view);
 
 class Guesses {
@@ -67,8 +69,9 @@ class Guesses {
   // By its bounds alone, if it has any.
   std::optional<int64_t> most(ViewId view, const ttir::Launch& sized) const;
   bool are_apart(ViewId a, ViewId b) const { return apart_.contains(std::minmax(a, b)); }
+  bool is_tie(const Relation& relation) const;
   // `sized` is the launch, as captured or grown.
-  Claim claim(const ttir::Launch& sized, Width width) const;
+  Claim claim(const ttir::Launch& sized, Width width, Tied tied = Tied::kNo) const;
 
  private:
   // A relation that follows the shapes.
@@ -95,6 +98,9 @@ class Guesses {
   std::set<std::set<ViewId>> relate_by_kernel(const Bounds& bounds);
   void relate_by_data(const std::set<std::set<ViewId>>& related);
   void relate_to_stated(ViewId offsets);
+  void relate_first_row(const Bound& bound);
+  void relate_to_owners(ViewId owners);
+  void relate_total(ViewId ends, std::optional<ViewId> starts);
   void keep_apart(ViewId a, ViewId b);
   int64_t most_unbounded(ViewId view, const ttir::Launch& sized) const;
   Facts facts(ViewId view, const ttir::Launch& sized, Width width) const;

@@ -9,6 +9,7 @@ namespace {
 
 // A relation names each of them.
 constexpr int64_t kMostCellsApart = 32;
+constexpr int64_t kMostCellsAdded = 32;
 
 }  // namespace
 
@@ -38,7 +39,9 @@ std::set<std::set<ViewId>> Guesses::relate_by_kernel(const Bounds& bounds) {
     const auto most = [bound](const ttir::Launch& sized) {
       return capped_sum(bound.room.size(sized), -bound.margin);
     };
-    if (propose_at_most(bound.cells, most)) joint_bounds_.push_back(bound);
+    if (!propose_at_most(bound.cells, most)) continue;
+    joint_bounds_.push_back(bound);
+    relate_first_row(bound);
   }
   for (const Sum& difference : bounds.not_negative) {
     const Sum cells = plus({}, without(difference, kNone), -1);
@@ -66,16 +69,68 @@ std::set<std::set<ViewId>> Guesses::relate_by_kernel(const Bounds& bounds) {
   return related;
 }
 
-// A stated length is tied to guessed offsets only if the data leaves little doubt, since the tie
-// narrows what was stated.
+// A bound that takes away the cell before says nothing of the first row, for which that is zero.
+void Guesses::relate_first_row(const Bound& bound) {
+  Sum cells = bound.cells;
+  std::erase_if(cells, [&](const auto& entry) {
+    return entry.second < 0 && number_in(sum_of(flow_.atoms[entry.first].parts[0])) < 0;
+  });
+  if (cells == bound.cells || !at_most(launch_, flow_.atoms, cells, 0)) return;
+  propose(Width::kWide, [this, cells, bound](const ttir::Launch& sized) {
+    const int64_t most = capped_sum(bound.room.size(sized), -bound.margin);
+    Anchored first = at_most(sized, flow_.atoms, cells, most).value();
+    if (sized.views[first.view].shape.empty()) return first;
+    first.relation.holds = implies(Relation::axis(0) == 0, first.relation.holds);
+    first.relation.words += " if i is 0";
+    return first;
+  });
+}
+
+// As each token names the request between whose offsets it lies.
+void Guesses::relate_to_owners(ViewId owners) {
+  for (const Bound& bound : all_.at(owners).bounds) {
+    const ViewId offsets = bound.target;
+    if (!has_role(offsets, Role::kAmount) || launch_.views[offsets].shape.size() != 1) continue;
+    for (const bool is_end : {false, true}) {
+      if (is_end && !all_.at(offsets).steps) continue;
+      propose(Width::kRelated,
+              [=](const ttir::Launch& sized) { return owned(sized, owners, offsets, is_end); });
+    }
+  }
+}
+
+// Rows that lie end to end in a tensor, and fill it, at offsets that the kernel adds up itself.
+void Guesses::relate_total(ViewId ends, std::optional<ViewId> starts) {
+  const std::vector<int64_t>& shape = launch_.views[ends].shape;
+  if (shape[0] < 2 || shape[0] > kMostCellsAdded) return;
+  const auto total_of = [&](ViewId view) {
+    int64_t total = 0;
+    for (const int64_t offset_bytes : offsets_of(launch_.views[view]))
+      total = capped_sum(total, value_at(launch_, view, offset_bytes));
+    return total;
+  };
+  const int64_t total = capped_sum(total_of(ends), starts ? -total_of(*starts) : 0);
+  const auto packed = std::ranges::find_if(flow_.accesses, [&](const Access& access) {
+    const std::vector<int64_t>& rows = launch_.views[access.view].shape;
+    if (rows.empty() || rows[0] != total || access.subscripts.empty()) return false;
+    return std::ranges::any_of(access.subscripts.front().index, [&](const Summand& summand) {
+      return flow_.atoms.is(summand.atom, Kind::kUnknown);
+    });
+  });
+  if (packed == flow_.accesses.end()) return;
+  propose(Width::kRelated, [=, this, view = packed->view](const ttir::Launch& sized) {
+    if (sized.views[ends].shape != launch_.views[ends].shape) return Anchored{ends};
+    return total_at_most(sized, ends, starts, sized.views[view].shape[0]);
+  });
+}
+
 void Guesses::relate_to_stated(ViewId offsets) {
   for (const ViewId view : flow_.steering) {
-    const std::vector<Cell>& cells = captured_.cells(view);
-    if (all_.contains(view) || launch_.views[view].shape.size() != 1 || cells.size() < 2 ||
-        std::ranges::count(cells, cells.front().value, &Cell::value) == std::ssize(cells)) {
+    if (all_.contains(view) || launch_.views[view].shape.size() != 1 ||
+        captured_.cells(view).empty()) {
       continue;
     }
-    propose(Width::kSeen, [=](const ttir::Launch& sized) {
+    propose(Width::kRelated, [=](const ttir::Launch& sized) {
       return compared(sized, {view, false}, Order::kEqual, {offsets, true});
     });
   }
@@ -90,8 +145,9 @@ void Guesses::relate_by_data(const std::set<std::set<ViewId>>& related) {
     }
     if (shape.size() == 1 && guess.role == Role::kAmount && has_data(launch_, view)) {
       quantities.push_back({view, guess.steps.has_value()});
-      if (guess.steps) relate_to_stated(view);
+      guess.steps ? relate_to_stated(view) : relate_total(view, {});
     }
+    if (shape.size() == 1 && guess.role == Role::kIndex) relate_to_owners(view);
     for (const auto& [other, unused] : all_) {
       if (other > view) keep_apart(view, other);
     }
@@ -101,12 +157,13 @@ void Guesses::relate_by_data(const std::set<std::set<ViewId>>& related) {
     for (const Quantity b : quantities) {
       const int64_t more = count(a) - count(b);
       const bool can_match = more == 0 || (more == 1 && a.is_step) || (more == -1 && b.is_step);
+      if (a.view != b.view && more == 0 && !a.is_step && !b.is_step) relate_total(a.view, b.view);
       if (a.view >= b.view || !can_match) continue;
       const auto relate = [&](Width from, Quantity left, Order order, Quantity right) {
         return propose(from,
                        [=](const auto& sized) { return compared(sized, left, order, right); });
       };
-      const Width from = a.is_step != b.is_step ? Width::kWide : Width::kSeen;
+      const Width from = a.is_step != b.is_step ? Width::kWide : Width::kRelated;
       if (relate(from, a, Order::kEqual, b)) continue;
       if (related.contains({a.view, b.view})) continue;
       if (!relate(from, a, Order::kAtMost, b)) relate(from, b, Order::kAtMost, a);

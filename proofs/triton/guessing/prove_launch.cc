@@ -6,7 +6,9 @@
 #include <algorithm>
 
 #include "base/words.h"
+#include "proofs/triton/guessing/flat_pools.h"
 #include "proofs/triton/guessing/growth.h"
+#include "proofs/triton/guessing/stated.h"
 #include "proofs/triton/guessing/trials.h"
 
 namespace kvproof::proofs::triton {
@@ -57,11 +59,12 @@ std::string growth_words(const ttir::Launch& from, const ttir::Launch& to) {
 
 class LaunchProver {
  public:
-  LaunchProver(const Claim& stated, const Flow& flow, const Limits& limits)
+  LaunchProver(const Claim& stated, const Flow& flow, const Captured& captured,
+               const Limits& limits)
       : launch_(stated.launch),
         flow_(flow),
         limits_(limits),
-        captured_(launch_, flow.steering, at_longest(share(limits, 0.1), kLongestRun)),
+        captured_(captured),
         guesses_(stated, flow, captured_),
         planner_(launch_, flow, guesses_),
         trials_(guesses_, stated, flow) {}
@@ -78,8 +81,9 @@ class LaunchProver {
     note_other_tensors();
     std::optional<Trial> trial = as_it_failed();
     if (!trial) trial = with_grown_pools();
-    notes_.insert(notes_.end(), trial->notes.begin(), trial->notes.end());
     trial->verdict.queries = queries_;
+    trials_.widen_safe_sizes(*trial, limits_);
+    notes_.insert(notes_.end(), trial->notes.begin(), trial->notes.end());
     return {std::move(trial->claim), std::move(trial->verdict), std::move(notes_)};
   }
 
@@ -102,7 +106,7 @@ class LaunchProver {
       }
     }
     if (names.empty()) return;
-    notes_.push_back("loaded integers index these, which were not taken for pools: " +
+    notes_.push_back("loaded integers index these, which were not grown as pools: " +
                      absl::StrJoin(names, ", "));
   }
 
@@ -154,7 +158,10 @@ class LaunchProver {
     if (!found.empty() && std::ranges::all_of(found, is_overflow)) return grown;
 
     // A fault that needs no large pool reads best at the launch's own sizes.
-    Trial small = at_own_sizes(found.empty() ? grown.width : Width::kPinned);
+    // Wide guesses that were left open at the grown sizes may be decided there, too.
+    const bool was_open = grown.width == Width::kPinned && grown.verdict.is_proof();
+    const Width widest = was_open ? Width::kWide : grown.width;
+    Trial small = at_own_sizes(found.empty() ? widest : Width::kPinned);
     if (!small.verdict.refutations.empty()) return small;
     if (!grown.verdict.is_proof()) {
       trials_.doubt(grown, std::not_fn(is_overflow));
@@ -242,6 +249,8 @@ class LaunchProver {
     plans.emplace_back("batch", batch);
     plans.emplace_back("context", context);
     const Limits limits = at_longest(share(limits_, 0.5), kLongestTry);
+    if (std::optional<Trial> stray = batch ? with_full_rows(base, *batch, limits) : std::nullopt)
+      return std::move(*stray);
     for (const auto& [what, plan] : plans) {
       if (!plan || Clock::now() > limits.deadline) continue;
       Trial wider = counted(trials_.once(plan->grown.launch, base.width, limits));
@@ -256,6 +265,40 @@ class LaunchProver {
       return wider;
     }
     return base;
+  }
+
+  // A short list of the batch's tokens keeps lengths from the end of their table's rows, and so
+  // hides an access that runs past it. A larger batch has room, and is a doubt if it has one.
+  std::optional<Trial> with_full_rows(const Trial& base, const Plan& batch, const Limits& limits) {
+    std::vector<Bound> bounds = guesses_.joint_bounds();
+    for (const auto& [view, guess] : guesses_.all())
+      bounds.insert(bounds.end(), guess.bounds.begin(), guess.bounds.end());
+    std::set<ViewId> tables;
+    for (const Bound& bound : bounds) {
+      const int64_t room = bound.room.size(base.claim.launch);
+      const auto is_kept_short = [&](const auto& entry) {
+        const ViewId view = flow_.atoms[entry.first].view;
+        const std::optional<int64_t> most = guesses_.most(view, base.claim.launch);
+        return most && *most + bound.margin < room &&
+               most < guesses_.most(view, batch.grown.launch);
+      };
+      if (bound.use == Use::kLength && room == bound.room.size(batch.grown.launch) &&
+          std::ranges::any_of(bound.cells, is_kept_short)) {
+        tables.insert(bound.target);
+      }
+    }
+    if (tables.empty()) return {};
+    Trial full = counted(trials_.once(batch.grown.launch, std::max(base.width, Width::kRelated),
+                                      share(limits, 0.5)));
+    std::erase_if(full.verdict.refutations, [&](const Refutation& found) {
+      return found.property != Property::kBounds || !tables.contains(found.view);
+    });
+    if (full.verdict.refutations.empty()) return {};
+    full.verdict.doubts.clear();
+    trials_.doubt(full, [](const Refutation&) { return true; });
+    full.notes = {"it is proved at the launch's own sizes, but not with a larger batch; grew " +
+                  growth_words(launch_, full.claim.launch)};
+    return full;
   }
 
   std::optional<std::string> flaw_of(const Trial& wider, const Plan& plan, const ttir::Launch& base,
@@ -282,7 +325,7 @@ class LaunchProver {
   const ttir::Launch& launch_;
   const Flow& flow_;
   const Limits& limits_;
-  const Captured captured_;
+  const Captured& captured_;
   const Guesses guesses_;
   const Planner planner_;
   const Trials trials_;
@@ -290,14 +333,47 @@ class LaunchProver {
   int64_t queries_ = 0;
 };
 
+Proving with_guesses(const Claim& stated, const Flow& flow, const Limits& limits) {
+  const Captured captured(stated.launch, flow.steering,
+                          at_longest(share(limits, 0.1), kLongestRun));
+  const std::optional<ttir::Launch> apart = with_heads_apart(stated, flow, captured);
+  if (!apart) return LaunchProver(stated, flow, captured, limits).prove();
+  const Claim reshaped{*apart, stated.facts};
+  const Flow reshaped_flow = flow_of(reshaped.launch);
+  Proving proving = LaunchProver(reshaped, reshaped_flow, captured, limits).prove();
+  for (size_t id = 0; id < apart->views.size(); ++id) {
+    const ttir::View& view = apart->views[id];
+    if (view.shape == stated.launch.views[id].shape) continue;
+    proving.notes.insert(proving.notes.begin(),
+                         absl::StrCat(view.name, " is taken for [", absl::StrJoin(view.shape, ", "),
+                                      "], as the kernel addresses it"));
+  }
+  return proving;
+}
+
+void doubt_open_cells(Proving& proving, const Claim& stated, const Flow& flow) {
+  std::erase_if(proving.verdict.refutations, [&](const Refutation& refutation) {
+    std::set<ViewId> unsure;
+    for (const Cell& cell : refutation.cells) {
+      if (is_left_open(stated, flow, cell)) unsure.insert(cell.view);
+    }
+    if (unsure.empty()) return false;
+    proving.verdict.doubts.push_back(doubt_of(proving.claim, refutation, unsure));
+    return true;
+  });
+}
+
 }  // namespace
 }  // namespace guessing
 
 Proving prove_launch(const Claim& stated, const Limits& limits) {
   try {
     const guessing::Flow flow = guessing::flow_of(stated.launch);
-    if (guessing::unstated(stated, flow).empty()) return {stated, decide(stated, limits)};
-    return guessing::LaunchProver(stated, flow, limits).prove();
+    Proving proving = guessing::unstated(stated, flow).empty()
+                          ? Proving{stated, decide(stated, limits)}
+                          : guessing::with_guesses(stated, flow, limits);
+    guessing::doubt_open_cells(proving, stated, flow);
+    return proving;
   } catch (const ttir::Unsupported& error) {
     const std::string detail = absl::StrCat("the prover cannot follow ", error.what());
     return {stated, {.doubts = {{Obstacle::kUnsupported, ttir::kNone, detail}}}};

@@ -191,6 +191,33 @@ Anchored cell_is(const ttir::Launch& launch, ViewId view, int64_t place, int64_t
   return {view, std::move(relation)};
 }
 
+Anchored owned(const ttir::Launch& launch, ViewId owners, ViewId offsets, bool is_end) {
+  Relation relation;
+  const Phrase own = axis_phrase(0);
+  Phrase owner = cell_phrase(launch, relation, owners, {own});
+  if (is_end) owner.add(1);
+  const Phrase offset = cell_phrase(launch, relation, offsets, {owner});
+  relation.holds = is_end ? own.term < offset.term : offset.term <= own.term;
+  relation.words = is_end ? absl::StrCat(own.words, " < ", offset.words)
+                          : absl::StrCat(offset.words, " <= ", own.words);
+  return {owners, std::move(relation)};
+}
+
+Anchored total_at_most(const ttir::Launch& launch, ViewId ends, std::optional<ViewId> starts,
+                       int64_t most) {
+  Relation relation;
+  Term total = 0;
+  for (int64_t row = 0; row < launch.views[ends].shape[0]; ++row) {
+    total = total + relation.cell(ends, {Term(row)});
+    if (starts) total = total - relation.cell(*starts, {Term(row)});
+  }
+  relation.holds = total <= most;
+  relation.words =
+      absl::StrCat("sum(", launch.views[ends].name,
+                   starts ? " - " + launch.views[*starts].name : "", ") <= ", with_commas(most));
+  return {ends, std::move(relation)};
+}
+
 Anchored apart(const ttir::Launch& launch, ViewId a, ViewId b, std::optional<int64_t> pad,
                bool spares_own) {
   Relation relation;

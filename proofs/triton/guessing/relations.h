@@ -31,6 +31,11 @@ enum class Order : uint8_t { kEqual, kAtMost };
 Anchored compared(const ttir::Launch& launch, Quantity a, Order order, Quantity b);
 // Of the cell at one place on the last axis.
 Anchored cell_is(const ttir::Launch& launch, ViewId view, int64_t place, int64_t value);
+// The cell that `owners[i]` picks is at most `i`, or with `is_end` the next is above `i`.
+Anchored owned(const ttir::Launch& launch, ViewId owners, ViewId offsets, bool is_end);
+// Of views with one axis: the cells of `ends`, less those of `starts`, add up to at most `most`.
+Anchored total_at_most(const ttir::Launch& launch, ViewId ends, std::optional<ViewId> starts,
+                       int64_t most);
 // No cell of `a` names what a cell of `b` does, but perhaps the one at its own index.
 Anchored apart(const ttir::Launch& launch, ViewId a, ViewId b, std::optional<int64_t> pad,
                bool spares_own);

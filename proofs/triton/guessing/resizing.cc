@@ -34,8 +34,13 @@ class Resizer {
   Grown result() && {
     lengthen_axes();
     for (ViewId view = 0; view < std::ssize(old_.views); ++view) widen_strides(view);
-    for (const Access& access : flow_.accesses) {
-      for (const Subscript& subscript : access.subscripts) follow_stride(subscript);
+    // Strides that stay come first, since one that grows may share a factor with them.
+    for (const bool grows : {false, true}) {
+      for (const Access& access : flow_.accesses) {
+        for (const Subscript& subscript : access.subscripts) {
+          if (has_wider_stride(subscript.along) == grows) follow_stride(subscript);
+        }
+      }
     }
     for (const Comparison& comparison : flow_.comparisons) follow_size(comparison);
     for (const Comparison& modulus : flow_.moduli) {
@@ -54,6 +59,11 @@ class Resizer {
 
  private:
   bool has_grown(ViewId view) const { return old_.views[view].shape != new_.views[view].shape; }
+
+  bool has_wider_stride(const Axes& along) const {
+    const size_t axis = along.axes.back();
+    return old_.views[along.view].strides[axis] != new_.views[along.view].strides[axis];
+  }
 
   int64_t gain(AtomId id, bool counts_cells) {
     if (id == kNone) return 0;
@@ -188,8 +198,11 @@ class Resizer {
           const int64_t size = old_.views[id].shape[at];
           return size != new_.views[id].shape[at] && factor.value == size;
         });
-        return std::tuple(refitted(summand, factor, before, after).has_value(),
-                          factor.value == before, is_old_size, factor.value);
+        const std::optional<int64_t> value = refitted(summand, factor, before, after);
+        const auto known = edits_.find({factor.op, factor.place});
+        const bool agrees = before == after || known == edits_.end() || known->second == value;
+        return std::tuple(value.has_value(), agrees, factor.value == before, is_old_size,
+                          factor.value);
       };
       const auto best = std::ranges::max_element(summand.factors, {}, fitness);
       if (before != after && (best == summand.factors.end() || !std::get<0>(fitness(*best)))) {

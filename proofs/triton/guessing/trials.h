@@ -23,6 +23,8 @@ Limits share(const Limits& limits, double part);
 Limits at_longest(Limits limits, std::chrono::seconds time);
 // As in "kernel.py:12, where lens[0] is 3".
 std::string counterexample_words(const Claim& claim, const Refutation& refutation);
+// In place of a refutation whose cells in these views may be illegal.
+Doubt doubt_of(const Claim& claim, const Refutation& refutation, const std::set<ViewId>& unsure);
 
 class Trials {
  public:
@@ -33,8 +35,14 @@ class Trials {
   Trial narrowing(const ttir::Launch& sized, Width widest, const Limits& limits) const;
   // Turns the refutations that `is_unsure` picks into doubts.
   void doubt(Trial& trial, const std::function<bool(const Refutation&)>& is_unsure) const;
+  // Makes the safe sizes of its overflows hold under the widest guesses, or takes them out.
+  void widen_safe_sizes(Trial& trial, const Limits& limits) const;
 
  private:
+  Trial decided(Claim claim, Width width, const Limits& limits) const;
+  Trial between(Trial wide, Trial pinned, const Limits& limits) const;
+  std::vector<std::string> words_at(const ttir::Launch& sized, Width width) const;
+  std::optional<SafeSize> safe_size(const Verdict& verdict, const Refutation& overflow) const;
   bool is_payload(ViewId view) const;
   bool is_free(const Claim& claim, ViewId view) const;
   bool needs_aliasing(const Claim& claim, const Refutation& refutation) const;
