@@ -169,6 +169,25 @@ std::optional<Plan> Planner::with_context(const Growth& base) const {
   return {};
 }
 
+// Whether it is an index or an offset into what has a row for each request or token.
+bool Planner::finds_rows_of_batch(ViewId view) const {
+  const bool is_of_columns =
+      std::ranges::any_of(guesses_.all().at(view).bounds, [&](const Bound& bound) {
+        return bound.room.along.view != kNone &&
+               !is_outermost(launch_.views[bound.target], bound.room.along.axes.front());
+      });
+  return !is_of_columns &&
+         (guesses_.indexes(view, Indexed::kRows) || guesses_.indexes(view, Indexed::kLists));
+}
+
+Plan Planner::with_more_tokens(Growth base, int64_t more) const {
+  for (const auto& [view, guess] : guesses_.all()) {
+    if (guess.role == Role::kAmount && finds_rows_of_batch(view))
+      base.cells.try_emplace(view, more);
+  }
+  return plan(std::move(base));
+}
+
 Growth Planner::to_rows(Growth growth, int64_t rows) const {
   int64_t most_gained = 0;
   for (const Access& access : flow_.accesses) {
@@ -209,16 +228,8 @@ Growth Planner::to_rows(Growth growth, int64_t rows) const {
     more = std::min(more, steps * counts_to_a_step);
     most_gained = std::max(most_gained, steps * times / row_steps);
   }
-  // What has a row for each request or token, and is reached through an index or an offset.
   for (const auto& [view, guess] : guesses_.all()) {
-    const bool is_of_rows =
-        guesses_.indexes(view, Indexed::kRows) || guesses_.indexes(view, Indexed::kLists);
-    const bool is_of_columns = std::ranges::any_of(guess.bounds, [&](const Bound& bound) {
-      return bound.room.along.view != kNone &&
-             !is_outermost(launch_.views[bound.target], bound.room.along.axes.front());
-    });
-    if (is_of_rows && !is_of_columns && most_gained > 0)
-      growth.cells.try_emplace(view, most_gained);
+    if (finds_rows_of_batch(view) && most_gained > 0) growth.cells.try_emplace(view, most_gained);
   }
   return growth;
 }

@@ -25,6 +25,8 @@ class Planner {
   // Each on top of `base`. None if the launch has no such thing. They may throw CannotGrow.
   std::optional<Plan> with_context(const Growth& base) const;
   std::optional<Plan> with_batch(const Growth& base) const;
+  // With the same batch, whose tokens are so many more.
+  Plan with_more_tokens(Growth base, int64_t more) const;
   // The views that guessed indices take for pools.
   std::set<ViewId> pool_views() const;
 
@@ -33,6 +35,7 @@ class Planner {
   std::set<ViewId> pools_of(ViewId index) const;
   std::vector<std::set<ViewId>> families() const;
   int64_t wanted_factor(const std::set<ViewId>& family) const;
+  bool finds_rows_of_batch(ViewId view) const;
   Growth to_rows(Growth growth, int64_t rows) const;
   bool is_plausible(const Plan& plan, bool limits_all) const;
 

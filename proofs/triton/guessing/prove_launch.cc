@@ -249,8 +249,7 @@ class LaunchProver {
     plans.emplace_back("batch", batch);
     plans.emplace_back("context", context);
     const Limits limits = at_longest(share(limits_, 0.5), kLongestTry);
-    if (std::optional<Trial> stray = batch ? with_full_rows(base, *batch, limits) : std::nullopt)
-      return std::move(*stray);
+    if (std::optional<Trial> stray = with_full_rows(base, pools, limits)) return std::move(*stray);
     for (const auto& [what, plan] : plans) {
       if (!plan || Clock::now() > limits.deadline) continue;
       Trial wider = counted(trials_.once(plan->grown.launch, base.width, limits));
@@ -267,37 +266,55 @@ class LaunchProver {
     return base;
   }
 
-  // A short list of the batch's tokens keeps lengths from the end of their table's rows, and so
-  // hides an access that runs past it. A larger batch has room, and is a doubt if it has one.
-  std::optional<Trial> with_full_rows(const Trial& base, const Plan& batch, const Limits& limits) {
+  // Those of lengths that some smaller tensor keeps from filling their room.
+  std::vector<Bound> unfilled_bounds(const ttir::Launch& sized) const {
     std::vector<Bound> bounds = guesses_.joint_bounds();
     for (const auto& [view, guess] : guesses_.all())
       bounds.insert(bounds.end(), guess.bounds.begin(), guess.bounds.end());
-    std::set<ViewId> tables;
-    for (const Bound& bound : bounds) {
-      const int64_t room = bound.room.size(base.claim.launch);
+    std::erase_if(bounds, [&](const Bound& bound) {
       const auto is_kept_short = [&](const auto& entry) {
-        const ViewId view = flow_.atoms[entry.first].view;
-        const std::optional<int64_t> most = guesses_.most(view, base.claim.launch);
-        return most && *most + bound.margin < room &&
-               most < guesses_.most(view, batch.grown.launch);
+        const std::optional<int64_t> most = guesses_.most(flow_.atoms[entry.first].view, sized);
+        return most && capped_sum(*most, bound.margin) < bound.room.size(sized);
       };
-      if (bound.use == Use::kLength && room == bound.room.size(batch.grown.launch) &&
-          std::ranges::any_of(bound.cells, is_kept_short)) {
-        tables.insert(bound.target);
-      }
+      return bound.use != Use::kLength || std::ranges::none_of(bound.cells, is_kept_short);
+    });
+    return bounds;
+  }
+
+  // A batch of few tokens keeps lengths from the end of their table's rows, and so hides an access
+  // that runs past it. This gives the doubt, if more tokens show one.
+  std::optional<Trial> with_full_rows(const Trial& base, const Growth& pools,
+                                      const Limits& limits) {
+    const ttir::Launch& sized = base.claim.launch;
+    std::vector<Bound> bounds = unfilled_bounds(sized);
+    int64_t more = 0;
+    for (const Bound& bound : bounds) more = std::max(more, bound.room.size(sized));
+    ttir::Launch longer;
+    try {
+      longer = planner_.with_more_tokens(pools, std::min(more, kLongestContext)).grown.launch;
+    } catch (const CannotGrow&) {
+      return {};
     }
-    if (tables.empty()) return {};
-    Trial full = counted(trials_.once(batch.grown.launch, std::max(base.width, Width::kRelated),
-                                      share(limits, 0.5)));
+    std::erase_if(bounds, [&](const Bound& bound) {
+      const auto has_gained = [&](const auto& entry) {
+        const ViewId view = flow_.atoms[entry.first].view;
+        return guesses_.most(view, sized) < guesses_.most(view, longer);
+      };
+      return bound.room.size(sized) != bound.room.size(longer) ||
+             std::ranges::none_of(bound.cells, has_gained);
+    });
+    if (bounds.empty()) return {};
+    Trial full =
+        counted(trials_.once(longer, std::max(base.width, Width::kRelated), share(limits, 0.5)));
     std::erase_if(full.verdict.refutations, [&](const Refutation& found) {
-      return found.property != Property::kBounds || !tables.contains(found.view);
+      return found.property != Property::kBounds ||
+             std::ranges::count(bounds, found.view, &Bound::target) == 0;
     });
     if (full.verdict.refutations.empty()) return {};
     full.verdict.doubts.clear();
     trials_.doubt(full, [](const Refutation&) { return true; });
-    full.notes = {"it is proved at the launch's own sizes, but not with a larger batch; grew " +
-                  growth_words(launch_, full.claim.launch)};
+    full.notes = {"it is proved at the launch's own sizes, but not with more tokens; grew " +
+                  growth_words(launch_, longer)};
     return full;
   }
 
