@@ -11,6 +11,7 @@ namespace kvproof::proofs::triton {
 namespace {
 
 constexpr int64_t kMostRelatedCells = 1 << 16;
+constexpr int32_t kMostNestedCells = 200;
 
 // Finite and near 1 in any format: the top bits are those of such a number.
 void fill_with_noise(const ttir::View& view, uint64_t seed, std::span<std::byte> page) {
@@ -72,6 +73,11 @@ bool Contents::is_legal() {
     for (int64_t cell = 0; cell < cells && is_legal_; ++cell) {
       if (!keeps_relations(facts, index_of_element(view.shape, cell))) return false;
     }
+  }
+  while (!put_off_.empty() && is_legal_) {
+    const auto [facts, index] = put_off_.back();
+    put_off_.pop_back();
+    if (!keeps_relations(*facts, index)) return false;
   }
   return is_legal_;
 }
@@ -173,8 +179,17 @@ bool Contents::is_allowed(const Facts& facts, const Place& place, Wide value) {
                         !(facts.distinct && used_[&facts].contains(value));
   if (!is_plain && value != facts.pad) return false;
   const ttir::View& view = views[facts.view];
-  return facts.relations.empty() ||
-         keeps_relations(facts, index_at(view, place.second - view.offset_bytes));
+  if (facts.relations.empty()) return true;
+  Index index = index_at(view, place.second - view.offset_bytes);
+  // A relation may name the next cell, and so on to the end of a long tensor.
+  if (depth_ == kMostNestedCells) {
+    put_off_.emplace_back(&facts, std::move(index));
+    return true;
+  }
+  ++depth_;
+  const bool is_kept = keeps_relations(facts, index);
+  --depth_;
+  return is_kept;
 }
 
 bool Contents::keeps_relations(const Facts& facts, const Index& index) {

@@ -43,6 +43,8 @@ class Contents {
   std::map<Place, Wide> chosen_;
   std::map<const Facts*, std::set<Wide>> used_;  // Of those that are distinct.
   std::map<const Facts*, Wide> least_unused_;
+  int32_t depth_ = 0;
+  std::vector<std::pair<const Facts*, Index>> put_off_;  // Relations that are yet to be checked.
   bool is_legal_ = true;
 };
 

@@ -147,9 +147,7 @@ def test_finds_a_shipped_overflow_from_a_tiny_launch_with_no_facts(name):
     shipped = SHIPPED[name]
     file, line, safe_rows = overflow_of(refutation(partial(shipped.tiny, Draw(0))))
     assert (file, line) in {(shipped.file, line) for line in shipped.lines}
-    # The guess keeps that launch's lengths, whose windows miss some tokens of a page of 64.
-    slack = 63 if name == "window-of-latents" else 0
-    assert 0 <= safe_rows - shipped.tiny_safe_rows <= slack
+    assert safe_rows == shipped.tiny_safe_rows
 
 
 STORE_V4 = "kvcache.triton_store_cache._triton_fused_store_flashmla_kernel"

@@ -74,6 +74,12 @@ def test_a_counterexample_keeps_the_relations_of_a_long_tensor():
     undecided(launch, "no contents were found")
 
 
+def test_a_relation_may_chain_every_cell_of_a_long_tensor():
+    places = ints(65_536, least=0, most=99)
+    kvproof.assume(places, where=lambda cell, i: cell(places, i + 1) >= cell(places, i) - 50)
+    refuted(lambda: look_up[(1,)](places, floats(10), floats(1)), "TRITON-1", "tl.load")
+
+
 @triton.jit
 def keys_and_values(slots, pool, half, row, TOGETHER: tl.constexpr):
     start = tl.load(slots) * row
