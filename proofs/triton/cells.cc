@@ -218,7 +218,7 @@ Truth Cells::Rising::orders(const Placed& a, const Placed& b) const {
 
 std::vector<Cells::Rising> Cells::risings(const std::vector<Read>& reads) const {
   std::vector<Read> in_order = reads;
-  std::ranges::stable_sort(in_order, {}, [&](const Read& read) {
+  std::ranges::sort(in_order, {}, [&](const Read& read) {
     const Symbolic& offset = read.offset_bytes;
     return offset.is_number() ? offset.constant + views_[read.view].offset_bytes : kUnbounded;
   });

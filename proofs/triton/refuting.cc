@@ -128,8 +128,7 @@ class Refuter {
     const ttir::View& view = world_.launch.views[static_cast<size_t>(id)];
     std::vector<size_t> axes(view.shape.size());
     std::iota(axes.begin(), axes.end(), 0);
-    std::ranges::stable_sort(axes, std::greater<>(),
-                             [&](size_t axis) { return view.strides[axis]; });
+    std::ranges::sort(axes, {}, [&](size_t axis) { return std::pair(-view.strides[axis], axis); });
     std::erase_if(axes,
                   [&](size_t axis) { return view.shape[axis] == 1 || view.strides[axis] == 0; });
     if (axes.size() > 2 && view.shape[axes[0]] == 2) {

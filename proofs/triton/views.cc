@@ -20,7 +20,7 @@ Truth is_inside(const ttir::View& view, const Symbolic& offset, int64_t size_byt
 Index index_at(const ttir::View& view, Symbolic offset) {
   std::vector<size_t> axes(view.shape.size());
   std::iota(axes.begin(), axes.end(), 0);
-  std::ranges::stable_sort(axes, std::greater<>(), [&](size_t axis) { return view.strides[axis]; });
+  std::ranges::sort(axes, {}, [&](size_t axis) { return std::pair(-view.strides[axis], axis); });
   Index index(axes.size());
   for (const size_t axis : axes) {
     if (view.shape[axis] <= 1 || view.strides[axis] == 0) continue;
