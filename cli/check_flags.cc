@@ -61,7 +61,7 @@ properties::CacheSubject cache_subject_of(const Flags& flags) {
 }
 
 search::Plan plan_of(const Flags& flags) {
-  constexpr double kDefaultSeconds = 10;
+  const double usual_seconds = flags.subject.is_engine() ? 60 : 10;
   search::Plan plan{.seed = flags.seed ? *flags.seed : std::random_device()(),
                     .is_seed_drawn = !flags.seed,
                     .shard = flags.shard.value_or(search::Shard{}),
@@ -72,7 +72,7 @@ search::Plan plan_of(const Flags& flags) {
                     .corpus = flags.corpus,
                     .out = flags.out};
   if (flags.seconds || (!flags.histories && !flags.operations))
-    plan.time = search::Seconds(flags.seconds.value_or(kDefaultSeconds));
+    plan.time = search::Seconds(flags.seconds.value_or(usual_seconds));
   if (flags.timeout_seconds) plan.timeout = search::Seconds(*flags.timeout_seconds);
   return plan;
 }

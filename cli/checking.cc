@@ -6,10 +6,14 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <nlohmann/json.hpp>
 
+#include "base/files/saving.h"
 #include "cli/check_flags.h"
+#include "cli/engines.h"
 #include "cli/input.h"
 #include "cli/report_files.h"
+#include "properties/engine/serving/history_file.h"
 #include "properties/histories/history_file.h"
 #include "properties/search/report_text.h"
 #include "properties/search/search.h"
@@ -23,16 +27,11 @@ using search::Job;
 
 // Each has a worker. They may fork, so this comes before any thread or use of a GPU.
 std::vector<Job> jobs_for(const Flags& flags, int32_t count) {
-  if (!flags.subject.name.empty() && !flags.host_subject) {
-    throw InputError(
-        "--subject needs the kvproof command of the Python package: run `pip install .` in "
-        "kvproof's folder, in the environment of your engine");
-  }
   const auto own =
-      flags.subject.name.empty() ? std::optional(cache_subject_of(flags)) : std::nullopt;
+      flags.subject.is_hosted() ? std::nullopt : std::optional(cache_subject_of(flags));
   std::vector<Job> jobs;
   while (std::ssize(jobs) < count)
-    jobs.push_back(own ? Job::sandboxed(cache_domain(*own)) : flags.host_subject(flags.subject));
+    jobs.push_back(own ? Job::sandboxed(cache_domain(*own)) : host_of(flags).job(flags.subject));
   return jobs;
 }
 
@@ -68,6 +67,14 @@ Job telling_job(const Flags& flags, std::ostream& out) {
 
 // What a file says of its subject counts wherever the command says nothing.
 SubjectFlags subject_for(const search::Given& file, SubjectFlags subject) {
+  if (std::optional<engines::Deployment> saved = engines::deployment_of(file.text, file.name)) {
+    if (!subject.deployment.gpu.empty()) saved->gpu = subject.deployment.gpu;
+    subject.is_saved = true;
+    subject.is_typed = subject.is_engine();
+    if (subject.is_engine()) saved->command = subject.deployment.command;
+    subject.deployment = std::move(*saved);
+    return subject;
+  }
   search::Purpose purpose = search::purpose_of(file.text, file.name);
   if (subject.name.empty() && (purpose.is_wiring || !purpose.contract.empty())) {
     throw InputError(StrCat(file.name, ": this is a case for ",
@@ -80,6 +87,17 @@ SubjectFlags subject_for(const search::Given& file, SubjectFlags subject) {
   }
   subject.settings.merge(purpose.settings);
   return subject;
+}
+
+void save_for_maintainers(const search::Finding* found, const Flags& flags, Console& console) {
+  if (found == nullptr) {
+    console.notes << "kvproof: nothing fails, so there is no report\n";
+    return;
+  }
+  const nlohmann::json about = {
+      {"history", found->history}, {"text", found->text}, {"rule", found->failure.rule}};
+  files::save(flags.report, host_of(flags).ask_engine(flags.subject, "report", about.dump()));
+  console.notes << "kvproof: the report is in " << flags.report << "\n";
 }
 
 std::string message_of(const std::exception_ptr& thrown) {
@@ -108,7 +126,8 @@ search::Report check_and_shrink(const properties::History& history, const Flags&
 Exit check(const Flags& flags, Console& console) {
   search::Plan plan = plan_of(flags);
   plan.keeps_going = flags.keep_going || flags.shard || flags.timeout_seconds ||
-                     !(flags.corpus + flags.junit + flags.known + flags.subject.name).empty();
+                     flags.subject.is_hosted() ||
+                     !(flags.corpus + flags.junit + flags.known).empty();
   Progress progress(console.terminal());
   ReportKeeper keeper(flags, console, progress);
   if (plan.keeps_going) plan.watch = [&](const search::Report& now) { keeper.watch(now); };
@@ -137,17 +156,25 @@ Exit replay(const Flags& given, Console& console) {
   std::error_code not_there;
   if (std::filesystem::equivalent(given.html, given.file, not_there))
     throw InputError(StrCat("--html: the page would replace the history ", given.file));
+  if (std::filesystem::equivalent(given.report, given.file, not_there))
+    throw InputError(StrCat("--report: the report would replace the history ", given.file));
   const search::Given file{files::name_of_input(given.file), files::read_text(given.file)};
   Flags flags = given;
   flags.subject = subject_for(file, given.subject);
-  const bool is_whole = flags.timeout_seconds || !flags.subject.name.empty();
+  if (!flags.subject.is_engine() && (!flags.report.empty() || flags.subject.fails_on_drafts ||
+                                     !flags.subject.deployment.gpu.empty())) {
+    throw InputError(
+        StrCat(file.name, ": --gpu, --report and --strict-drafts are for an engine's history"));
+  }
+  const bool is_whole = flags.timeout_seconds || flags.subject.is_hosted();
   Job job = flags.verbose && !is_whole
                 ? telling_job(flags, flags.json ? console.notes : console.results)
                 : std::move(jobs_for(flags, 1)[0]);
   const search::Report report = run_given(file, job, flags, console);
   is_whole ? print_whole(report, {}, flags, console) : print_brief(report, flags, console);
-  if (flags.html.empty()) return exit_of(report);
   const search::Finding* found = report.new_finding();
+  if (!flags.report.empty()) save_for_maintainers(found, flags, console);
+  if (flags.html.empty()) return exit_of(report);
   const std::string page =
       job.picture(file.text, found != nullptr ? std::optional(found->failure) : std::nullopt,
                   file.name, plan_of(flags).timeout);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/device.h"
+#include "properties/engine/serving/history.h"
 #include "properties/search/job.h"
 #include "properties/search/report.h"
 #include "properties/search/settings.h"
@@ -25,16 +26,30 @@ struct Console {
   std::ostream* terminal() const { return shows_progress ? &notes : nullptr; }
 };
 
-// A user's manager, or else a kernel or wiring.
+// A user's manager, or else a kernel, wiring or a whole engine.
 struct SubjectFlags {
   std::string name;
   std::string contract;
   bool is_wiring = false;
   search::Settings settings;
+
+  engines::Deployment deployment;
+  bool is_saved = false;  // Its environment comes from a file.
+  bool is_typed = true;   // Its command does not.
+  bool fails_on_drafts = false;
+
+  bool is_engine() const { return !deployment.command.empty(); }
+  bool is_hosted() const { return is_engine() || !name.empty(); }
 };
 
 // Only the Python package has one.
-using HostSubject = std::function<search::Job(const SubjectFlags&)>;
+struct Host {
+  std::function<search::Job(const SubjectFlags&)> job;
+  // _engine/questions.py has the questions.
+  std::function<std::string(const SubjectFlags&, const std::string& question,
+                            const std::string& about)>
+      ask_engine;
+};
 
 // Every flag of every command. Each command accepts those that it uses.
 struct Flags {
@@ -47,6 +62,7 @@ struct Flags {
   bool markdown = false;
   std::string invariant;
   std::string html;
+  std::string report;
 
   std::string preset;
   std::string config;
@@ -85,7 +101,7 @@ struct Flags {
   std::string junit;
   std::string known;
   SubjectFlags subject;
-  HostSubject host_subject;
+  std::optional<Host> host;
   std::vector<std::string> paths;
 
   std::optional<int32_t> token_values;
@@ -108,6 +124,6 @@ Exit list_faults(const Flags& flags, Console& console);
 Exit list_invariants(const Flags& flags, Console& console);
 
 // The whole program. The arguments are without its name.
-Exit run(std::vector<std::string> arguments, Console& console, HostSubject host_subject = nullptr);
+Exit run(std::vector<std::string> arguments, Console& console, std::optional<Host> host = {});
 
 }  // namespace kvproof::cli

@@ -7,6 +7,7 @@
 
 #include "base/words.h"
 #include "cli/engine_layout.h"
+#include "cli/engines.h"
 #include "cli/geometry_flags.h"
 #include "cli/report.h"
 #include "kernels/layouts.h"
@@ -100,9 +101,26 @@ void print_table(const ordered_json& layout, std::ostream& out) {
   }
 }
 
+Exit layout_of_engine(const Flags& flags, Console& console) {
+  const ordered_json answer = ask_engine(flags, "layout");
+  if (flags.as_config && answer.at("config").is_null()) {
+    throw InputError("--as-config: no group of this layout is of a kind that a config can have");
+  }
+  if (flags.as_config || flags.json) {
+    print_json(answer.at(flags.as_config ? "config" : "layout"), console);
+  } else {
+    console.results << answer.at("text").get<std::string>();
+  }
+  for (const std::string group : flags.as_config ? answer.at("left_out") : ordered_json::array()) {
+    console.notes << "kvproof: left out: " << group << "\n";
+  }
+  return Exit::kHolds;
+}
+
 }  // namespace
 
 Exit layout(const Flags& flags, Console& console) {
+  if (flags.subject.is_engine()) return layout_of_engine(flags, console);
   const proofs::Layout described = layout_of(flags, {});
   if (!described.config) throw InputError("name a layout with --model, --preset or --config");
   if (flags.as_config) {

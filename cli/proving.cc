@@ -10,6 +10,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/words.h"
+#include "cli/engine_proofs.h"
 #include "cli/geometry_flags.h"
 #include "cli/input.h"
 #include "cli/report.h"
@@ -170,12 +171,16 @@ std::string scope_words(const proofs::Layout& layout) {
 }  // namespace
 
 Exit prove(const Flags& flags, Console& console) {
-  const proofs::Layout layout =
-      layout_of(flags, {"--max-model-len", "--num-blocks", "--num-speculative-tokens",
-                        "--ring-size", "--index-bits"});
   Progress progress(console.terminal());
+  const std::optional<EngineProofs> engine = engine_proofs(flags);
+  const proofs::Layout layout =
+      engine ? proofs::Layout{engine->config}
+             : layout_of(flags, {"--max-model-len", "--num-blocks", "--num-speculative-tokens",
+                                 "--ring-size", "--index-bits"});
   const std::vector<Finding> findings =
-      proofs::prove(proofs::obligations(), layout, code_of(flags), effort_of(flags, progress));
+      engine && !engine->config ? std::vector<Finding>()
+                                : proofs::prove(proofs::obligations(), layout, code_of(flags),
+                                                effort_of(flags, progress));
   const properties::Fault* fault = fault_like(layout, flags);
   std::vector<Outcome> outcomes;
   for (const Finding& finding : findings) {
@@ -188,7 +193,8 @@ Exit prove(const Flags& flags, Console& console) {
   progress.erase();
 
   const auto count = [&](Status status) {
-    return std::ranges::count(findings, status, &Finding::status);
+    return std::ranges::count(findings, status, &Finding::status) +
+           (engine ? engine->count(status) : 0);
   };
   if (!flags.fault.empty() && count(Status::kProved) == std::ssize(findings)) {
     console.notes << "kvproof: " << flags.fault << " does no harm to the groups of this layout\n";
@@ -197,6 +203,7 @@ Exit prove(const Flags& flags, Console& console) {
     ordered_json object = {{"solver", proofs::Solver::version()}, {"seconds", seconds}};
     for (const Outcome& outcome : outcomes)
       object["obligations"].push_back(to_json(outcome, fault));
+    if (engine) engine->add_to(object);
     print_json(object, console);
   } else {
     // What needs attention comes last, where a terminal shows it.
@@ -204,11 +211,12 @@ Exit prove(const Flags& flags, Console& console) {
       for (const Outcome& outcome : outcomes) {
         if (outcome.finding.status == status) print(outcome, fault, console.results);
       }
+      if (engine) engine->print(status, console.results);
     }
-    console.results << absl::StrFormat("%d proved, %d refuted, %d unknown, for %s (%.1f s, %s)\n",
-                                       count(Status::kProved), count(Status::kRefuted),
-                                       count(Status::kUnknown), scope_words(layout), seconds,
-                                       proofs::Solver::version());
+    console.results << absl::StrFormat(
+        "%d proved, %d refuted, %d unknown, for %s (%.1f s, %s)\n", count(Status::kProved),
+        count(Status::kRefuted), count(Status::kUnknown),
+        engine ? engine->scope : scope_words(layout), seconds, proofs::Solver::version());
   }
   return count(Status::kRefuted) > 0   ? Exit::kViolation
          : count(Status::kUnknown) > 0 ? Exit::kUndecided

@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "cli/commands.h"
+#include "cli/engines.h"
 #include "cli/fault_trials.h"
 #include "cli/input.h"
 #include "cli/model_file.h"
@@ -39,8 +40,8 @@ std::vector<std::string> contract_names() {
 
 class Parser {
  public:
-  explicit Parser(HostSubject host_subject) {
-    flags_.host_subject = std::move(host_subject);
+  explicit Parser(std::optional<Host> host) {
+    flags_.host = std::move(host);
     app_.set_version_flag("--version", "kvproof " KVPROOF_VERSION);
     app_.require_subcommand(0, 1);
     app_.footer(
@@ -53,6 +54,7 @@ class Parser {
   }
 
   Exit run(std::vector<std::string> arguments, Console& console) {
+    flags_.subject.deployment.command = take_engine_command(arguments);
     std::ranges::reverse(arguments);  // As CLI11 wants them.
     try {
       app_.parse(arguments);
@@ -63,10 +65,11 @@ class Parser {
       throw InputError(absl::StrCat(error.what(), " (--help lists the commands and flags)"));
     }
     // Not through CLI11, which would fill the help with it.
-    for (const CLI::Option* option : not_with_subject_) {
-      if (flags_.subject.name.empty() || option->count() == 0) continue;
-      throw InputError(absl::StrCat(option->get_name(), " is for kvproof's own implementation; a ",
-                                    "--subject declares its own groups and features"));
+    for (const CLI::App* command : app_.get_subcommands()) {
+      for (const CLI::Option* flag : command->get_options()) {
+        if (*flag)
+          require_to_fit_subject(flag->get_name(), flag->get_group() == "Geometry", flags_);
+      }
     }
     if (chosen_ != nullptr) return chosen_(flags_, console);
     console.notes << app_.help();
@@ -76,16 +79,17 @@ class Parser {
  private:
   void add_runs() {
     add_command("check", "Check the implementation against the model on random histories", check,
-                {"check --preset glm-5.3-flash --time 30s",
+                {"check -- vllm serve Qwen/Qwen3-0.6B", "check --preset glm-5.3-flash --time 30s",
                  "check --time 6h --shard 0/4 --corpus corpus --junit junit.xml",
                  "check --subject examples/numpy_kernels.py:slot_mapping --contract slot_mapping"});
     add_geometry();
     add_subject();
+    add_engine();
     add_number("--seed", flags_.seed, 0, "Makes the same histories again (default: random)");
     add_features();
     add_number("--histories", flags_.histories, 1, "Stop after this many histories");
     add_number("--operations", flags_.operations, 1, "Stop after at least this many operations");
-    add_time("--time", "Stop after this long, as in 30s, 5m or 8h (default: 10s)");
+    add_time("--time", "Stop after this long, as in 30s, 5m or 8h (default: 10s; an engine, 60s)");
     add_duration("--shrink-time", "The most for shrinking one failure (default: 30s)", true,
                  [this](double seconds) { flags_.shrink_seconds = seconds; });
     add_jobs();
@@ -111,6 +115,8 @@ class Parser {
         "-v,--verbose", flags_.verbose,
         "Print each operation's result; with --subject or --timeout, the situations");
     add_file("--html", flags_.html, "Where to write a page that steps through the history");
+    add_file("--report", flags_.report, "Where to write an engine's failure for its maintainers");
+    add_engine();
     add_worker();
 
     add_command("trace", "Count the prefix hits of a request trace", trace,
@@ -133,14 +139,18 @@ class Parser {
 
   void add_analyses() {
     add_command("layout", "Show the groups, pages, tables and strides of a deployment", layout,
-                {"layout --model config.json --tensor-parallel-size 8"});
+                {"layout --model config.json --tensor-parallel-size 8",
+                 "layout -- vllm serve Qwen/Qwen3-0.6B"});
     add_geometry();
+    add_engine();
     command_->add_flag("--as-config", flags_.as_config, "Print a file for --config instead")
         ->excludes("--json");
 
     add_command("prove", "Prove the address code, for one deployment or for every geometry", prove,
-                {"prove --preset glm-5.3-flash --kernel-block-size 640"});
+                {"prove --preset glm-5.3-flash --kernel-block-size 640",
+                 "prove -- vllm serve Qwen/Qwen3-0.6B"});
     add_geometry();
+    add_engine();
     add_fault();
     add_time("--timeout", "The most for one query of the solver (default: 10s)");
     add_jobs();
@@ -283,9 +293,16 @@ class Parser {
     add_file("--known", flags_.known, "Causes that do not fail the run, one a line");
   }
 
-  // After the flags that describe kvproof's own implementation.
+  void add_engine() {
+    command_
+        ->add_option("--gpu", flags_.subject.deployment.gpu,
+                     "The card that an engine believes it has (default: h100)")
+        ->check(CLI::IsMember({"h100", "b200", "mi300x"}));
+  }
+
   void add_worker() {
-    const std::vector<CLI::Option*> earlier = command_->get_options();
+    command_->add_flag("--strict-drafts", flags_.subject.fails_on_drafts,
+                       "Fail an engine also for what harms only drafts");
     add_text(
         "--subject", "MODULE:NAME", "Your manager's factory, or see below; MODULE may be a file.py",
         [this](const std::string& text) {
@@ -296,13 +313,6 @@ class Parser {
           }
           flags_.subject.name = text;
         });
-    for (CLI::Option* option : earlier) {
-      const std::string name = option->get_name();
-      if (option->get_group() == "Geometry" || name == "--fault" || name == "--backend" ||
-          name == "--features") {
-        not_with_subject_.push_back(option);
-      }
-    }
     command_->add_option("--contract", flags_.subject.contract, "The subject is such a kernel")
         ->type_name("NAME")
         ->check(CLI::IsMember(contract_names()).description(""))
@@ -404,19 +414,18 @@ class Parser {
   CLI::App app_{"Checks a paged KV cache against a reference model.", "kvproof"};
   CLI::App* command_ = nullptr;  // The one being described.
   Command chosen_ = nullptr;
-  std::vector<const CLI::Option*> not_with_subject_;
   Flags flags_;
 };
 
 }  // namespace
 
-Exit run(std::vector<std::string> arguments, Console& console, HostSubject host_subject) {
+Exit run(std::vector<std::string> arguments, Console& console, std::optional<Host> host) {
   const auto fail = [&](Exit exit, const std::string& why) {
     console.notes << "kvproof: " << why << "\n";
     return exit;
   };
   try {
-    const Exit exit = Parser(std::move(host_subject)).run(std::move(arguments), console);
+    const Exit exit = Parser(std::move(host)).run(std::move(arguments), console);
     if (console.results.flush()) return exit;
     // A violation stays one, but a report that is lost must not pass for a good one.
     return fail(exit == Exit::kHolds ? Exit::kUndecided : exit, "cannot write the results");

@@ -83,6 +83,7 @@ Declaration to_declaration(const nb::handle& object) {
   read(object, "salts", declaration.salts);
   read(object, "adapters", declaration.adapters);
   read(object, "events", declaration.events);
+  read(object, "not_checked", declaration.not_checked);
   return declaration;
 }
 

@@ -31,6 +31,12 @@ Conclusion conclude(const BoundDomain& bound, const nb::handle& worker, const nb
                     .operations = nb::cast<std::optional<int64_t>>(budget.attr("operations")),
                     .shrink_time = search::Seconds(nb::cast<double>(budget.attr("shrink_seconds"))),
                     .out = text_of(budget.attr("out"))};
+  if (const auto seconds = nb::cast<std::optional<double>>(budget.attr("seconds"))) {
+    plan.time = search::Seconds(*seconds);
+  }
+  if (const std::string known = text_of(budget.attr("known")); !known.empty()) {
+    plan.known = search::KnownFailures::read(known);
+  }
   if (!worker.is_none()) plan.timeout = search::Seconds(nb::cast<double>(budget.attr("timeout")));
   return uninterrupted([&] {
     return search::conclude(

@@ -119,6 +119,7 @@ struct TritonRun {
   ttir::SourceLine place;
   int64_t programs;
   int64_t accesses;
+  bool is_whole = true;
 };
 
 const char* rule_of_hazard(ttir::Hazard hazard) {
@@ -127,21 +128,26 @@ const char* rule_of_hazard(ttir::Hazard hazard) {
   return kRules[static_cast<int>(hazard)];
 }
 
-TritonRun run_launch(const ttir::Launch& launch, bool finds_races) {
+TritonRun run_launch(const ttir::Launch& launch, bool finds_races, bool survives_stray_loads) {
   int64_t polls = 0;
   const auto poll = [&polls] {
     // Now and then, other threads get their turn.
     if (++polls % 1024 == 0) const nb::gil_scoped_release for_a_moment;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   };
-  const auto [finding, programs, accesses] =
-      ttir::run(launch, {.poll = poll, .finds_races = finds_races});
+  const auto [finding, is_whole, programs, accesses] = ttir::run(
+      launch,
+      {.poll = poll, .finds_races = finds_races, .survives_stray_loads = survives_stray_loads});
   if (!finding) return {.programs = programs, .accesses = accesses};
   // The line to mend is that of the overflow.
   const bool is_wrap = finding->hazard == ttir::Hazard::kWrap;
   const ttir::Op& op = launch.kernel->ops[is_wrap ? finding->overflowed : finding->site.op];
-  return {rule_of_hazard(finding->hazard), finding->detail,
-          op.lines.empty() ? ttir::SourceLine() : op.lines.front(), programs, accesses};
+  return {rule_of_hazard(finding->hazard),
+          finding->detail,
+          op.lines.empty() ? ttir::SourceLine() : op.lines.front(),
+          programs,
+          accesses,
+          is_whole};
 }
 
 }  // namespace
@@ -167,8 +173,10 @@ void bind_triton(nb::module_& module) {
       .def_prop_ro("file", [](const TritonRun& self) { return self.place.file; })
       .def_prop_ro("line", [](const TritonRun& self) { return self.place.line; })
       .def_ro("programs", &TritonRun::programs)
-      .def_ro("accesses", &TritonRun::accesses);
-  module.def("run_launch", run_launch, nb::arg(), nb::arg("finds_races") = true);
+      .def_ro("accesses", &TritonRun::accesses)
+      .def_ro("is_whole", &TritonRun::is_whole);
+  module.def("run_launch", run_launch, nb::arg(), nb::arg("finds_races") = true,
+             nb::arg("survives_stray_loads") = false);
 }
 
 }  // namespace kvproof::python

@@ -119,8 +119,8 @@ BoundProof bound(const triton::Proving& proving) {
 }
 
 BoundProof prove_launch(const ttir::Launch& launch, const nb::sequence& facts,
-                        std::chrono::milliseconds timeout) {
-  triton::Claim claim{launch};
+                        std::chrono::milliseconds timeout, bool has_final_sizes) {
+  triton::Claim claim{launch, {}, has_final_sizes};
   for (const nb::handle given : facts) claim.facts.push_back(facts_of(given));
   const triton::Limits limits{std::chrono::steady_clock::now() + timeout, run_signal_handlers};
   const nb::gil_scoped_release for_other_threads;

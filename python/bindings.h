@@ -44,10 +44,11 @@ inline void run_signal_handlers() {
 
 // Of a Worker of _subjects/worker.py. It takes the GIL itself.
 std::unique_ptr<search::Worker> python_worker(const nb::handle& worker);
-// For `--subject`. It and what it returns take the GIL themselves.
-search::Job host_subject(const cli::SubjectFlags& flags);
+// Its functions, and what they return, take the GIL themselves.
+cli::Host python_host();
 
 void bind_cache(nb::module_& module);
+void bind_engine(nb::module_& module);
 void bind_formula(nb::module_& module);
 void bind_kernel(nb::module_& module);
 void bind_manager(nb::module_& module);

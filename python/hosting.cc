@@ -22,9 +22,8 @@ std::invoke_result_t<Action> in_python(const std::string& flag, const Action& ac
     return action();
   } catch (const nb::python_error& error) {
     if (flag.empty()) throw;
-    const auto why =
-        absl::StrCat("--subject ", flag, ": ",
-                     nb::cast<std::string>(host_module().attr("one_line")(error.value())));
+    const auto why = absl::StrCat(
+        flag, ": ", nb::cast<std::string>(host_module().attr("one_line")(error.value())));
     if (error.matches(host_module().attr("Undecided"))) throw search::Undecided(why);
     throw files::InputError(why);
   }
@@ -70,27 +69,58 @@ class PythonWorker final : public search::Worker {
   const search::SharedWhereabouts& whereabouts_;
 };
 
-}  // namespace
+nb::module_ engine_module() { return nb::module_::import_("kvproof._engine.check"); }
 
-std::unique_ptr<search::Worker> python_worker(const nb::handle& worker) {
-  return std::make_unique<PythonWorker>(worker, "");
+// What an error begins with.
+std::string flag_words(const cli::SubjectFlags& flags) {
+  return flags.is_engine() ? "the engine" : "--subject " + flags.name;
+}
+
+nb::object deployment_of(const cli::SubjectFlags& flags) {
+  nb::list words;
+  for (const std::string& word : flags.deployment.command) words.append(bytes_of(word));
+  return engine_module().attr("of_flags")(
+      words, bytes_of(flags.deployment.gpu),
+      flags.is_saved ? nb::cast(flags.deployment.environment) : nb::none(), flags.is_typed,
+      flags.fails_on_drafts);
+}
+
+nb::object hosted(const cli::SubjectFlags& flags) {
+  if (flags.is_engine()) return engine_module().attr("hosted")(deployment_of(flags));
+  nb::dict settings;
+  for (const auto& [name, value] : flags.settings) settings[bytes_of(name)] = bytes_of(value);
+  return host_module().attr("hosted")(bytes_of(flags.name), flags.contract, flags.is_wiring,
+                                      settings);
 }
 
 search::Job host_subject(const cli::SubjectFlags& flags) {
-  return in_python(flags.name, [&] {
-    nb::dict settings;
-    for (const auto& [name, value] : flags.settings) settings[bytes_of(name)] = bytes_of(value);
-    const nb::object hosted = host_module().attr("hosted")(bytes_of(flags.name), flags.contract,
-                                                           flags.is_wiring, settings);
-    auto bound = nb::cast<BoundDomain>(hosted[0]);
+  return in_python(flag_words(flags), [&] {
+    const nb::object both = hosted(flags);
+    auto bound = nb::cast<BoundDomain>(both[0]);
     search::AnyDomain* domain = bound.domain.get();
     auto let_go = [held = std::move(bound.domain)](search::AnyDomain*) mutable {
       const nb::gil_scoped_acquire gil;
       held.reset();
     };
     return search::Job({domain, std::move(let_go)},
-                       std::make_unique<PythonWorker>(hosted[1], flags.name));
+                       std::make_unique<PythonWorker>(both[1], flag_words(flags)));
   });
 }
+
+std::string ask_engine(const cli::SubjectFlags& flags, const std::string& question,
+                       const std::string& about) {
+  return in_python(flag_words(flags), [&] {
+    return nb::cast<std::string>(
+        engine_module().attr("ask")(deployment_of(flags), question, bytes_of(about)));
+  });
+}
+
+}  // namespace
+
+std::unique_ptr<search::Worker> python_worker(const nb::handle& worker) {
+  return std::make_unique<PythonWorker>(worker, "");
+}
+
+cli::Host python_host() { return {host_subject, ask_engine}; }
 
 }  // namespace kvproof::python

@@ -18,7 +18,7 @@ int run_command(const std::vector<nb::bytes>& given) {
   for (const nb::bytes& argument : given) arguments.emplace_back(argument.c_str(), argument.size());
   cli::Console console{std::cout, std::cerr, isatty(STDERR_FILENO) != 0};
   const nb::gil_scoped_release for_the_jobs;
-  return static_cast<int>(cli::run(std::move(arguments), console, host_subject));
+  return static_cast<int>(cli::run(std::move(arguments), console, python_host()));
 }
 
 using ShapeAndValues = std::pair<std::vector<int64_t>, std::vector<int64_t>>;
@@ -61,6 +61,7 @@ NB_MODULE(_core, module) {
   module.def("inspect", inspect);
   module.def("headline", [](const std::string& rule) { return search::headline(rule); });
   bind_cache(module);
+  bind_engine(module);
   bind_formula(module);
   bind_kernel(module);
   bind_manager(module);

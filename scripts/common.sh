@@ -85,6 +85,18 @@ install_engines() {
   export PYTHONPATH=$sglang
 }
 
+# vLLM in a folder of its own, which KVPROOF_VLLM then names, with none of its libraries of kernels.
+install_vllm_without_kernels() {
+  export KVPROOF_VLLM
+  KVPROOF_VLLM=$root/.cache/$(pinned vllm | tr -s = -)
+  [[ -d $KVPROOF_VLLM ]] ||
+    install_python_packages --no-deps --no-compile --target "$KVPROOF_VLLM" "$(pinned vllm)"
+  local kernels='flashinfer|apache-tvm|tilelang|nvidia-|quack|tokenspeed|humming|xgrammar|torchaudio|torchcodec|pynv'
+  sed -n 's/^Requires-Dist: //p' "$KVPROOF_VLLM"/vllm-*.dist-info/METADATA |
+    grep -Eiv "extra ==|^($kernels)" >"$KVPROOF_VLLM/requirements.txt"
+  install_python_packages --no-compile --requirement "$KVPROOF_VLLM/requirements.txt"
+}
+
 install_python_test_packages() {
   install_python_packages 'nanobind>=3.1,<4' cloudpickle ml_dtypes numpy pytest pytest-xdist pyyaml
 }

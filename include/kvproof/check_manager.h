@@ -65,6 +65,8 @@ struct Declaration {
   bool salts = false;
   bool adapters = false;
   bool events = false;
+  // What the adapter leaves out of its manager. A pass lists each.
+  std::vector<std::string> not_checked = {};
 };
 
 // It stays at one address, and up to date, until it is freed.

@@ -59,6 +59,7 @@ struct Facts {
 struct Claim {
   ttir::Launch launch;
   std::vector<Facts> facts;
+  bool has_final_sizes = false;  // Otherwise a launch whose facts are guessed is also grown.
 };
 
 // As in "slots: from 0 to 1,023, distinct, or -1 for padding".

@@ -33,7 +33,7 @@ search::Aims aims_of(const Declaration& declaration, bool schedules) {
       {"a preempted request hits its own output", declaration.reuses == Reuse::kComputedTokens},
       {"a hit ends inside a block",
        reuses && declaration.hit_alignment % declaration.groups[0].block_tokens != 0}};
-  search::Aims aims;
+  search::Aims aims{.left_out = declaration.not_checked};
   for (const auto& [name, applies, needed_for] : situations) {
     if (applies) aims.situations.emplace_back(name);
     if (applies && needed_for != nullptr) aims.needs.push_back({name, needed_for});

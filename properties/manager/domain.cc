@@ -21,7 +21,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Group, name, kind, block_tokens, window_token
                                    pool)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Declaration, groups, null_block, chunk_alignment,
                                    aborts_scheduled, aborts_executing, reuses, hit_alignment,
-                                   hold_back_tokens, draft_tokens, forks, salts, adapters, events)
+                                   hold_back_tokens, draft_tokens, forks, salts, adapters, events,
+                                   not_checked)
 
 namespace {
 

@@ -40,11 +40,20 @@ struct Identity {
   bool has_film = false;
 };
 
+// Of a subject that is a whole engine.
+struct EngineName {
+  std::string name;
+  std::string version;
+
+  friend bool operator==(const EngineName&, const EngineName&) = default;
+};
+
 // What loading tells of the subject.
 struct Profile {
   std::string backend;
   std::string device;
   std::string declaration;  // In the domain's own form.
+  std::optional<EngineName> engine = {};
 };
 
 // A case that no seed makes, and the size that it is there to reach.

@@ -28,6 +28,7 @@ void Ledger::note_loaded(const Profile& profile, const Aims& aims) {
     throw Undecided("only some of the jobs got a GPU; use fewer --jobs");
   report_.backend = profile.backend;
   report_.device = profile.device;
+  report_.engine = profile.engine;
   replay_flags_ = aims.replay_flags;
   for (const std::string& situation : aims.situations) report_.reached[situation];
 }

@@ -33,7 +33,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, rule, detail, operations, place, tro
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, seed, index, text, time_left)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, operations, has_checked, reached, sizes, totals, marks,
                                    failure)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, backend, device, declaration)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(EngineName, name, version)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, backend, device, declaration, engine)
 
 inline std::string packed(const nlohmann::json& message) {
   std::string bytes;

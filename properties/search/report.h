@@ -62,6 +62,7 @@ struct Report {
   Nouns nouns;
   std::string backend;
   std::string device;
+  std::optional<EngineName> engine;
   std::optional<uint64_t> seed;
   std::optional<Shard> shard;  // None once merged.
   std::optional<Run> run;      // Likewise, and in a report of the first release.

@@ -60,6 +60,8 @@ void note_operation(int64_t number) {
   ++claimed->beats;
 }
 
+int64_t operation_noted() { return claimed == nullptr ? 0 : claimed->operation.load(); }
+
 void note_call(std::string_view method) {
   if (claimed == nullptr) return;
   claimed->call[method.copy(claimed->call.data(), claimed->call.size() - 1)] = '\0';

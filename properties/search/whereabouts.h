@@ -42,6 +42,8 @@ class SharedWhereabouts {
 
 // Outside a worker, these do nothing.
 void note_operation(int64_t number);
+// The last, also if a fork of this process noted it.
+int64_t operation_noted();
 // With no name, when the call has returned.
 void note_call(std::string_view method);
 // Safe in a signal handler, once it has been called outside one.

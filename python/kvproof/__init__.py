@@ -4,6 +4,7 @@ import sys
 
 from kvproof import _former_modules, managers
 from kvproof._cache import Event, Item, Manager, Model, Result
+from kvproof._engine.check import check_engine
 from kvproof._formula.prove import Int, Table, prove_formula
 from kvproof._kernel.check import check_kernel
 from kvproof._kernel.conventions import Conventions
@@ -32,6 +33,7 @@ __all__ = [
     "Table",
     "Undecided",
     "assume",
+    "check_engine",
     "check_kernel",
     "check_manager",
     "check_pipeline",

@@ -1,6 +1,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 
+import numpy as np
+from numpy.typing import NDArray
+
 from kvproof._kernel.check import Kernel
 from kvproof._kernel.harness import Case
 from kvproof._manager.check import Manager
@@ -140,9 +143,12 @@ class TritonRun:
     line: int
     programs: int
     accesses: int
+    is_whole: bool
 
 # Raises Unsupported before it has changed any memory.
-def run_launch(launch: TritonLaunch, /, finds_races: bool = True) -> TritonRun: ...
+def run_launch(
+    launch: TritonLaunch, /, finds_races: bool = True, survives_stray_loads: bool = False
+) -> TritonRun: ...
 
 class TritonRefutation:
     rule: str
@@ -169,7 +175,102 @@ class TritonProof:
 
 # The facts are Facts of _triton/facts.py.
 def prove_launch(
-    launch: TritonLaunch, facts: Sequence[object], timeout: timedelta, /
+    launch: TritonLaunch, facts: Sequence[object], timeout: timedelta, has_final_sizes: bool, /
 ) -> TritonProof: ...
 def relation_axis(number: int, /) -> Term: ...
 def relation_read(number: int, /) -> Term: ...
+
+# The judge of engines. properties/engine/serving/ says what each of these means.
+
+VOCABULARY_SIZE: int
+STOP_TOKEN: int
+MOST_IMAGE_TOKENS: int
+
+_Numbers = NDArray[np.int64]
+
+class EngineGrid:
+    pages: int
+    rows: int
+    page_stride_bytes: int
+    cell_bytes: int
+    def __init__(
+        self,
+        address: int,
+        pages: int,
+        page_stride_bytes: int,
+        rows: int,
+        row_stride_bytes: int,
+        runs: Sequence[tuple[int, int]],
+        element_bytes: int,
+        /,
+    ) -> None: ...
+
+class EngineLayer:
+    name: str
+    kind: str
+    grid: EngineGrid
+    recent_tokens: int
+    window_tokens: int
+    chunk_tokens: int
+    entry_tokens: int
+    ring_tokens: int
+    is_state: bool
+    is_drafters: bool
+    loads_whole_pages: bool
+    reads_layer: int | None
+    def __init__(
+        self, name: str, kind: str, grid: EngineGrid, /, recent_tokens: int = 0
+    ) -> None: ...
+
+class EngineJudge:
+    def note_running(self, requests: _Numbers, /) -> None: ...
+    def begin(
+        self,
+        requests: _Numbers,
+        starts: _Numbers,
+        symbols: _Numbers,
+        positions: _Numbers,
+        has_every_position: bool,
+        /,
+    ) -> None: ...
+    def begin_drafting(self, tickets: _Numbers, starts: _Numbers, tokens: _Numbers, /) -> None: ...
+    def write(self, layer: int, slots: _Numbers, /) -> None: ...
+    def read(
+        self, layer: int, firsts: _Numbers, ends: _Numbers, lengths: _Numbers, table: _Numbers, /
+    ) -> None: ...
+    def recur(self, layer: int, rows: Sequence[tuple[object, ...]], /) -> None: ...
+    # The next token and the ticket of each token.
+    def end(self, layers: _Numbers, /) -> tuple[_Numbers, _Numbers]: ...
+
+class EngineArrival:
+    request: int
+    prompt: list[int]
+    max_tokens: int
+    salt: int | None
+    adapter: int | None
+    images: list[tuple[int, int, int]]
+    priority: int
+    is_random: bool
+    streams: bool
+
+class EngineVerdict:
+    rule: str  # Empty if nothing failed.
+    detail: str
+    def fail_after(self, operations: int, rule: str, trouble: object, /) -> None: ...
+    def note_unchecked_kernel(self, kernel: str, /) -> None: ...
+    def packed(self) -> bytes: ...
+
+def clean_json(file: bytes, /) -> bytes: ...
+def image_symbol(image: int, offset: int, /) -> int: ...
+def operation_noted() -> int: ...
+def engine_domain(deployment: object, /) -> Domain: ...
+
+# `on_error` turns what the engine raises into a rule, which may be empty, and a Trouble.
+def serve_engine(
+    started: object,
+    history: bytes,
+    declaration: str,
+    fails_on_drafts: bool,
+    on_error: Callable[[BaseException], tuple[str, object]],
+    /,
+) -> EngineVerdict: ...

@@ -62,6 +62,7 @@ class Declaration:
     salts: bool = False
     adapters: bool = False
     events: bool = False
+    not_checked: Sequence[str] = ()
 
 
 @dataclass(eq=False)

@@ -14,6 +14,7 @@
 #include "cli/geometry_flags.h"
 #include "cli/npz_file.h"
 #include "cli/trace_file.h"
+#include "properties/engine/serving/history_file.h"
 #include "properties/histories/config_file.h"
 #include "properties/histories/history_file.h"
 #include "properties/kernel/scene_file.h"
@@ -85,6 +86,12 @@ const std::map<std::string, Reader> kReaders = {
          const wiring::History history = read_history_text(files::read_text(in), in, shape);
          wiring::plan_of(history);
          return wiring::to_json_lines(history, {});
+       });
+     }},
+    {"engine-history",
+     [](const std::string& file) {
+       expect_round_trip(file, [](auto& in) {
+         return to_json_lines(engines::read_history_text(files::read_text(in), in));
        });
      }},
     {"report",

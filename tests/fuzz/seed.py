@@ -40,6 +40,7 @@ def main(corpus: Path) -> None:
         "manager-history": texts(ROOT / "tests/histories/manager", "*.jsonl"),
         "kernel-case": texts(ROOT / "tests/histories/kernel", "*.jsonl"),
         "wiring-history": texts(ROOT / "tests/histories/wiring", "*.jsonl"),
+        "engine-history": texts(ROOT / "tests/histories/engine", "*.jsonl"),
         "report": texts(ROOT / "tests/reports", "*.json"),
         "model": [json.dumps(MODEL), *texts(real_models, "*.json")],
         "trace": ['{"input_length": 20, "output_length": 3, "hash_ids": [1, 4294967296]}\r\n' * 2],

@@ -6,6 +6,7 @@ tests/invariants_test.cc does the same for the invariants of kvproof's cache.
 import pytest
 import test_manager as managers
 import test_wiring as wiring
+import toy_engine
 from command_line import report_of
 from test_contracts import masks_after_loading
 from test_step import GROUP, STEP
@@ -50,6 +51,7 @@ def triton_kernel(name):
 
 
 MISTAKES = {
+    **{rule: toy_engine.failing(mistake) for mistake, rule in toy_engine.MISTAKES.items()},
     "KERNEL-1": kernel(first_page_only),
     "KERNEL-2": kernel(changes_its_input),
     "KERNEL-3": kernel(throws),

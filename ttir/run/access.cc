@@ -54,6 +54,17 @@ void tell_watcher(const Access& access, Machine& machine, std::span<const LiveLa
   }
 }
 
+void stray(const Access& access, Machine& machine, ViewId view, LiveLane& lane) {
+  const auto finding = [&] {
+    return outside_view(machine, access.op, lane.lane, view, lane.place);
+  };
+  if (!machine.options.survives_stray_loads || machine.launch.kernel->ops[access.op].writes()) {
+    throw Stop{finding()};
+  }
+  if (!machine.stray_load) machine.stray_load = finding();
+  lane = {lane.lane, view, machine.memory.place_of(view), machine.zeros.data()};
+}
+
 // Checks lanes against their view, and finds their places and bytes.
 void locate(const Access& access, Machine& machine, ViewId id, std::span<LiveLane> live) {
   if (id == kNone) throw Stop{outside_view(machine, access.op, live[0].lane, id, live[0].place)};
@@ -72,7 +83,8 @@ void locate(const Access& access, Machine& machine, ViewId id, std::span<LiveLan
     const auto offset = static_cast<int64_t>(lane.place - address);
     if (offset < least || offset > most) {
       if (!footprint.holds(offset, bytes)) {
-        throw Stop{outside_view(machine, access.op, lane.lane, id, lane.place)};
+        stray(access, machine, id, lane);
+        continue;
       }
       int64_t in_row = offset;
       for (const Footprint::Level& level : footprint.levels) in_row %= level.stride_bytes;

@@ -66,6 +66,8 @@ struct Machine {
   int64_t width = 1;
   std::vector<Overflow> overflows;
   int64_t accesses = 0;
+  std::optional<Finding> stray_load;  // The first that it survived.
+  std::array<std::byte, 8> zeros{};
   uint32_t ticks = 0;
 
   // Scratch space, kept so that an operation need not allocate.

@@ -120,7 +120,9 @@ RunResult run_plan(const Launch& launch, const RunOptions& options, const Plan& 
     run_programs(machine, plan, result.programs);
   } catch (Stop& stop) {
     result.finding = std::move(stop.finding);
+    result.is_whole = false;
   }
+  if (machine.stray_load) result.finding = std::move(machine.stray_load);
   result.accesses = machine.accesses;
   return result;
 }

@@ -54,10 +54,13 @@ struct RunOptions {
   std::function<void()> poll;
   // Engines let padding race in a slot that nothing reads.
   bool finds_races = true;
+  // A load outside its tensor is a finding, but gives zeros, and the run goes on.
+  bool survives_stray_loads = false;
 };
 
 struct RunResult {
-  std::optional<Finding> finding;  // The first. The run ends there, before the access is made.
+  std::optional<Finding> finding;  // The first.
+  bool is_whole = true;            // Otherwise it ended at a finding, before that access was made.
   int64_t programs = 0;
   int64_t accesses = 0;  // Of lanes that were not masked off.
 };

@@ -62,6 +62,7 @@ class LaunchProver {
   LaunchProver(const Claim& stated, const Flow& flow, const Captured& captured,
                const Limits& limits)
       : launch_(stated.launch),
+        has_final_sizes_(stated.has_final_sizes),
         flow_(flow),
         limits_(limits),
         captured_(captured),
@@ -78,9 +79,9 @@ class LaunchProver {
         notes_.push_back("cells of " + name + " that name no row were taken for unused");
       }
     }
-    note_other_tensors();
+    if (!has_final_sizes_) note_other_tensors();
     std::optional<Trial> trial = as_it_failed();
-    if (!trial) trial = with_grown_pools();
+    if (!trial) trial = has_final_sizes_ ? at_own_sizes(Width::kWide) : with_grown_pools();
     trial->verdict.queries = queries_;
     trials_.widen_safe_sizes(*trial, limits_);
     notes_.insert(notes_.end(), trial->notes.begin(), trial->notes.end());
@@ -340,6 +341,7 @@ class LaunchProver {
   }
 
   const ttir::Launch& launch_;
+  const bool has_final_sizes_;
   const Flow& flow_;
   const Limits& limits_;
   const Captured& captured_;

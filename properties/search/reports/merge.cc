@@ -181,6 +181,7 @@ Report merge_reports(const std::vector<std::string>& report_files,
   const Report& first = shards.at(0).report;
   Report sum{.subject = first.subject,
              .nouns = first.nouns,
+             .engine = first.engine,
              .seed = first.seed,
              .not_checked = first.not_checked,
              .remarks = first.remarks};

@@ -118,6 +118,10 @@ void read_claims(Object& fields, Report& report) {
     Object of(*nouns);
     report.nouns = {of.get("case").text(), of.get("operation").text()};
   }
+  if (const auto engine = fields.find("engine")) {
+    Object of(*engine);
+    report.engine = {of.get("name").text(), of.get("version").text()};
+  }
   if (const auto sizes = fields.find("sizes")) report.sizes = read_counts(*sizes);
   report.not_checked = read_texts(fields.find("not_checked"));
   report.shortfalls = read_texts(fields.find("shortfalls"));
@@ -202,6 +206,10 @@ ordered_json to_json(const Report& report, Detail detail) {
   }
   object["backend"] = report.backend;
   object["device"] = report.device;
+  if (const auto& engine = report.engine) {
+    object["engine"] = {{"name", engine->name}, {"version", engine->version}};
+    object["steps"] = report.operations;
+  }
   if (report.seed) object["seed"] = *report.seed;
   object.update({{"complete", report.problems.empty()},
                  {"problems", report.problems},

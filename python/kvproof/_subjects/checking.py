@@ -21,6 +21,8 @@ class Budget(NamedTuple):
     shrink_seconds: float
     out: bytes
     replay: bytes
+    seconds: float | None = None
+    known: bytes = b""  # A file of known causes.
 
 
 class Found(NamedTuple):

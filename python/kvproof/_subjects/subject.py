@@ -59,6 +59,7 @@ class Subject(abc.ABC):
     """A callable with its settings. It is sent to a worker whole."""
 
     under_sanitizer = False
+    folder: Path | None = None  # In a worker: one that lasts as long as the check.
     replay_flags: Sequence[bytes] = ()
 
     def __init__(self, target: Callable[..., Any] | Named) -> None:
@@ -76,6 +77,10 @@ class Subject(abc.ABC):
             self.target = self.target.resolve()
         if not callable(self.target):
             raise TypeError(f"{self.name} cannot be called")
+
+    def environment(self) -> dict[str, str]:
+        """Of its worker."""
+        return dict(os.environ)
 
     def settings(self) -> dict[str, str]:
         """Those that a saved case needs, as `--set` takes them."""

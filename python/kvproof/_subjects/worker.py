@@ -93,7 +93,9 @@ class Worker:
         slow_imports.append("ml_dtypes")
         module = "kvproof._subjects.worker_server"
         command = [sys.executable, "-m", module, self.folder.name, *slow_imports]
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        environment = subject.environment() | {
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))
+        }
         if subject.under_sanitizer:
             command = [*sanitizer_launcher(), f"--log-file={self.log}", *command]
         self.control, theirs = socket.socketpair()

@@ -7,6 +7,7 @@ import importlib
 import os
 import pickle
 import resource
+import shutil
 import signal
 import socket
 import sys
@@ -68,6 +69,7 @@ def work(connection: Connection, folder: Path, slow_imports: list[str]) -> None:
     whereabouts.claim()
     try:
         subject = unpickled(connection.recv())
+        subject.folder = folder
         subject.resolve()
         domain = subject.domain()
     except BaseException as error:
@@ -119,3 +121,5 @@ def serve(folder: Path, slow_imports: list[str]) -> None:
 
 if __name__ == "__main__":
     serve(Path(sys.argv[1]), sys.argv[2:])
+    # The checking process has died, or else it would have ended this one.
+    shutil.rmtree(sys.argv[1], ignore_errors=True)

@@ -231,6 +231,13 @@ class Launch:
         pointers = [(name, tensor_of(value)) for name, _, value in self.arguments]
         return [(name, tensor) for name, tensor in pointers if tensor is not None]
 
+    def with_copies_of(self, tensors: list[Any]) -> "Launch":
+        """So that facts can be stated of them for this launch alone."""
+        copies = {id(tensor): tensor.clone() for tensor in tensors}
+        args = tuple(copies.get(id(value), value) for value in self._args)
+        kwargs = {name: copies.get(id(value), value) for name, value in self._kwargs.items()}
+        return Launch(self._function, args, kwargs, self._grid)
+
     def lower(self) -> Lowered:
         kernel, values, specialization, options = self._bound()
         # With the types, since 1, 1.0 and True are equal.

@@ -139,7 +139,7 @@ def proof_of(
     return Proof(launch.name, "proved", block(proved_words(launch.name, decided), scope))
 
 
-def prove_one(launch: Launch, timeout: float) -> Proof:
+def prove_one(launch: Launch, timeout: float, *, has_final_sizes: bool = False) -> Proof:
     """It changes no tensor. A kernel that does not compile raises Triton's error."""
     from kvproof._triton.native import native
 
@@ -152,7 +152,9 @@ def prove_one(launch: Launch, timeout: float) -> Proof:
         if stated.tensors:
             whole = native(launch, stated.tensors, copy_up_to_bytes=MOST_COPIED_BYTES)
         left = datetime.timedelta(seconds=deadline - time.monotonic())
-        return _core.prove_launch(whole.launch, stated.after(len(launch.tensors)), left)
+        return _core.prove_launch(
+            whole.launch, stated.after(len(launch.tensors)), left, has_final_sizes
+        )
 
     try:
         made = native(launch, copy_up_to_bytes=MOST_COPIED_BYTES)

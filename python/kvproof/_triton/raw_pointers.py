@@ -15,6 +15,7 @@ LARGEST_TABLE = 2**16
 MOST_REMEMBERED = 2**16
 TABLE_DTYPES = (torch.int64, torch.uint64)
 _owners: "dict[int, weakref.ref[Any]]" = {}
+_pools: dict[range, Any] = {}
 
 
 def _lowest_address() -> int:
@@ -25,6 +26,15 @@ def _lowest_address() -> int:
 
 
 ADDRESSES = range(_lowest_address(), 2**57)
+
+
+def expect_pointers_into(tensors: list[Any]) -> None:
+    """Spares the search for an owner where every step has other addresses in the same storages."""
+    for storage in (tensor.untyped_storage() for tensor in tensors):
+        first = storage.data_ptr()
+        _pools[range(first, first + storage.nbytes())] = torch.empty(0, dtype=torch.uint8).set_(
+            storage
+        )
 
 
 def pointed_to(
@@ -64,7 +74,9 @@ def _owners_of(addresses: list[int]) -> dict[int, Any]:
     owners = {}
     for address in addresses:
         owner = _owners[address]() if address in _owners else None
-        if owner is not None and address in _extent(owner):
+        if owner is None or address not in _extent(owner):
+            owner = next((pool for extent, pool in _pools.items() if address in extent), None)
+        if owner is not None:
             owners[address] = owner
     missing = set(addresses) - owners.keys()
     if not missing:

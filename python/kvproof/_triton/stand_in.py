@@ -14,29 +14,11 @@ import torch
 import torch.utils._device
 from torch.overrides import TorchFunctionMode
 
+from kvproof._engine.cards import CARDS, Card
 from kvproof._triton.patching import environment, patched
 
 GPU = torch.device("cuda", 0)
 CPU = torch.device("cpu")
-MEMORY_BYTES = 80 * 2**30
-H100 = types.SimpleNamespace(
-    name="NVIDIA H100 80GB HBM3",
-    gcnArchName="NVIDIA H100 80GB HBM3",
-    major=9,
-    minor=0,
-    total_memory=MEMORY_BYTES,
-    multi_processor_count=132,
-    max_threads_per_multi_processor=2048,
-    max_threads_per_block=1024,
-    regs_per_multiprocessor=65536,
-    shared_memory_per_block=49152,
-    shared_memory_per_block_optin=232448,
-    shared_memory_per_multiprocessor=233472,
-    L2_cache_size=50 * 2**20,
-    warp_size=32,
-    is_integrated=0,
-    is_multi_gpu_board=0,
-)
 _is_standing_in = False
 
 
@@ -45,7 +27,7 @@ def has_gpu() -> bool:
     return not _is_standing_in and bool(torch.cuda.device_count())
 
 
-def _names_gpu(device: object) -> bool:
+def names_gpu(device: object) -> bool:
     if isinstance(device, torch.device):
         return bool(device.type == "cuda")
     return type(device) is int or (isinstance(device, str) and device.startswith("cuda"))
@@ -108,11 +90,11 @@ class _OnCpu(TorchFunctionMode):  # type: ignore[misc]
                 return _moved(args[0], _is_marked(rest[0]), rest[0].dtype, *rest[1:], **kwargs)
             if rest and isinstance(rest[0], str | int | torch.device):
                 device, rest = rest[0], rest[1:]
-            if _names_gpu(device) or (device is not None and torch.device(device).type == "cpu"):
+            if names_gpu(device) or (device is not None and torch.device(device).type == "cpu"):
                 kwargs.pop("device", None)
-                return _moved(args[0], _names_gpu(device), *rest, **kwargs)
+                return _moved(args[0], names_gpu(device), *rest, **kwargs)
         if device is not None:
-            on_gpu = _names_gpu(device)
+            on_gpu = names_gpu(device)
             if on_gpu:
                 kwargs["device"] = CPU
         elif function in torch.utils._device._device_constructors() and _default_is_gpu():
@@ -135,7 +117,7 @@ class _OnCpu(TorchFunctionMode):  # type: ignore[misc]
 
 
 def _default_is_gpu() -> bool:
-    return _names_gpu(torch.utils._device.CURRENT_DEVICE)
+    return names_gpu(torch.utils._device.CURRENT_DEVICE)
 
 
 def _answer(value: object) -> Callable[..., Any]:
@@ -171,10 +153,31 @@ class _AnyGenerator(type(_UsualGenerator)):  # type: ignore[misc]
 
 class _Generator(_UsualGenerator, metaclass=_AnyGenerator):  # type: ignore[misc]
     def __new__(cls, device: object = "cpu") -> Any:
-        return _UsualGenerator(CPU if _names_gpu(device) else device)
+        return _UsualGenerator(CPU if names_gpu(device) else device)
 
 
-def _answers() -> dict[str, object]:
+def _properties(card: Card) -> types.SimpleNamespace:
+    return types.SimpleNamespace(
+        name=card.name,
+        gcnArchName=card.amd_architecture or card.name,
+        major=card.capability[0],
+        minor=card.capability[1],
+        total_memory=card.memory_bytes,
+        multi_processor_count=card.compute_units,
+        max_threads_per_multi_processor=2048,
+        max_threads_per_block=1024,
+        regs_per_multiprocessor=65536,
+        shared_memory_per_block=49152,
+        shared_memory_per_block_optin=card.shared_memory_bytes,
+        shared_memory_per_multiprocessor=card.shared_memory_bytes + 1024,
+        L2_cache_size=50 * 2**20,
+        warp_size=64 if card.amd_architecture else 32,
+        is_integrated=0,
+        is_multi_gpu_board=0,
+    )
+
+
+def _answers(card: Card) -> dict[str, object]:
     """For torch.cuda and torch.accelerator, each of which has some of these."""
     nothing = (
         "init synchronize set_device set_device_index set_stream empty_cache manual_seed "
@@ -190,14 +193,14 @@ def _answers() -> dict[str, object]:
         **dict.fromkeys(zero.split(), 0),
         **dict.fromkeys(("current_stream", "default_stream"), _Idle()),
         **dict.fromkeys(("is_available", "is_bf16_supported"), True),
-        **dict.fromkeys(("mem_get_info", "get_memory_info"), (MEMORY_BYTES, MEMORY_BYTES)),
+        **dict.fromkeys(("mem_get_info", "get_memory_info"), (card.memory_bytes,) * 2),
         "device_count": 1,
         "current_accelerator": torch.device("cuda"),
         "is_current_stream_capturing": False,
         "get_rng_state": torch.get_rng_state(),
-        "get_device_properties": H100,
-        "get_device_name": H100.name,
-        "get_device_capability": (H100.major, H100.minor),
+        "get_device_properties": _properties(card),
+        "get_device_name": card.name,
+        "get_device_capability": card.capability,
     }
     # torch's compiler refuses to load if two of these names are one object.
     return {name: _answer(value) for name, value in values.items()} | {
@@ -205,23 +208,24 @@ def _answers() -> dict[str, object]:
     }
 
 
-def _triton_driver() -> contextlib.AbstractContextManager[None]:
+def _triton_driver(card: Card) -> contextlib.AbstractContextManager[None]:
     if importlib.util.find_spec("triton") is None:
         return contextlib.nullcontext()
     from kvproof._triton.front_end import driver_standing_in
 
+    known = _properties(card)
     properties = {
-        "max_shared_mem": H100.shared_memory_per_block_optin,
-        "max_num_regs": H100.regs_per_multiprocessor,
-        "multiprocessor_count": H100.multi_processor_count,
-        "warpSize": H100.warp_size,
+        "max_shared_mem": known.shared_memory_per_block_optin,
+        "max_num_regs": known.regs_per_multiprocessor,
+        "multiprocessor_count": known.multi_processor_count,
+        "warpSize": known.warp_size,
     }
     return driver_standing_in(
         {
             "get_current_device": _answer(0),
             "set_current_device": _answer(None),
             "get_current_stream": _answer(0),
-            "get_device_capability": _answer((H100.major, H100.minor)),
+            "get_device_capability": _answer(card.capability),
             "get_active_torch_device": _answer(GPU),
             "get_device_interface": _answer(torch.cuda),
             "utils": types.SimpleNamespace(get_device_properties=_answer(properties)),
@@ -230,20 +234,19 @@ def _triton_driver() -> contextlib.AbstractContextManager[None]:
 
 
 @contextlib.contextmanager
-def stand_in_gpu() -> Iterator[None]:
-    """Does nothing where there is a GPU. "cuda" tensors can be made only in this thread."""
+def answering_as(card: Card) -> Iterator[None]:
+    """torch and Triton say that they have this card. No tensor can be made on it."""
     global _is_standing_in
-    if _is_standing_in or has_gpu():
-        yield
-        return
     with contextlib.ExitStack() as undo:
         # Without this, vLLM finds no driver and turns Triton off.
         undo.enter_context(environment(CUDA_VISIBLE_DEVICES=""))
         # torch.compile would compile for the card.
         undo.enter_context(environment(TORCHDYNAMO_DISABLE="1"))
-        undo.enter_context(_triton_driver())
+        undo.enter_context(_triton_driver(card))
         for module in (torch.cuda, torch.accelerator):
-            answers = {name: value for name, value in _answers().items() if hasattr(module, name)}
+            answers = {
+                name: value for name, value in _answers(card).items() if hasattr(module, name)
+            }
             undo.enter_context(patched(module, **answers))
         undo.enter_context(patched(torch, Generator=_Generator, Event=_Idle, Stream=_Idle))
         undo.enter_context(
@@ -255,10 +258,22 @@ def stand_in_gpu() -> Iterator[None]:
                 record_stream=_answer(None),
             )
         )
-        undo.enter_context(_OnCpu())
-        undo.callback(lambda: _default_is_gpu() and torch.set_default_device(None))
         _is_standing_in = True
         try:
             yield
         finally:
             _is_standing_in = False
+
+
+@contextlib.contextmanager
+def stand_in_gpu() -> Iterator[None]:
+    """Does nothing where there is a GPU. "cuda" tensors can be made only in this thread."""
+    if _is_standing_in or has_gpu():
+        yield
+        return
+    with answering_as(CARDS["h100"]), _OnCpu():
+        try:
+            yield
+        finally:
+            if _default_is_gpu():
+                torch.set_default_device(None)

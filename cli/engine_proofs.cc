@@ -1,0 +1,53 @@
+#include "cli/engine_proofs.h"
+
+#include <algorithm>
+
+#include "cli/engines.h"
+#include "properties/histories/config_file.h"
+
+namespace kvproof::cli {
+namespace {
+
+bool has_status(const nlohmann::ordered_json& kernel, proofs::Status status) {
+  const char* word = status == proofs::Status::kProved    ? "proved"
+                     : status == proofs::Status::kRefuted ? "refuted"
+                                                          : "unknown";
+  return kernel.at("status") == word;
+}
+
+}  // namespace
+
+int64_t EngineProofs::count(proofs::Status status) const {
+  const auto has_it = [&](const auto& kernel) { return has_status(kernel, status); };
+  return std::ranges::count_if(answer.at("kernels"), has_it) +
+         (status == proofs::Status::kUnknown ? std::ssize(answer.at("left_out")) : 0);
+}
+
+void EngineProofs::print(proofs::Status status, std::ostream& out) const {
+  for (const auto& kernel : answer.at("kernels")) {
+    if (has_status(kernel, status)) out << kernel.at("text").get<std::string>() << "\n";
+  }
+  if (status != proofs::Status::kUnknown) return;
+  for (const std::string group : answer.at("left_out"))
+    out << "UNKNOWN  not proved: " << group << "\n";
+}
+
+void EngineProofs::add_to(nlohmann::ordered_json& report) const {
+  report["engine"] = answer.at("layout").at("engine");
+  report["kernels"] = answer.at("kernels");
+  report["not_proved"] = answer.at("left_out");
+}
+
+std::optional<EngineProofs> engine_proofs(const Flags& flags) {
+  if (!flags.subject.is_engine()) return {};
+  EngineProofs proofs{.answer = ask_engine(flags, "prove")};
+  proofs.scope = proofs.answer.at("scope");
+  if (const auto& config = proofs.answer.at("config"); !config.is_null()) {
+    files::read_json_text("the engine's layout", config.dump(), [&](const files::Field& root) {
+      proofs.config = properties::read_config(root);
+    });
+  }
+  return proofs;
+}
+
+}  // namespace kvproof::cli

@@ -1,0 +1,291 @@
+#include "properties/engine/serving/generator.h"
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "properties/search/mutating.h"
+
+namespace kvproof::engines {
+namespace {
+
+using properties::Dice;
+
+// Of so many starts, one keeps the deployment's sizes.
+constexpr uint64_t kStartsForOwnSizes = 8;
+constexpr int32_t kLargestBlockTokens = 640;
+constexpr int32_t kMostOwnContextTokens = 4200;
+constexpr int32_t kLongestPhrase = 200;
+constexpr int32_t kFewSpareBlocks = 2;
+constexpr int32_t kManySpareBlocks = 100;
+
+Sizes own_sizes(const Declaration& declaration) {
+  return {.max_model_len = std::min(declaration.own_max_model_len, kMostOwnContextTokens)};
+}
+
+// `turn` goes through the kinds of block and budget, so that a short run has each.
+Sizes small_sizes(Dice& dice, const Declaration& declaration, uint64_t turn) {
+  constexpr std::array kMultiples = {1, 3, 1, 2, 1, 5, 1};
+  const int32_t least = declaration.least_block_tokens;
+  const int32_t block = least * std::min(kMultiples[turn % kMultiples.size()],
+                                         std::max(1, kLargestBlockTokens / least));
+  const int32_t blocks = block <= 32 ? dice.between(5, 12) : dice.between(block > 256 ? 3 : 4, 6);
+  Sizes sizes{.block_tokens = block,
+              .max_model_len = std::min(declaration.own_max_model_len,
+                                        block * blocks + dice.one_of({0, 0, 1, block / 2})),
+              .max_requests = dice.one_of({3, 4, 6, 8})};
+  if (declaration.own_window_tokens > 0) {
+    sizes.window_tokens = block * dice.between(1, 2);
+    if (!declaration.has_chunks)
+      sizes.window_tokens += dice.one_of({0, 0, 1, -1, block / 2, -block / 2});
+  }
+  const int32_t least_step = std::max(
+      {block, 2 * kMostImageTokens, sizes.max_requests * 2 * (declaration.draft_tokens + 1)});
+  const int32_t whole = std::max(sizes.max_model_len, least_step);
+  const std::array most_step = {2 * least_step, whole * 3 / 4, whole};
+  const int32_t most = std::clamp(most_step[turn % most_step.size()], least_step, whole);
+  sizes.step_tokens =
+      !declaration.chunks_prefill || most == whole ? whole : dice.between(least_step, most);
+  return sizes;
+}
+
+// How the clients of one history behave.
+struct Habits {
+  int32_t requests;
+  int32_t long_prompt_percent;
+  int32_t sharing_percent;
+  int32_t most_steps_between;
+  int32_t most_output_tokens;
+  int32_t oddity_percent;  // Of each thing that a plain request lacks.
+  int32_t upset_percent;   // Of aborts, and less so of resets.
+  bool streams;
+};
+
+class Clients {
+ public:
+  Clients(Dice& dice, const Declaration& declaration, History& history)
+      : dice_(dice),
+        declaration_(declaration),
+        history_(history),
+        longest_(history.sizes.max_model_len),
+        block_(history.sizes.block_tokens > 0 ? history.sizes.block_tokens
+                                              : declaration.least_block_tokens),
+        habits_{dice.between(4, 14),        dice.one_of({10, 30, 60}),
+                dice.one_of({20, 50, 80}),  dice.one_of({1, 2, 4, 8}),
+                dice.one_of({6, 12, 24}),   dice.one_of({0, 10, 30}),
+                dice.one_of({0, 0, 5, 15}), declaration.streams && dice.percent(12)} {
+    for (const Operation& operation : history.operations) {
+      if (const auto* arrive = std::get_if<Arrive>(&operation)) note(*arrive);
+    }
+  }
+
+  void act() {
+    const bool crowds = history_.sizes.spare_blocks <= kFewSpareBlocks && dice_.percent(50);
+    for (int32_t made = 0; made < habits_.requests; made += crowds ? 2 : 1)
+      crowds ? crowd() : act_once();
+    add(Drain{});
+  }
+
+  void act_once() {
+    const bool is_long = dice_.percent(habits_.long_prompt_percent);
+    arrive(is_long ? std::max(length_up_to(longest_ - 1), length_up_to(longest_ - 1))
+                   : length_up_to(std::min(2 * block_ + 2, longest_ - 1)),
+           dice_.percent(habits_.sharing_percent));
+    if (dice_.percent(75)) add(Step{dice_.between(1, habits_.most_steps_between)});
+    // Under pressure the newest requests wait, and the running ones are older.
+    if (dice_.percent(2 * habits_.upset_percent)) add(Abort{dice_.one_of(earlier_).request});
+    if (dice_.percent(habits_.upset_percent / 2)) add(Reset{dice_.percent(50)});
+    if (declaration_.sleeps && dice_.percent(habits_.upset_percent / 2)) add(Sleep{});
+    for (const Arrive& open : earlier_) {
+      if (open.streams && dice_.percent(50)) extend(open);
+    }
+  }
+
+ private:
+  void add(Operation operation) { history_.operations.push_back(std::move(operation)); }
+  void note(const Arrive& arrive) {
+    earlier_.push_back(arrive);
+    next_id_ = std::max(next_id_, arrive.request + 1);
+  }
+  bool is_odd() { return dice_.percent(habits_.oddity_percent); }
+
+  // Most lengths are just short of the end of a block, which a few decodes then cross.
+  int32_t length_up_to(int32_t most) {
+    const int32_t any = dice_.between(1, most);
+    if (dice_.percent(35)) return any;
+    const int32_t edge = (any + block_ - 1) / block_ * block_;
+    return std::clamp(edge + dice_.one_of({-6, -4, -3, -2, -2, -1, -1, 0, 0, 1, 2}), 1, most);
+  }
+
+  // Phrases begin with few different tokens, so equal blocks come after different prefixes.
+  Tokens text(int32_t count) {
+    Tokens tokens;
+    while (tokens.size() < count) {
+      tokens.append(TokenRun{100 * dice_.between(1, 8) + dice_.one_of({0, 0, 1, 2}),
+                             std::min(count - tokens.size(), kLongestPhrase)});
+    }
+    return tokens;
+  }
+
+  // It repeats parts of the prompt, so that n-gram drafts are made, and some of them are right.
+  Turn turn_with(Tokens prompt) {
+    Turn turn{std::move(prompt), {}, is_odd()};
+    const int32_t room = longest_ - turn.prompt.size();
+    const int32_t count =
+        std::min(room, dice_.between(1, habits_.most_output_tokens)) - (turn.stops ? 1 : 0);
+    while (turn.output.size() < count) {
+      const int32_t most = std::min(count - turn.output.size(), dice_.between(1, 12));
+      const int32_t from = dice_.between(0, turn.prompt.size() - 1);
+      turn.output.append(dice_.percent(65)
+                             ? turn.prompt.slice(from, from + most)
+                             : Tokens(TokenRun{dice_.between(10, 90), std::min(most, 2)}));
+    }
+    return turn;
+  }
+
+  // A stream's turns share their sampling parameters.
+  void extend(const Arrive& open) {
+    const int32_t room = longest_ - open.turn.output_tokens();
+    add(Extend{
+        open.request,
+        {text(dice_.between(1, std::min(block_ + 2, room))), open.turn.output, open.turn.stops}});
+  }
+
+  // The same prompt, a next turn, or a prompt that only begins alike.
+  void follow(const Arrive& other, int32_t length, Arrive& arrive) {
+    Tokens whole = other.turn.prompt;
+    whole.append(other.turn.output);
+    const int32_t kind = dice_.between(0, 3);
+    const int32_t shared = kind == 0   ? other.turn.prompt.size()
+                           : kind == 1 ? whole.size()
+                                       : length_up_to(whole.size());
+    Tokens& prompt = arrive.turn.prompt = whole.slice(0, std::min(shared, longest_ - 1));
+    const int32_t more = kind == 0                ? 0
+                         : length > prompt.size() ? length - prompt.size()
+                                                  : dice_.between(0, 3);
+    prompt.append(text(std::min(more, longest_ - 1 - prompt.size())));
+    arrive.scope = other.scope;
+    std::ranges::copy_if(other.images, std::back_inserter(arrive.images), [&](const Image& image) {
+      return image.position + image.tokens <= std::min(shared, prompt.size());
+    });
+  }
+
+  // Another in place of one that the prompt has, or else some more, close together.
+  void add_images(Arrive& arrive) {
+    std::vector<Image>& images = arrive.images;
+    if (!images.empty() && dice_.percent(70)) {
+      images[dice_.between(0, static_cast<int32_t>(images.size()) - 1)].id = dice_.between(0, 3);
+      return;
+    }
+    int32_t position = images.empty() ? dice_.between(0, arrive.turn.prompt.size() / 2)
+                                      : images.back().position + images.back().tokens;
+    for (int32_t left = dice_.between(1, 3); left > 0; --left) {
+      const int32_t tokens = dice_.one_of({3, 5, kMostImageTokens});
+      if (position + tokens >= arrive.turn.prompt.size()) return;
+      images.push_back({position, tokens, dice_.between(0, 3)});
+      position += tokens + dice_.between(0, 3);
+    }
+  }
+
+  // A long prompt and some short ones, which together about fill the pool. The short ones need
+  // another block while the long one is computed.
+  void crowd() {
+    std::vector<int32_t> blocks(dice_.between(1, 3));
+    std::ranges::generate(blocks, [&] { return dice_.one_of({1, 1, 1, 2}); });
+    const int32_t left_blocks = (longest_ + block_ - 1) / block_ + history_.sizes.spare_blocks -
+                                std::reduce(blocks.begin(), blocks.end()) +
+                                dice_.one_of({0, 0, 0, -1, 1});
+    arrive(std::clamp(left_blocks * block_ - dice_.between(0, block_ - 1), 1, longest_ - 1), false);
+    add(Step{dice_.one_of({1, 1, 2})});
+    for (const int32_t own : blocks) {
+      arrive(std::clamp(own * block_ - dice_.one_of({0, 0, 1, 2, 3}), 1, longest_ - 1), false);
+    }
+    add(Drain{});
+  }
+
+  void arrive(int32_t length, bool shares) {
+    Arrive arrive{next_id_};
+    const bool is_long = 2 * length > longest_;
+    if (!earlier_.empty() && shares) {
+      follow(dice_.one_of(earlier_), length, arrive);
+    } else {
+      arrive.turn.prompt = text(length);
+    }
+    arrive.turn = turn_with(arrive.turn.prompt);
+    if (is_odd()) arrive.scope.salt = dice_.between(1, 2);
+    if (declaration_.adapters > 0 && is_odd())
+      arrive.scope.adapter = dice_.between(1, declaration_.adapters + 1);
+    if (declaration_.takes_images && (arrive.images.empty() ? is_odd() : dice_.percent(50)))
+      add_images(arrive);
+    // Long prompts are often the patient ones.
+    if (declaration_.has_priorities)
+      arrive.priority = is_long && dice_.percent(70) ? 2 : dice_.between(0, 2);
+    arrive.streams = habits_.streams && dice_.percent(50);
+    arrive.is_random = !arrive.streams && is_odd() && dice_.percent(50);
+    for (int32_t sample = arrive.is_random ? dice_.between(2, 3) : 1; sample > 0; --sample) {
+      arrive.request = next_id_;
+      note(arrive);
+      add(arrive);
+      arrive.turn = turn_with(arrive.turn.prompt);
+    }
+  }
+
+  Dice& dice_;
+  const Declaration& declaration_;
+  History& history_;
+  const int32_t longest_;
+  const int32_t block_;
+  const Habits habits_;
+  std::vector<Arrive> earlier_;
+  int64_t next_id_ = 0;
+};
+
+void draw_pressure(Dice& dice, const Declaration& declaration, Sizes& sizes) {
+  const int32_t block =
+      sizes.block_tokens > 0 ? sizes.block_tokens : declaration.least_block_tokens;
+  const int32_t longest_blocks = (sizes.max_model_len / block + 1) * declaration.groups;
+  const int32_t kind = dice.between(0, 9);
+  sizes.spare_blocks = kind < 5   ? dice.between(0, kFewSpareBlocks)
+                       : kind < 9 ? dice.between(0, std::min(2 * longest_blocks, kManySpareBlocks))
+                                  : 20 * std::min(longest_blocks, kManySpareBlocks);
+  if (declaration.limits_chunks && sizes.block_tokens > 0) {
+    sizes.chunk_tokens =
+        dice.between(block, std::max(block, std::min(sizes.step_tokens, sizes.max_model_len) - 1));
+  }
+}
+
+}  // namespace
+
+History random_history(const Declaration& declaration, uint64_t seed, int64_t index) {
+  // A start takes about as long as ten histories, or three of a model with states or entries.
+  const int64_t histories = declaration.has_states || declaration.has_entries ? 16 : 48;
+  const auto start = static_cast<uint64_t>(index / histories);
+  Dice start_dice(rc::Random(rc::Random::Key{seed, start, 1, 0}));
+  const bool keeps_sizes = start % kStartsForOwnSizes == 2 && index % histories < histories / 4;
+  History history{.sizes = keeps_sizes ? own_sizes(declaration)
+                                       : small_sizes(start_dice, declaration, seed % 21 + start)};
+  Dice dice(rc::Random(rc::Random::Key{seed, static_cast<uint64_t>(index), 0, 0}));
+  draw_pressure(dice, declaration, history.sizes);
+  Clients(dice, declaration, history).act();
+  return history;
+}
+
+History mutant_of(History parent, const Declaration& declaration, uint64_t seed, int64_t index) {
+  Dice dice = properties::mutant_dice(seed, index);
+  if (dice.percent(50)) draw_pressure(dice, declaration, parent.sizes);
+  properties::drop_a_few(dice, parent);
+  std::erase_if(parent.operations,
+                [](const Operation& one) { return std::holds_alternative<Drain>(one); });
+  parent.operations.resize(std::min(properties::size_of(parent), properties::kMostKeptOperations));
+  const auto cut = parent.operations.begin() + dice.between(0, properties::size_of(parent));
+  const std::vector<Operation> rest(cut, parent.operations.end());
+  // New requests may follow any of the old, and have none of their ids.
+  Clients clients(dice, declaration, parent);
+  parent.operations.erase(cut, parent.operations.end());
+  for (int32_t left = dice.between(1, 3); left > 0; --left) clients.act_once();
+  parent.operations.insert(parent.operations.end(), rest.begin(), rest.end());
+  parent.operations.emplace_back(Drain{});
+  return parent;
+}
+
+}  // namespace kvproof::engines

@@ -1,0 +1,51 @@
+// Plays a history's clients against a started engine, and judges all that they and its pool show.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "properties/engine/serving/declaration.h"
+#include "properties/engine/serving/judge.h"
+
+namespace kvproof::engines {
+
+struct Returned {
+  int64_t request;
+  std::vector<Token> tokens;
+  bool ends_turn;
+};
+
+struct Pool {
+  std::vector<int64_t> free_list;  // As far as it can be walked, and then one more.
+  int64_t counted_free = 0;
+  std::vector<int64_t> held;  // By the requests.
+  int64_t blocks = 0;         // That a request can have.
+};
+
+// An engine that has seen no request. Its model's layers call the judge. What the engine raises is
+// thrown as a Violation.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  virtual void submit(const Arrive& arrive, int32_t max_tokens) = 0;
+  virtual void extend(const Extend& extend, int32_t max_tokens) = 0;
+  virtual void abort(int64_t request) = 0;
+  virtual std::vector<Returned> step() = 0;
+  // False if it declines.
+  virtual bool reset(bool preempts) = 0;
+  virtual void sleep_and_wake() = 0;
+
+  // Whether another step would do anything, if only to clean up.
+  virtual bool is_busy() = 0;
+  virtual std::vector<int64_t> running() = 0;
+  virtual Pool pool() = 0;
+  // Every group's blocks end at each multiple of this.
+  virtual int32_t block_tokens() = 0;
+};
+
+search::Verdict serve(Engine& engine, Judge& judge, const Declaration& declaration,
+                      const History& history);
+
+}  // namespace kvproof::engines

@@ -1,0 +1,117 @@
+#include "properties/engine/serving/states.h"
+
+#include <absl/strings/str_cat.h>
+
+#include <algorithm>
+
+#include "base/words.h"
+#include "properties/engine/serving/rules.h"
+
+namespace kvproof::engines {
+namespace {
+
+using absl::StrCat;
+using properties::mismatch;
+
+class StatePass {
+ public:
+  StatePass(Memory& memory, int32_t layer, const Batch& batch, int32_t step)
+      : memory_(memory), id_(layer), layer_(memory.layers[layer]), batch_(batch), step_(step) {}
+
+  void read(const StateRow& told) const {
+    const Row& row = batch_.row_of(told.first_token, told.end_token, layer_.kind);
+    const int32_t first = batch_.queries[told.first_token].position;
+    if (!told.source) {
+      if (first > 0) fail(row, "", first - 1, "it is told to start from zeros");
+      return;
+    }
+    require_slot(row, *told.source, told.skipped_rows + cells());
+    const std::string slot = StrCat(", slot ", *told.source);
+    for (int32_t at = 0; at < cells(); ++at) {
+      const int32_t position = first - cells() + at;
+      const std::byte* cell = layer_.grid.cell(*told.source, told.skipped_rows + at);
+      const Content content{id_, position, position < 0 ? 0 : batch_.prefix(row, position)};
+      if (position < 0 ? Memory::is_zero(layer_.grid, cell)
+                       : memory_.holds(layer_.grid, cell, content)) {
+        continue;
+      }
+      fail(row, slot, position, memory_.describe(layer_.grid, cell, content));
+    }
+  }
+
+  void write(const StateRow& told) const {
+    const Row& row = batch_.row_of(told.first_token, told.end_token, layer_.kind);
+    const int32_t first = batch_.queries[told.first_token].position;
+    for (const auto& [tokens, slot] : told.saves) {
+      const bool saves_every_input = told.has_drafts && layer_.recent_tokens > 0;
+      const int32_t more = saves_every_input ? told.end_token - told.first_token - tokens : 0;
+      if (slot < 0) continue;
+      if (tokens < 1 || tokens > told.end_token - told.first_token) {
+        violate(kDescribesItsBatch, layer_.kind + ", checkpoint",
+                StrCat(place_of(row), ": it is told to save a state after ", tokens, " of them"));
+      }
+      require_slot(row, slot, cells() + more);
+      for (int32_t at = 0; at < cells() + more; ++at) {
+        save(row, first + tokens - cells() + at, layer_.grid.cell(slot, at));
+      }
+      if (saves_every_input) return;
+    }
+  }
+
+ private:
+  int32_t cells() const { return std::max(layer_.recent_tokens, 1); }
+
+  void save(const Row& row, int32_t position, std::byte* cell) const {
+    if (position < 0) return Memory::zero(layer_.grid, cell);
+    const auto request = static_cast<int32_t>(batch_.queries[row.first_token].request->id);
+    memory_.write(layer_.grid, cell,
+                  {{id_, position, batch_.prefix(row, position)}, request, step_});
+  }
+
+  std::string place_of(const Row& row) const {
+    return StrCat("step ", step_, ": ", batch_.words(row), "\nlayer ",
+                  properties::quoted(layer_.name), " (", layer_.kind, ")");
+  }
+
+  void require_slot(const Row& row, int64_t slot, int32_t rows) const {
+    if (layer_.grid.has_page(slot) && rows >= cells() && rows <= layer_.grid.rows) return;
+    violate(kDescribesItsBatch, layer_.kind + ", slot outside the pool",
+            mismatch(place_of(row),
+                     StrCat("one of ", properties::counted(layer_.grid.pages, "slot"), " of ",
+                            properties::counted(layer_.grid.rows, "row")),
+                     StrCat(properties::counted(rows, "row"), " of slot ", slot)));
+  }
+
+  [[noreturn]] void fail(const Row& row, const std::string& where, int32_t position,
+                         const std::string& found) const {
+    const std::string expected =
+        position < 0 ? "zeros, before the first token"
+                     : StrCat(layer_.recent_tokens > 0 ? "position " : "the state after position ",
+                              position, " of its prefix");
+    violate(kStartsFromItsState,
+            layer_.kind + batch_.queries[row.first_token].request->circumstance,
+            mismatch(place_of(row) + where, expected, found));
+  }
+
+  Memory& memory_;
+  int32_t id_;
+  const Layer& layer_;
+  const Batch& batch_;
+  int32_t step_;
+};
+
+}  // namespace
+
+void run_states(Memory& memory, int32_t layer, const Batch& batch,
+                const std::vector<StateRow>& rows, int32_t step) {
+  const StatePass pass(memory, layer, batch, step);
+  const auto is_used = [](const StateRow& row) { return row.first_token < row.end_token; };
+  for (const StateRow& row : rows) {
+    if (is_used(row)) pass.read(row);
+  }
+  for (const StateRow& row : rows) {
+    if (is_used(row)) pass.write(row);
+  }
+}
+
+}  // namespace kvproof::engines

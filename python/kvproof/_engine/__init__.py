@@ -1,0 +1,1 @@
+"""What checking any whole engine needs."""

@@ -1,0 +1,32 @@
+"""Runs an engine's Triton kernels on the executor."""
+
+import collections
+import math
+
+from kvproof import _core
+from kvproof._outcomes import Failure
+from kvproof._triton.front_end import Launch
+from kvproof._triton.native import Native
+from kvproof._triton.run import Executor, KernelRuns, failure_of
+
+# Looking for races costs more than all else in a kernel that fills or copies whole blocks.
+MOST_PROGRAMS_FOR_RACES = 64
+
+
+class Kernels(Executor):
+    def __init__(self) -> None:
+        super().__init__(collections.defaultdict(KernelRuns))
+        self.unchecked: list[str] = []  # Those that only Triton's interpreter could run.
+        # It may be in every step, and its value thrown away. So it must not hide all that follows.
+        # Here is the first of each line, with its operation.
+        self.stray_loads: dict[tuple[str, int], tuple[int, Failure]] = {}
+
+    def finding_in(self, launch: Launch, made: Native) -> _core.TritonRun | None:
+        finds_races = math.prod(launch.grid) <= MOST_PROGRAMS_FOR_RACES
+        run = _core.run_launch(made.launch, finds_races, survives_stray_loads=True)
+        if run.rule and run.is_whole and (run.file, run.line) not in self.stray_loads:
+            self.stray_loads[run.file, run.line] = (_core.operation_noted(), failure_of(run))
+        return None if run.is_whole else run
+
+    def note_unchecked(self, launch: Launch, reason: str) -> None:
+        self.unchecked.append(f"{launch.name} ({reason})")

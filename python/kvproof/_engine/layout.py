@@ -1,0 +1,132 @@
+"""The layout that an engine has derived: as a table, as JSON, and as a config for the prover."""
+
+import math
+from typing import Any, NamedTuple
+
+from kvproof._subjects.running import printable
+
+ENTRY_BYTES = 132  # Of the only pooled entries that a config has.
+
+
+class Group(NamedTuple):
+    """Layers that share a table, and whose caches have one shape. Sizes are those of one layer."""
+
+    name: str
+    kind: str
+    layers: int
+    backend: str
+    dtype: str
+    shape: list[int]
+    strides: list[int]
+    pages: int
+    page_tokens: int  # 0 for a state.
+    page_bytes: int
+    stride_bytes: int
+    kv_heads: int  # 0 for a latent.
+    window_tokens: int
+    entry_tokens: int
+
+
+class Layout(NamedTuple):
+    block_tokens: int
+    max_model_len: int
+    max_requests: int
+    draft_tokens: int
+    num_blocks: int
+    pool_bytes: int
+    groups: list[Group]
+
+
+def table_of(layout: Layout) -> str:
+    rows = [
+        [
+            "Group",
+            "Kind",
+            "Layers",
+            "Page tokens",
+            "Page bytes",
+            "Stride bytes",
+            "Tensor",
+            "Backend",
+        ]
+    ]
+    for group in layout.groups:
+        kind = group.kind + (f" of {group.window_tokens:,}" if group.window_tokens else "")
+        kind += f", {group.entry_tokens} tokens an entry" * (group.entry_tokens > 1)
+        numbers = [
+            f"{number:,}" if number else "-"
+            for number in (group.layers, group.page_tokens, group.page_bytes, group.stride_bytes)
+        ]
+        rows.append([group.name, kind, *numbers, f"{group.dtype}{group.shape}", group.backend])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        "  ".join(
+            cell.rjust(width) if 2 <= at <= 5 else cell.ljust(width)
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in rows
+    ]
+    return printable("\n".join(lines)) + (
+        f"\n\nEvery group's blocks end at each multiple of {layout.block_tokens:,} tokens. "
+        f"It serves {layout.max_requests:,} requests of up to {layout.max_model_len:,} tokens.\n"
+        f"The pool has {layout.num_blocks:,} blocks ({layout.pool_bytes / 2**30:.1f} GiB).\n"
+    )
+
+
+def _fields_of(group: Group, layout: Layout) -> dict[str, Any] | None:
+    """None for a kind that a config cannot have."""
+    rings = [other for other in layout.groups if other.kind == "ring"]
+    cell_bytes = group.page_bytes * group.entry_tokens // (group.page_tokens or 1)
+    if group.kind.endswith("state"):
+        return {"kind": "ssm", "state_bytes": group.page_bytes}
+    if group.kind == "ring":
+        return {"kind": "ring", "ring_tokens": group.page_tokens}
+    if (
+        group.kind == "indexer"
+        and cell_bytes == ENTRY_BYTES
+        and (group.entry_tokens == 1 or len(rings) == 1)
+    ):
+        ring = {"ring": rings[0].name} if group.entry_tokens > 1 else {}
+        return {
+            "kind": "pooled",
+            "page_tokens": group.page_tokens,
+            "entry_tokens": group.entry_tokens,
+        } | ring
+    if group.kind not in ("full attention", "window attention"):
+        return None
+    fields: dict[str, Any] = {"kind": group.kind.split()[0], "page_tokens": group.page_tokens}
+    if group.window_tokens:
+        fields["window_tokens"] = group.window_tokens
+    if group.kv_heads and cell_bytes % (8 * group.kv_heads) == 0:
+        return fields | {
+            "kv_heads": group.kv_heads,
+            "head_bytes": cell_bytes // (2 * group.kv_heads),
+        }
+    return fields | {"latent_bytes": cell_bytes} if cell_bytes % 4 == 0 else None
+
+
+def config_of(layout: Layout) -> tuple[dict[str, Any] | None, list[str]]:
+    """And the groups that it leaves out. Each group gets a pool with its own pages and stride."""
+    pools: list[dict[str, Any]] = []
+    groups, left_out = [], []
+    for group in layout.groups:
+        fields = _fields_of(group, layout)
+        if fields is None:
+            left_out.append(f'group "{group.name}", as no formula is for {group.kind} of this form')
+            continue
+        pages = layout.block_tokens // group.page_tokens if "page_tokens" in fields else 1
+        # Where keys and values lie in two planes, a page's stride is that of one of them.
+        stride_bytes = pages * max(group.stride_bytes, group.page_bytes)
+        groups.append({"name": group.name, "layers": group.layers, "pool": len(pools)} | fields)
+        pools.append(
+            {
+                "num_blocks": math.ceil(group.pages / pages),
+                "first_block": 1,
+                "stride_bytes": [stride_bytes],
+            }
+        )
+    sizes = {
+        name: getattr(layout, name)
+        for name in ("block_tokens", "max_model_len", "max_requests", "draft_tokens")
+    }
+    return {"version": 1, **sizes, "pools": pools, "groups": groups} if groups else None, left_out

@@ -1,0 +1,239 @@
+"""Starts an engine for each set of sizes, and runs each history in a fork of it.
+
+So a history finds the engine as every other does, and replays exactly.
+"""
+
+import contextlib
+import gc
+import importlib
+import json
+import signal
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple, TypeVar
+
+from kvproof import _core
+from kvproof._engine.adapter import Adapter, Concessions, Sizes, Started
+from kvproof._engine.errors import as_a_failure, rule_and_trouble
+from kvproof._engine.forks import Ended, Fork, in_a_fork, send_result
+from kvproof._engine.offline import stay_offline
+from kvproof._outcomes import Undecided
+from kvproof._subjects.running import one_line
+from kvproof._subjects.trouble import Trouble
+
+T = TypeVar("T")
+
+MOST_CONCESSIONS = 20
+WARM_UP_SPARE_BLOCKS = 64
+
+
+class Trial(NamedTuple):
+    """What a first start tells."""
+
+    declaration: str
+    modules: list[str]  # Those that it imported.
+
+
+class Refused(NamedTuple):
+    why: str
+
+
+def warm_up_history(sizes: Sizes, block_tokens: int, prompts: list[int]) -> bytes:
+    """Short requests that reach most of the runner's kernels. `prompts` has their first tokens."""
+    tokens = max(1, min(block_tokens + 2, sizes.max_model_len - 8, 800))
+    header = {
+        "version": 1,
+        "engine": {"command": ["warm-up"], "gpu": ""},
+        "sizes": {"max_model_len": sizes.max_model_len},
+    }
+    lines: list[Any] = [header]
+    for request, first in enumerate(prompts):
+        prompt, output = (
+            list(range(first, first + tokens)),
+            list(range(first, first + min(6, sizes.max_model_len - tokens))),
+        )
+        arrival = {"op": "arrive", "request": request, "prompt": prompt, "output": output}
+        lines += [arrival | {"random": request == 2}, {"op": "step", "count": 2}]
+    return "\n".join(map(json.dumps, [*lines, {"op": "drain"}])).encode()
+
+
+def sizes_of(history: bytes) -> tuple[Sizes, tuple[int, int]]:
+    """Those that it is started with, and those that it is renewed with."""
+    told = json.loads(history.partition(b"\n")[0])["sizes"]
+    return Sizes(*(told[name] for name in Sizes._fields)), (
+        told["spare_blocks"],
+        told["chunk_tokens"],
+    )
+
+
+class Starts:
+    def __init__(self, adapter: Adapter, fails_on_drafts: bool) -> None:
+        self.adapter, self.fails_on_drafts = adapter, fails_on_drafts
+        self.concessions = Concessions({}, {})
+        self.declaration = ""
+        self.sizes: Sizes | None = None
+        self.fork: Fork | Refused | None = None
+        stay_offline()
+
+    def load(self) -> str:
+        """Returns the declaration. Raises Undecided if this deployment cannot be checked."""
+        trial = self.once(self.adapter.first_sizes(), self._try_out)
+        self._import_like(trial.modules)
+        self.declaration = trial.declaration
+        return self.declaration
+
+    def once(self, sizes: Sizes, use: Callable[[Started], T | Concessions]) -> T:
+        """Starts it in a fork, with as few concessions as it needs, and calls `use` there."""
+        for _ in range(MOST_CONCESSIONS):
+            try:
+                outcome = in_a_fork(lambda: self._try_to_start(sizes, use))
+            except Ended as ended:
+                raise Undecided(
+                    f"the engine's process ended as it started: {ending_words(*ended.args)}"
+                ) from None
+            if not isinstance(outcome, Concessions):
+                return outcome
+            self.concessions = outcome
+        raise Undecided("too many of its layers have a form that kvproof does not know")
+
+    def _import_like(self, modules: list[str]) -> None:
+        """Each later start then finds them."""
+        for module in modules:
+            with contextlib.suppress(Exception):
+                importlib.import_module(module)
+        gc.collect()
+        gc.freeze()
+
+    def _try_to_start(
+        self, sizes: Sizes, use: Callable[[Started], T | Concessions]
+    ) -> T | Concessions:
+        try:
+            started = self.adapter.start(sizes, self.concessions)
+        except Undecided:
+            raise
+        except Exception as error:
+            if conceded := self.adapter.concede(error, self.concessions):
+                return conceded
+            if conceded := self.concessions.with_another_config():
+                return conceded
+            raise Undecided(
+                f"the engine does not start: {rule_and_trouble(error)[1].text}"
+            ) from None
+        self.declaration = json.dumps(self.adapter.declaration()._asdict())
+        if not started.layers():
+            raise Undecided("it has no cache of a form that kvproof knows")
+        return use(started)
+
+    def _try_out(self, started: Started) -> Trial | Concessions:
+        sizes = self.adapter.first_sizes()
+        is_caught = in_a_fork(lambda: self._catches_a_mistake(started, sizes))
+        raised = self._warm_up(started, sizes)
+        if raised is not None and (conceded := self.adapter.concede(raised, self.concessions)):
+            return conceded
+        if not is_caught:
+            why = "" if raised is None else f": {rule_and_trouble(raised)[1].text}"
+            raise Undecided(
+                f"a planted mistake was not caught, so this release cannot be checked{why}"
+            )
+        return Trial(self.declaration, list(sys.modules))
+
+    def _serve(
+        self, started: Started, history: bytes, on_error: Any = as_a_failure
+    ) -> _core.EngineVerdict:
+        from kvproof._engine.kernels import Kernels
+        from kvproof._triton.front_end import intercepting
+
+        kernels = Kernels()
+        with intercepting(kernels):
+            verdict = _core.serve_engine(
+                started, history, self.declaration, self.fails_on_drafts, on_error
+            )
+        for kernel in kernels.unchecked:
+            verdict.note_unchecked_kernel(kernel)
+        if kernels.stray_loads and not verdict.rule and on_error is as_a_failure:
+            # One that is in every step comes first, and has other histories to show in.
+            operation, failure = list(kernels.stray_loads.values())[-1]
+            verdict.fail_after(operation, *rule_and_trouble(failure))
+        return verdict
+
+    def _catches_a_mistake(self, started: Started, sizes: Sizes) -> bool:
+        started.renew(WARM_UP_SPARE_BLOCKS, 0)
+        started.plant_mistake()
+        verdict = self._serve(
+            started, warm_up_history(sizes, started.block_tokens(), [100, 200]), rule_and_trouble
+        )
+        return verdict.rule in ("ENGINE-1", "ENGINE-2", "ENGINE-3")
+
+    def _warm_up(self, started: Started, sizes: Sizes) -> BaseException | None:
+        """Returns what went wrong. Otherwise every history would lower the same kernels again."""
+        raised: list[BaseException] = []
+
+        def note(error: BaseException) -> tuple[str, Trouble]:
+            raised.append(error)
+            return rule_and_trouble(error)
+
+        started.renew(WARM_UP_SPARE_BLOCKS, 0)
+        verdict = self._serve(
+            started, warm_up_history(sizes, started.block_tokens(), [100, 100, 200]), note
+        )
+        return raised[0] if raised else AssertionError(verdict.detail) if verdict.rule else None
+
+    def run(self, history: bytes) -> bytes | Refused | Trouble:
+        sizes, pressure = sizes_of(history)
+        if sizes != self.sizes:
+            if isinstance(self.fork, Fork):
+                self.fork.end()
+            self.sizes, self.fork = (
+                sizes,
+                self._start(sizes, warms_up=True) or self._start(sizes, warms_up=False),
+            )
+        if not isinstance(self.fork, Fork):
+            return self.fork or Refused("")
+        try:
+            self.fork.connection.send((history, *pressure))
+            verdict: bytes = self.fork.receive()
+        except Ended as ended:
+            if self.fork.process == 0:
+                self.sizes = None
+            how = ending_words(*ended.args)
+            return Trouble(f"its process ended: {how}", how)
+        return verdict
+
+    def _start(self, sizes: Sizes, warms_up: bool) -> Fork | Refused | None:
+        """None if the warm-up fails. Histories will then show why."""
+        fork = Fork(lambda connection: self._keep(connection, sizes, warms_up))
+        try:
+            if fork.receive():
+                return fork
+        except Exception as error:
+            fork.end()
+            return Refused(one_line(error)[:200])
+        fork.end()
+        return None
+
+    def _keep(self, connection: Connection, sizes: Sizes, warms_up: bool) -> None:
+        engines: list[Started] = []
+
+        def start() -> bool:
+            engines.append(self.adapter.start(sizes, self.concessions))
+            return not warms_up or self._warm_up(engines[0], sizes) is None
+
+        def run(history: bytes, spare_blocks: int, chunk_tokens: int) -> bytes:
+            more = engines[0].renew(spare_blocks, chunk_tokens)
+            verdict = self._serve(engines[0], history)
+            if verdict.rule:
+                verdict.detail += "\n" + self.adapter.sizes_words(more)
+            return verdict.packed()
+
+        send_result(connection, start)
+        # A collection would copy every page that it looks at.
+        gc.disable()
+        with contextlib.suppress(EOFError):
+            while True:
+                asked = connection.recv()
+                send_result(connection, lambda: in_a_fork(lambda: run(*asked)))  # noqa: B023
+
+
+def ending_words(status: int) -> str:
+    return f"exited with status {status}" if status >= 0 else str(signal.strsignal(-status))

@@ -1,0 +1,96 @@
+"""Finds in an attention backend's metadata what its kernels would read."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import numpy.typing as npt
+import torch
+
+from kvproof._vllm.caches import Unreadable
+
+Numbers = npt.NDArray[np.int64]
+NONE: Numbers = np.empty(0, np.int64)
+
+
+class Reads(NamedTuple):
+    """As in serving/judge.h."""
+
+    first_tokens: Numbers
+    end_tokens: Numbers
+    lengths: Numbers
+    table: Numbers
+
+
+def numbers(tensor: Any) -> Numbers:
+    return np.ascontiguousarray(tensor.numpy(), np.int64)
+
+
+def _by_request(starts: Numbers, lengths: Any, table: Any) -> Reads:
+    rows = min(len(starts) - 1, len(table))
+    told = NONE if lengths is None else numbers(lengths)[:rows]
+    return Reads(starts[:rows], starts[1 : rows + 1], told, numbers(table)[:rows])
+
+
+def _of_indexer(metadata: Any, starts: Numbers) -> Iterator[Reads]:
+    if (decode := metadata.decode) is not None:
+        counts = numbers(decode.decode_lens)
+        ends = np.cumsum(counts)
+        lengths = numbers(decode.seq_lens).reshape(len(decode.seq_lens), -1)[: len(counts)]
+        # A row has a length for each of its tokens, or for its last alone.
+        last = lengths.max(axis=1)
+        yield Reads(ends - counts, ends, last, numbers(decode.block_table)[: len(counts)])
+    for chunk in metadata.prefill.chunks if metadata.prefill is not None else ():
+        row = np.searchsorted(starts, chunk.token_start, side="right") - 1
+        own = np.clip(starts[row : row + chunk.num_reqs + 1], chunk.token_start, chunk.token_end)
+        lengths = numbers(chunk.cu_seqlen_ke) - numbers(chunk.cu_seqlen_ks)
+        yield Reads(
+            own[:-1],
+            own[1:],
+            lengths[own[1:] - 1 - chunk.token_start],
+            numbers(chunk.block_table)[: len(own) - 1],
+        )
+
+
+def _lengths_of(part: Any, starts: Numbers) -> Any:
+    """A prefill of latents gathers its context in chunks, and has its own tokens at hand."""
+    if not hasattr(part, "chunked_context"):
+        return getattr(part, "seq_lens", None)
+    lengths = torch.from_numpy(np.diff(starts))
+    context = part.chunked_context
+    if context is not None and not hasattr(context, "chunks"):
+        return lengths + context.seq_lens.sum(0)
+    for chunk in context.chunks if context is not None else ():
+        lengths[chunk.request_slice] += chunk.seq_lens
+    return lengths
+
+
+def _of_decodes_then_prefills(metadata: Any, starts: Numbers) -> Iterator[Reads]:
+    decodes = metadata.num_decodes
+    for part, own in (
+        (metadata.decode, starts[: decodes + 1]),
+        (metadata.prefill, starts[decodes:]),
+    ):
+        if part is None:
+            continue
+        table = getattr(part, "block_table", getattr(part, "block_tables", None))
+        if table is None:
+            raise Unreadable(f"a {type(part).__name__}, which has no table")
+        # Some give each token of a decode a row of its own.
+        by_token = part is metadata.decode and len(table) == own[-1] > decodes
+        yield _by_request(
+            np.arange(own[-1] + 1) if by_token else own, _lengths_of(part, own), table
+        )
+
+
+def reads_of(metadata: Any, runners_starts: Numbers) -> list[Reads]:
+    """Raises Unreadable."""
+    own_starts = getattr(metadata, "query_start_loc", None)
+    starts = runners_starts if own_starts is None else numbers(own_starts)
+    if "Indexer" in type(metadata).__name__ and hasattr(metadata, "decode"):
+        return list(_of_indexer(metadata, starts))
+    if getattr(metadata, "block_table", None) is not None:
+        return [_by_request(starts, getattr(metadata, "seq_lens", None), metadata.block_table)]
+    if all(hasattr(metadata, name) for name in ("decode", "prefill", "num_decodes")):
+        return list(_of_decodes_then_prefills(metadata, starts))
+    raise Unreadable(f"a {type(metadata).__name__}, which has no table")

@@ -1,0 +1,95 @@
+"""The judge, generators, shrinker and files of the engine domain, on an engine that is not vLLM."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+from toy_engine import MISTAKES, checked
+
+import kvproof
+
+HEADER = {
+    "version": 1,
+    "engine": {"command": ["toy", "serve"], "gpu": "h100"},
+    "sizes": {"max_model_len": 64},
+}
+ARRIVE = {"op": "arrive", "request": 0, "prompt": [{"from": 100, "count": 20}], "output": [5, 6]}
+
+
+def failure_of(mistake, **options):
+    with pytest.raises(kvproof.Failure) as caught:
+        checked(mistake, **options)
+    return caught.value
+
+
+def saved(tmp_path, *lines, start="", end="\n"):
+    file = tmp_path / "history.jsonl"
+    file.write_bytes((start + end.join(map(json.dumps, lines)) + end).encode())
+    return file
+
+
+def test_a_sound_cache_passes_and_says_what_was_reached():
+    report = checked()
+    for situation in (
+        "a prefix hit",
+        "a hit that is owed",
+        "a full pool",
+        "a salt",
+        "a stop token",
+    ):
+        assert report.reached[situation] > 0
+    assert "not checked: preemption" in str(report)
+    assert "not checked: what a toy lacks" in str(report)
+
+
+def test_sound_states_and_a_sound_drafter_pass():
+    report = checked(has_states=True)
+    assert report.reached["a read by the drafter"] > 0
+    assert "harms only drafts" not in str(report)
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_mistake_is_shrunk_and_replays(mistake, tmp_path):
+    failure = failure_of(mistake, out=tmp_path)
+    assert failure.invariant == MISTAKES[mistake]
+    assert Path(failure.file).read_text().count('"arrive"') <= 3
+    assert failure_of(mistake, replay=failure.file).invariant == failure.invariant
+
+
+def test_a_failure_names_the_layer_the_position_and_who_wrote_there():
+    text = str(failure_of("gives one block to two requests"))
+    assert re.search(r'layer "attention" \(attention\), position 0: table column 0, page \d+', text)
+    assert re.search(r"found +position 0, written by r1 in step \d", text)
+    assert "r0 arrives with prompt" in text
+
+
+def test_a_wrong_draft_costs_only_speed():
+    report = checked("feeds the drafter the same token", fails_on_drafts=False)
+    assert "harms only drafts, and so only speed: drafter" in str(report)
+
+
+def test_a_history_that_runs_no_token_is_no_pass(tmp_path):
+    with pytest.raises(kvproof.Undecided, match="nothing was checked"):
+        checked(replay=saved(tmp_path, HEADER, ARRIVE))
+
+
+def test_a_history_may_be_saved_by_any_editor(tmp_path):
+    file = saved(tmp_path, HEADER, ARRIVE, {"op": "drain"}, start="\ufeff", end="\r\n\r\n")
+    assert "passed 2 steps" in str(checked(replay=file))
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"prompt": []}, "2: prompt: has no token"),
+        ({"prompt": [1024]}, "not from 0 to 1023"),
+        ({"output": [1]}, "not from 2 to 1023"),
+        ({"prompt": [{"from": 0, "count": 63}]}, "longer than max_model_len"),
+        ({"images": [{"position": 19, "tokens": 2, "id": 0}]}, r"images\[0\].tokens"),
+        ({"priorty": 1}, "priorty"),
+    ],
+)
+def test_a_bad_history_is_refused_at_its_place(change, complaint, tmp_path):
+    with pytest.raises(ValueError, match=complaint):
+        checked(replay=saved(tmp_path, HEADER, ARRIVE | change))

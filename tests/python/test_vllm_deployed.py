@@ -1,0 +1,104 @@
+"""Short checks of the vLLM that KVPROOF_VLLM names. tests/engines/serving has the long ones."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from command_line import KVPROOF, report_of
+from command_line import kvproof as command
+
+import kvproof
+
+VLLM = os.environ.get("KVPROOF_VLLM")
+pytestmark = pytest.mark.skipif(not VLLM, reason="KVPROOF_VLLM does not name a folder with vLLM")
+
+LLAMA = {
+    "architectures": ["LlamaForCausalLM"],
+    "model_type": "llama",
+    "torch_dtype": "bfloat16",
+    "hidden_size": 4096,
+    "num_attention_heads": 32,
+    "num_key_value_heads": 8,
+    "num_hidden_layers": 32,
+    "vocab_size": 128_000,
+    "max_position_embeddings": 131_072,
+}
+PRIORITY = "--scheduling-policy priority --long-prefill-token-threshold 2048"
+
+
+@pytest.fixture
+def serve(tmp_path, monkeypatch):
+    (tmp_path / "llama.json").write_text(json.dumps(LLAMA))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(VLLM)
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([VLLM, *map(os.path.abspath, sys.path)]))
+    return "vllm serve llama.json"
+
+
+def test_a_sound_deployment_passes_and_no_socket_leaves_loopback(serve):
+    if shutil.which("strace") is None:
+        pytest.skip("strace is not installed")
+    trace = [
+        "strace",
+        "-f",
+        "--seccomp-bpf",
+        "-e",
+        "trace=connect,bind,sendto,sendmsg",
+        "-o",
+        "calls",
+    ]
+    line = (
+        f"check --json --jobs 1 --seed 1 --operations 400 -- {serve} --port 9 --api-key hush -tp 2"
+    )
+    done = subprocess.run([*trace, *KVPROOF, *line.split()], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    report = json.loads(done.stdout)
+    assert report["engine"]["name"] == "vllm"
+    assert report["steps"] >= 400
+    assert report["reached"]["a prefix hit"] > 0
+    assert "all but the first tensor-parallel rank" in report["not_checked"]
+    assert any(
+        "no effect on the cache" in remark and "--port" in remark for remark in report["remarks"]
+    )
+    assert "hush" not in done.stdout + done.stderr
+    calls = Path("calls").read_text()
+    assert "sendmsg" in calls
+    assert set(re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', calls)) <= {"127.0.0.1", "::1"}
+
+
+def test_the_priority_bug_is_found_and_replays_with_a_report(serve):
+    with pytest.raises(kvproof.Failure) as caught:
+        kvproof.check_engine(f"{serve} {PRIORITY}", steps=30_000, seed=1, shrink_seconds=5)
+    failure = caught.value
+    assert failure.invariant == "ENGINE-1"
+    assert re.search(r"is preempted.* after a hit", str(failure), re.DOTALL)
+    assert "--num-gpu-blocks-override" in str(failure)
+    again = report_of(f"replay {failure.file} --report report.md", 1)
+    assert again["failures"][0]["invariant"] == "ENGINE-1"
+    (script,) = re.findall(r"```python\n(.*?)\n```", Path("report.md").read_text(), re.DOTALL)
+    assert "kvproof" not in script
+    compile(script, "script", "exec")
+
+
+def test_the_layout_is_the_engines_own(serve):
+    done = command(f"layout --json -- {serve} -tp 4 -pp 2 --block-size 32 --kv-cache-dtype fp8")
+    layout = json.loads(done.stdout)
+    (group,) = layout["groups"]
+    assert (group["layers"], group["page_tokens"], group["page_bytes"]) == (
+        32,
+        32,
+        32 * 2 * 2 * 128,
+    )
+    assert layout["left_out"] == ["other ranks (--pipeline-parallel-size)"]
+
+
+def test_a_saved_command_runs_no_code(serve):
+    engine = {"command": [*serve.split(), "--scheduler-cls", "mine.Scheduler"], "gpu": "h100"}
+    header = {"version": 1, "engine": engine, "sizes": {"max_model_len": 64}}
+    Path("history.jsonl").write_text(json.dumps(header))
+    assert "--scheduler-cls, which names code" in command("replay history.jsonl", 2).stderr
