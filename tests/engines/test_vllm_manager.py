@@ -47,6 +47,21 @@ def test_raises_no_false_alarm(name, scheduler):
     passes(factory(groups, scheduler=scheduler, **settings), *hits)
 
 
+def test_honours_a_budget_that_it_is_given():
+    report = kvproof.check_manager(factory([FULL], max_num_seqs=1), operations=2000)
+    assert "1 running request," in str(report)
+
+
+def test_refuses_offload():
+    with pytest.raises(ValueError, match="kv_offloading_size cannot be checked"):
+        factory([FULL], kv_offloading_size=1)
+
+
+def test_says_that_it_has_no_cache_for_a_drafter():
+    report = kvproof.check_manager(factory([FULL], **EAGLE), operations=2000)
+    assert "not checked: the drafter's own cache" in str(report)
+
+
 @either_way
 def test_catches_a_hit_on_a_state_of_the_same_step(scheduler, monkeypatch, tmp_path):
     """vllm#29387."""

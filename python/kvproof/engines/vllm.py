@@ -52,6 +52,14 @@ MODEL = {
     "num_hidden_layers": 1,
     "max_position_embeddings": 2**24,
 }
+REFUSED = {
+    "kv_offloading_size": "no connector runs here, so no byte would move",
+    **dict.fromkeys(
+        ("num_gpu_blocks", "num_gpu_blocks_override", "kv_cache_memory_bytes"),
+        "each history has its own pool; give check_manager pool_blocks for a large one",
+    ),
+}
+BUDGETS = ("max_num_seqs", "max_num_batched_tokens", "max_num_scheduled_tokens")
 
 
 def factory(
@@ -74,6 +82,9 @@ def factory(
         raise ValueError("vLLM's groups share pool 0, and the adapter gives them no sinks")
     if settings.get("async_scheduling"):
         raise ValueError("async_scheduling is not supported: steps never overlap in check_manager")
+    for name, why in REFUSED.items():
+        if settings.get(name):
+            raise ValueError(f"{name} cannot be checked: {why}")
     setup = Setup(tuple(groups), draft_tokens, draft_method, tuple(settings.items()))
     if scheduler:
         return functools.partial(VllmScheduler, setup)
@@ -156,9 +167,16 @@ class VllmCache(OptionalCalls):
         config = config_of(setup)
         config.model_config.max_model_len = limits.max_model_len
         config.cache_config.num_gpu_blocks = limits.num_blocks
-        config.scheduler_config.max_num_seqs = limits.max_requests
-        config.scheduler_config.max_num_batched_tokens = limits.max_step_tokens
-        config.scheduler_config.max_num_scheduled_tokens = limits.max_step_tokens
+        given = {name: value for name, value in setup.settings if name in BUDGETS and value}
+        step_tokens = given.get("max_num_batched_tokens", limits.max_step_tokens)
+        drawn = dict(zip(BUDGETS, (limits.max_requests, step_tokens, step_tokens), strict=True))
+        for name, value in (drawn | given).items():
+            setattr(config.scheduler_config, name, value)
+        not_checked = [
+            "the drafter's own cache, which `kvproof check -- vllm serve` checks"
+        ] * bool(setup.draft_tokens and setup.draft_method != "ngram")
+        if not isinstance(self, VllmScheduler):
+            not_checked += [f"{name}, as kvproof chooses the batches" for name in given]
         groups = [cache_group(index, group, config) for index, group in enumerate(setup.groups)]
         retention = config.cache_config.prefix_cache_retention_interval
         layout = specs.KVCacheConfig(limits.num_blocks, [], groups, retention)
@@ -190,6 +208,7 @@ class VllmCache(OptionalCalls):
             salts=True,
             adapters=True,
             events=self.is_cached and setup.groups[0].kind == "full",
+            not_checked=not_checked,
         )
 
     def new_request(self, request: Request) -> Any:
