@@ -17,6 +17,7 @@ from targets import Results, chart, rows_of, table
 
 HERE = Path(__file__).parent
 TRACE = "traces/mooncake_conversation_trace.jsonl"
+LLAMA = "models/llama-3.1-8b.json"
 CHECK_SECONDS = 15
 
 
@@ -65,6 +66,7 @@ def measure(build: Path, parts: list[str], results: Results) -> None:
             results["ours"] |= ours(build, f"^manager/trace/{blocks}/")
         results["peer"].pop("manager/trace/320000", None)
         results["peer"] |= peer("peer_manager.py", Path(data, TRACE))
+        results["ours"] |= peer("engine_steps.py", Path(data, LLAMA))
     results["ours"] |= peer("triton_step.py")
     results["ours"]["check/one"] = check(build, "cpu", 1)
     results["ours"]["check/all"] = check(build, "cpu", cores)

@@ -93,6 +93,16 @@ def executor_rows(ours: dict[str, Any]) -> Iterator[Row]:
             yield Row(work, took, other, f"{ratio:.0f}x", "30x", ratio / 30)
 
 
+def engine_rows(one: dict[str, Any]) -> Iterator[Row]:
+    ratio = one["rate"] / one["interpreter_rate"]
+    rates = f"{one['rate']:,.0f} steps/s", f"interpreter {one['interpreter_rate']:.1f} steps/s"
+    yield Row(f"vLLM {one['version']} serving Llama", *rates, f"{ratio:.0f}x", "12x", ratio / 12)
+    yield Row("A check of it, with the engine's starts", f"{one['check_rate']:,.0f} steps/s")
+    seconds, megabytes = one["first_history_seconds"], one["megabytes"]
+    yield Row("Its first history", f"{seconds:.0f} s", target="30 s", score=30 / seconds)
+    yield Row("Its memory", f"{megabytes:,.0f} MB", target="2,000 MB", score=2000 / megabytes)
+
+
 def checker_rows(ours: dict[str, Any]) -> Iterator[Row]:
     for name, backend, target in (
         ("one", "cpu", 50_000),
@@ -107,7 +117,9 @@ def checker_rows(ours: dict[str, Any]) -> Iterator[Row]:
 def rows_of(results: Results) -> list[Row]:
     ours, peers = results["ours"], results["peer"]
     kernels = kernel_rows(ours, peers) if "gpu/memcpy" in ours else ()
-    return [*kernels, *manager_rows(ours, peers), *executor_rows(ours), *checker_rows(ours)]
+    engine = engine_rows(ours["engine"]) if "engine" in ours else ()
+    hosts = [*manager_rows(ours, peers), *executor_rows(ours), *engine]
+    return [*kernels, *hosts, *checker_rows(ours)]
 
 
 def table(rows: list[Row]) -> str:

@@ -24,6 +24,10 @@ jobs:
           - scripts/test-cluster
           - scripts/test-engines
           - scripts/prove-engines
+          - scripts/check-engines shipped_bugs
+          - scripts/check-engines matrix
+          - scripts/check-engines matrix --coverage
+          - scripts/check-engines planted
           - scripts/test-tritons
           - KVPROOF_KERNELS=200 scripts/test-python tests/python/test_triton_soundness.py
     steps:

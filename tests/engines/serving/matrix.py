@@ -1,0 +1,109 @@
+"""Checks each model with its defaults, and deployments across vLLM's features.
+
+It fails on a cause that known/DEPLOYMENT.txt does not list, and on a deployment that does not run.
+"""
+
+import argparse
+import concurrent.futures
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+from checks import NEWEST, Line, check, drafts, installed, name_of
+from statements import Coverage
+
+MODELS = (
+    *("llama-3.1-8b", "gpt-oss-20b", "gemma-4-26b-a4b", "deepseek-v3.2", "deepseek-v4-flash"),
+    *("qwen3.5-35b-a3b", "nemotron-3-nano-30b-a3b", "glm-5.3-flash"),
+)
+KNOWN = Path(__file__).with_name("known")
+COVERED_RELEASE = "0.35.0"
+LEAST_COVERAGE = 0.75
+
+
+def deployments():
+    llama, oss, qwen, nemotron = MODELS[0], MODELS[1], MODELS[5], MODELS[6]
+    priority = "--scheduling-policy priority --long-prefill-token-threshold 2048"
+    mixed = "--kv-cache-dtype fp8 --kv-cache-dtype-skip-layers sliding_window"
+    return {
+        "priority": Line(llama, priority),
+        "synchronous": Line(
+            llama, "--no-async-scheduling --no-enable-chunked-prefill --max-model-len 8192"
+        ),
+        "adapters-and-sleep": Line(llama, "--enable-lora --max-loras 2 --enable-sleep-mode"),
+        "uncached": Line(llama, "--no-enable-prefix-caching --attention-backend TRITON_ATTN"),
+        "ngram": Line(llama, drafts("ngram", 3)),
+        "eagle": Line(llama, drafts("eagle", 3)),
+        "b200": Line(llama, "--kv-cache-dtype fp8", "b200"),
+        "mi300x": Line(oss, gpu="mi300x"),
+        "mixed-dtypes": Line(oss, mixed),
+        "window-with-drafts": Line(
+            oss, drafts("ngram") + " --prefix-cache-retention-interval 1024"
+        ),
+        "one-table": Line(oss, "--disable-hybrid-kv-cache-manager"),
+        "chunked-attention": Line("llama-4-scout-17b-16e-instruct", "--tensor-parallel-size 8"),
+        "images": Line("qwen3-vl-2b-instruct"),
+        "dense-latents": Line("kimi-k2.6-nvfp4", "--tensor-parallel-size 8"),
+        "indexer-with-mtp": Line("deepseek-v3.2", drafts("mtp") + " --tensor-parallel-size 8"),
+        "gdn-with-mtp": Line(qwen, drafts("mtp")),
+        "gdn-uncached": Line(qwen, drafts("ngram") + " --no-enable-prefix-caching"),
+        "gdn-partial-hits": Line(qwen, "--prefix-match-unit 16 --no-async-scheduling"),
+        "mamba-with-drafts": Line(nemotron, drafts("ngram")),
+        "ring-with-mtp": Line("glm-5.3-flash", drafts("mtp") + " --tensor-parallel-size 8"),
+    }
+
+
+def run(name, line, steps, paths, seed):
+    flags = ["--operations", str(steps), "--jobs", "1", "--seed", str(seed)]
+    if (known := KNOWN / f"{name}.txt").exists():
+        flags += ["--known", str(known)]
+    outcome = check(line, paths, [*flags, "--shrink-time", "10"])
+    report = outcome.report
+    causes = [name_of(one) + " (known)" * one["known"] for one in report.get("failures", ())]
+    rate = report.get("steps", 0) / max(report.get("seconds", 0), 0.001)
+    print(
+        f"| {name} | {report.get('steps', 0):,} | {rate:.0f} | {'; '.join(causes) or 'none'} |",
+        flush=True,
+    )
+    if outcome.status != 0:
+        new = [
+            one["text"] + one["history"] for one in report.get("failures", ()) if not one["known"]
+        ]
+        print("\n".join(new) or outcome.errors, file=sys.stderr, flush=True)
+    return name, outcome
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="only these models and deployments")
+    parser.add_argument("--release", default=NEWEST)
+    parser.add_argument("--model-steps", type=int, default=20_000)
+    parser.add_argument(
+        "--steps", type=int, default=5_000, help="for each of the other deployments"
+    )
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--coverage", action="store_true", help=f"on {COVERED_RELEASE}")
+    parser.add_argument("--output", type=Path, help="a file for all the reports")
+    given = parser.parse_args()
+    release = installed(COVERED_RELEASE if given.coverage else given.release)
+    work = [(model, Line(model), given.model_steps) for model in MODELS]
+    work += [(name, line, given.steps) for name, line in deployments().items()]
+    work = [one for one in work if not given.names or one[0] in given.names]
+    print("| Deployment | Steps | Steps a second | Causes |\n|---|--:|--:|---|")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        concurrent.futures.ThreadPoolExecutor(given.jobs) as pool,
+    ):
+        coverage = Coverage(release, Path(folder)) if given.coverage else None
+        paths = [release, *([folder] if coverage else [])]
+        outcomes = dict(pool.map(lambda one: run(*one, paths, given.seed), work))
+        is_covered = coverage is None or coverage.share() >= LEAST_COVERAGE
+    if given.output:
+        given.output.write_text(json.dumps({name: one.report for name, one in outcomes.items()}))
+    return 0 if is_covered and all(one.status == 0 for one in outcomes.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

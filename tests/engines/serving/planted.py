@@ -1,0 +1,81 @@
+"""Plants each of mistakes.yaml in a copy of vLLM, and gives a check a minute to catch it."""
+
+import argparse
+import ast
+import concurrent.futures
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import yaml
+from checks import Line, check, drafts, installed
+
+RELEASE = "0.36.0"
+LEAST_CAUGHT = 22
+
+
+def deployments():
+    llama, qwen = "llama-3.1-8b", "qwen3.5-35b-a3b"
+    return {
+        "llama": Line(llama),
+        "llama-priority": Line(llama, "--scheduling-policy priority"),
+        "llama-ngram": Line(llama, drafts("ngram")),
+        "llama-4": Line("llama-4-scout-17b-16e-instruct"),
+        "gpt-oss": Line("gpt-oss-20b"),
+        "qwen": Line(qwen),
+        "qwen-mtp": Line(qwen, drafts("mtp")),
+        "nemotron": Line("nemotron-3-nano-30b-a3b"),
+        "glm": Line("glm-5.3-flash"),
+        "deepseek": Line("deepseek-v3.2"),
+    }
+
+
+def planted(source, mistake):
+    tree = ast.parse(source)
+    for name in mistake["function"].split("."):
+        tree = next(node for node in ast.walk(tree) if getattr(node, "name", "") == name)
+    lines = source.splitlines(keepends=True)
+    own = "".join(lines[tree.lineno - 1 : tree.end_lineno])
+    assert own.count(mistake["find"]) == 1, mistake
+    changed = own.replace(mistake["find"], mistake["put"])
+    return "".join([*lines[: tree.lineno - 1], changed, *lines[tree.end_lineno :]])
+
+
+def hunt(name, mistake, seed):
+    release = installed(RELEASE)
+    with tempfile.TemporaryDirectory(dir=release.parent) as folder:
+        shutil.copytree(release, folder, copy_function=os.link, dirs_exist_ok=True)
+        file = Path(folder, "vllm", mistake["file"])
+        source = planted(file.read_text(), mistake)
+        file.unlink()
+        file.write_text(source)
+        flags = ["--time", "60", "--jobs", "1", "--seed", str(seed), "--shrink-time", "0"]
+        outcome = check(deployments()[mistake["deployment"]], [folder], flags, lambda cause: True)
+    causes = outcome.causes()
+    seconds = f"{outcome.report['seconds']:.0f}" if causes else "-"
+    print(f"| {name} | {causes[0] if causes else 'not caught'} | {seconds} |", flush=True)
+    if not outcome.report.get("steps") and not causes:
+        print(outcome.errors, file=sys.stderr)
+    return bool(causes)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*", help="only the mistakes whose names have one of these")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--jobs", type=int, default=2)
+    given = parser.parse_args()
+    mistakes = yaml.safe_load(Path(__file__).with_name("mistakes.yaml").read_text())
+    chosen = [name for name in mistakes if any(word in name for word in given.words or [""])]
+    installed(RELEASE)
+    print("| Mistake | Cause | Seconds from the first step |\n|---|---|--:|")
+    with concurrent.futures.ThreadPoolExecutor(given.jobs) as pool:
+        caught = sum(pool.map(lambda name: hunt(name, mistakes[name], given.seed), chosen))
+    print(f"\n{caught} of {len(chosen)} were caught.")
+    return 0 if len(chosen) - caught <= len(mistakes) - LEAST_CAUGHT else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
