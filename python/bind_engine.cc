@@ -37,6 +37,15 @@ struct Arrival {
   bool streams = false;
 };
 
+std::vector<engines::Returned> returned_in(const nb::object& outputs) {
+  std::vector<engines::Returned> all;
+  for (const nb::handle one : outputs) {
+    all.push_back(
+        {nb::cast<int64_t>(one[0]), nb::cast<std::vector<Token>>(one[1]), nb::cast<bool>(one[2])});
+  }
+  return all;
+}
+
 class PythonEngine final : public engines::Engine {
  public:
   PythonEngine(nb::handle started, nb::handle on_error) : started_(started), on_error_(on_error) {}
@@ -56,13 +65,9 @@ class PythonEngine final : public engines::Engine {
   }
   void abort(int64_t request) override { call("abort", request); }
 
-  std::vector<engines::Returned> step() override {
-    std::vector<engines::Returned> all;
-    for (const nb::handle one : call("step")) {
-      all.push_back({nb::cast<int64_t>(one[0]), nb::cast<std::vector<Token>>(one[1]),
-                     nb::cast<bool>(one[2])});
-    }
-    return all;
+  std::vector<engines::Returned> step() override { return returned_in(call("step")); }
+  std::vector<engines::Returned> pause_and_resume() override {
+    return returned_in(call("pause_and_resume"));
   }
 
   bool reset(bool preempts) override { return nb::cast<bool>(call("reset", preempts)); }

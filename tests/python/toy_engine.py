@@ -184,6 +184,9 @@ class Engine:
                 self.release(request)
         return returned
 
+    def pause_and_resume(self):
+        return []
+
     def reset(self, _):
         if self.mistake == "raises at a reset":
             raise KeyError("no such block")

@@ -6,9 +6,10 @@ namespace kvproof::engines {
 
 search::Aims aims_of(const Declaration& declaration) {
   using namespace situations;
-  search::Aims aims{.situations = {kMixedBatch, kFullPool, kReusedBlock, kFullContext,
-                                   kAbortWhileRunning, kStopped, kSeveralSamples, kSalt, kReset},
-                    .left_out = declaration.not_checked};
+  search::Aims aims{
+      .situations = {kMixedBatch, kFullPool, kReusedBlock, kFullContext, kAbortWhileRunning,
+                     kStopped, kSeveralSamples, kSalt, kReset, kPause},
+      .left_out = declaration.not_checked};
   const auto add = [&](bool applies, const char* situation, const char* what = nullptr) {
     if (!applies) return;
     aims.situations.emplace_back(situation);

@@ -37,7 +37,7 @@ Sizes small_sizes(Dice& dice, const Declaration& declaration, uint64_t turn) {
   if (declaration.own_window_tokens > 0) {
     sizes.window_tokens = block * dice.between(1, 2);
     if (!declaration.has_chunks)
-      sizes.window_tokens += dice.one_of({0, 0, 1, -1, block / 2, -block / 2});
+      sizes.window_tokens += dice.one_of({0, 0, 1, 2, -1, block / 2, -block / 2});
   }
   const int32_t least_step = std::max(
       {block, 2 * kMostImageTokens, sizes.max_requests * 2 * (declaration.draft_tokens + 1)});
@@ -59,7 +59,10 @@ struct Habits {
   int32_t oddity_percent;  // Of each thing that a plain request lacks.
   int32_t upset_percent;   // Of aborts, and less so of resets.
   bool streams;
+  bool pauses;
 };
+
+enum class Sharing : uint8_t { kSamePrompt, kNextTurn, kSameStart };
 
 class Clients {
  public:
@@ -70,10 +73,15 @@ class Clients {
         longest_(history.sizes.max_model_len),
         block_(history.sizes.block_tokens > 0 ? history.sizes.block_tokens
                                               : declaration.least_block_tokens),
-        habits_{dice.between(4, 14),        dice.one_of({10, 30, 60}),
-                dice.one_of({20, 50, 80}),  dice.one_of({1, 2, 4, 8}),
-                dice.one_of({6, 12, 24}),   dice.one_of({0, 10, 30}),
-                dice.one_of({0, 0, 5, 15}), declaration.streams && dice.percent(12)} {
+        habits_{dice.between(4, 14),
+                dice.one_of({10, 30, 60}),
+                dice.one_of({20, 50, 80}),
+                dice.one_of({1, 2, 4, 8}),
+                dice.one_of({6, 12, 24}),
+                dice.one_of({0, 10, 30}),
+                dice.one_of({0, 0, 5, 15}),
+                declaration.streams && dice.percent(15),
+                dice.percent(25)} {
     for (const Operation& operation : history.operations) {
       if (const auto* arrive = std::get_if<Arrive>(&operation)) note(*arrive);
     }
@@ -81,6 +89,7 @@ class Clients {
 
   void act() {
     const bool crowds = history_.sizes.spare_blocks <= kFewSpareBlocks && dice_.percent(50);
+    if (!crowds && dice_.percent(30)) converse();
     for (int32_t made = 0; made < habits_.requests; made += crowds ? 2 : 1)
       crowds ? crowd() : act_once();
     add(Drain{});
@@ -96,9 +105,14 @@ class Clients {
     if (dice_.percent(2 * habits_.upset_percent)) add(Abort{dice_.one_of(earlier_).request});
     if (dice_.percent(habits_.upset_percent / 2)) add(Reset{dice_.percent(50)});
     if (declaration_.sleeps && dice_.percent(habits_.upset_percent / 2)) add(Sleep{});
-    for (const Arrive& open : earlier_) {
-      if (open.streams && dice_.percent(50)) extend(open);
+    // Where steps overlap, an engine frees blocks a step late, and that hides a small error.
+    for (int32_t left = habits_.pauses ? dice_.between(1, 4) : 0; left > 0; --left) {
+      add(Step{1});
+      add(Pause{});
     }
+    if (const Arrive open = dice_.percent(60) ? earlier_.back() : dice_.one_of(earlier_);
+        open.streams)
+      extend(open);
   }
 
  private:
@@ -127,12 +141,18 @@ class Clients {
     return tokens;
   }
 
+  // Many outputs end at the end of a block, or just beside it.
+  int32_t output_tokens(int32_t prompt_tokens) {
+    const int32_t to_edge = block_ - prompt_tokens % block_ + dice_.one_of({-1, 0, 0, 1});
+    const bool is_near = to_edge >= 1 && to_edge <= habits_.most_output_tokens;
+    return is_near && dice_.percent(35) ? to_edge : dice_.between(1, habits_.most_output_tokens);
+  }
+
   // It repeats parts of the prompt, so that n-gram drafts are made, and some of them are right.
   Turn turn_with(Tokens prompt) {
     Turn turn{std::move(prompt), {}, is_odd()};
     const int32_t room = longest_ - turn.prompt.size();
-    const int32_t count =
-        std::min(room, dice_.between(1, habits_.most_output_tokens)) - (turn.stops ? 1 : 0);
+    const int32_t count = std::min(room, output_tokens(turn.prompt.size())) - (turn.stops ? 1 : 0);
     while (turn.output.size() < count) {
       const int32_t most = std::min(count - turn.output.size(), dice_.between(1, 12));
       const int32_t from = dice_.between(0, turn.prompt.size() - 1);
@@ -143,26 +163,49 @@ class Clients {
     return turn;
   }
 
-  // A stream's turns share their sampling parameters.
+  // A stream's turns share their sampling parameters. Another client may then send all of the first
+  // turn, with the token that the stream has dropped.
   void extend(const Arrive& open) {
     const int32_t room = longest_ - open.turn.output_tokens();
+    add(Step{open.turn.output_tokens() + dice_.between(1, 4)});
     add(Extend{
         open.request,
         {text(dice_.between(1, std::min(block_ + 2, room))), open.turn.output, open.turn.stops}});
+    if (dice_.percent(40)) return;
+    add(Step{2});
+    next_turn(open, 1);
   }
 
-  // The same prompt, a next turn, or a prompt that only begins alike.
-  void follow(const Arrive& other, int32_t length, Arrive& arrive) {
+  void next_turn(const Arrive& last, int32_t more_tokens) {
+    Arrive arrive{next_id_};
+    const int32_t length = last.turn.prompt.size() + last.turn.output.size() + more_tokens;
+    follow(last, Sharing::kNextTurn, length, arrive);
+    arrive.turn = turn_with(arrive.turn.prompt);
+    note(arrive);
+    add(arrive);
+  }
+
+  // Each turn waits for the last to end, and is about a block longer.
+  void converse() {
+    arrive(std::min(block_ + dice_.between(1, block_ / 2 + 1), longest_ - 1), false);
+    for (int32_t left = dice_.between(2, 5); left > 0; --left) {
+      const Arrive last = earlier_.back();
+      if (last.turn.prompt.size() + last.turn.output.size() + 1 >= longest_) return;
+      add(Drain{});
+      next_turn(last, dice_.between(block_ * 3 / 4, block_ + 1));
+    }
+  }
+
+  void follow(const Arrive& other, Sharing kind, int32_t length, Arrive& arrive) {
     Tokens whole = other.turn.prompt;
     whole.append(other.turn.output);
-    const int32_t kind = dice_.between(0, 3);
-    const int32_t shared = kind == 0   ? other.turn.prompt.size()
-                           : kind == 1 ? whole.size()
-                                       : length_up_to(whole.size());
+    const int32_t shared = kind == Sharing::kSamePrompt ? other.turn.prompt.size()
+                           : kind == Sharing::kNextTurn ? whole.size()
+                                                        : length_up_to(whole.size());
     Tokens& prompt = arrive.turn.prompt = whole.slice(0, std::min(shared, longest_ - 1));
-    const int32_t more = kind == 0                ? 0
-                         : length > prompt.size() ? length - prompt.size()
-                                                  : dice_.between(0, 3);
+    const int32_t more = kind == Sharing::kSamePrompt ? 0
+                         : length > prompt.size()     ? length - prompt.size()
+                                                      : dice_.between(0, 3);
     prompt.append(text(std::min(more, longest_ - 1 - prompt.size())));
     arrive.scope = other.scope;
     std::ranges::copy_if(other.images, std::back_inserter(arrive.images), [&](const Image& image) {
@@ -207,7 +250,9 @@ class Clients {
     Arrive arrive{next_id_};
     const bool is_long = 2 * length > longest_;
     if (!earlier_.empty() && shares) {
-      follow(dice_.one_of(earlier_), length, arrive);
+      const Sharing kind = dice_.one_of(
+          {Sharing::kSamePrompt, Sharing::kNextTurn, Sharing::kSameStart, Sharing::kSameStart});
+      follow(dice_.one_of(earlier_), kind, length, arrive);
     } else {
       arrive.turn.prompt = text(length);
     }

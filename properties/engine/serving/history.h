@@ -84,6 +84,9 @@ struct Reset {
   bool preempts = false;
 };
 
+// And resume, once no step is in flight. Every request stays.
+struct Pause {};
+
 // And wake. It aborts every request, and the pool loses its contents.
 struct Sleep {};
 
@@ -91,7 +94,7 @@ struct Sleep {};
 struct Drain {};
 
 // One that cannot be done when its turn comes is passed over, so every shorter history is legal.
-using Operation = std::variant<Arrive, Extend, Step, Abort, Reset, Sleep, Drain>;
+using Operation = std::variant<Arrive, Extend, Step, Abort, Reset, Pause, Sleep, Drain>;
 
 struct History {
   Deployment deployment;

@@ -100,14 +100,15 @@ Arrive read_arrive(Object& fields, int64_t request, int32_t max_model_len) {
 }
 
 Operation read_operation(Object& fields, int32_t max_model_len) {
-  static const std::vector<std::string> names = {"arrive", "extend", "step", "abort",
-                                                 "reset",  "sleep",  "drain"};
+  static const std::vector<std::string> names = {"arrive", "extend", "step",  "abort",
+                                                 "reset",  "pause",  "sleep", "drain"};
   const std::string& name = names[fields.get("op").choice(names)];
   if (name == "step") {
     const std::optional<Field> count = fields.find("count");
     return Step{count ? count->int32(1, kMostSteps) : 1};
   }
   if (name == "reset") return Reset{read_flag(fields, "preempts")};
+  if (name == "pause") return Pause{};
   if (name == "sleep") return Sleep{};
   if (name == "drain") return Drain{};
   const int64_t request = fields.get("request").int32(0);
@@ -146,6 +147,7 @@ ordered_json line_of(const Extend& op) { return line_of_turn("extend", op.reques
 ordered_json line_of(const Step& op) { return {{"op", "step"}, {"count", op.count}}; }
 ordered_json line_of(const Abort& op) { return {{"op", "abort"}, {"request", op.request}}; }
 ordered_json line_of(const Reset& op) { return {{"op", "reset"}, {"preempts", op.preempts}}; }
+ordered_json line_of(const Pause& /*op*/) { return {{"op", "pause"}}; }
 ordered_json line_of(const Sleep& /*op*/) { return {{"op", "sleep"}}; }
 ordered_json line_of(const Drain& /*op*/) { return {{"op", "drain"}}; }
 

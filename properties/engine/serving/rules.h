@@ -49,6 +49,7 @@ inline constexpr char kAdapter[] = "an adapter";
 inline constexpr char kImage[] = "an image";
 inline constexpr char kStreamedInput[] = "streamed input";
 inline constexpr char kReset[] = "a cache reset";
+inline constexpr char kPause[] = "a pause";
 inline constexpr char kSleep[] = "a sleep";
 inline constexpr char kOwnSizes[] = "sizes as deployed";
 inline constexpr char kPastTheWindow[] = "a context past the window";

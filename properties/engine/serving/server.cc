@@ -128,6 +128,13 @@ class Server {
     look();
   }
 
+  void apply(const Pause& op) {
+    if (!engine_.is_busy()) return;
+    tell(words(op));
+    reach(situations::kPause);
+    take_all(engine_.pause_and_resume());
+  }
+
   void apply(const Sleep& op) {
     if (!declaration_.sleeps) return;
     tell(words(op));
@@ -170,7 +177,10 @@ class Server {
   // Whether it returned a token.
   bool step() {
     search::note_operation(number_);
-    const std::vector<Returned> all = engine_.step();
+    return take_all(engine_.step());
+  }
+
+  bool take_all(const std::vector<Returned>& all) {
     if (judge_.verdict.failure) throw Violation();
     for (const Returned& returned : all) take(returned);
     look();

@@ -35,6 +35,8 @@ class Engine {
   virtual std::vector<Returned> step() = 0;
   // False if it declines.
   virtual bool reset(bool preempts) = 0;
+  // Returns what the steps in flight gave.
+  virtual std::vector<Returned> pause_and_resume() = 0;
   virtual void sleep_and_wake() = 0;
 
   // Whether another step would do anything, if only to clean up.

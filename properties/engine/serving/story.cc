@@ -44,6 +44,7 @@ std::string words(const Operation& operation) {
                           return StrCat("the prefix cache is reset",
                                         op.preempts ? ", with the running requests" : "");
                         },
+                        [](const Pause&) { return std::string("the engine pauses and resumes"); },
                         [](const Sleep&) { return std::string("the engine sleeps and wakes"); },
                         [](const auto&) { return std::string(); }},
                     operation);

@@ -26,6 +26,9 @@ T = TypeVar("T")
 
 MOST_CONCESSIONS = 20
 WARM_UP_SPARE_BLOCKS = 64
+ALREADY_FAILS = (
+    ". A short history fails without it, so the engine is broken or kvproof does not fit: "
+)
 
 
 class Trial(NamedTuple):
@@ -132,7 +135,7 @@ class Starts:
         if raised is not None and (conceded := self.adapter.concede(raised, self.concessions)):
             return conceded
         if not is_caught:
-            why = "" if raised is None else f": {rule_and_trouble(raised)[1].text}"
+            why = "" if raised is None else ALREADY_FAILS + rule_and_trouble(raised)[1].text
             raise Undecided(
                 f"a planted mistake was not caught, so this release cannot be checked{why}"
             )

@@ -123,6 +123,14 @@ class Clients:
     def reset(self, preempts: bool) -> bool:
         return bool(self.core.reset_prefix_cache(reset_running_requests=preempts))
 
+    def pause_and_resume(self) -> list[tuple[int, list[int], bool]]:
+        self.core.pause_scheduler(mode="keep", clear_cache=False)
+        outputs = []
+        while self.core.batch_queue:
+            outputs += self.step()
+        self.core.resume_scheduler()
+        return outputs
+
     def sleep_and_wake(self) -> None:
         # A server does so before it lets the worker sleep.
         self.core.abort_requests(list(self.core.scheduler.requests))

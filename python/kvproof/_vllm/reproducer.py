@@ -73,7 +73,7 @@ for op in HISTORY:
         print(name, "alone:         ", answers[f"{name} alone"])
 print("Each request's two lines should agree, but for rounding.")
 """
-LEFT_OUT = ("images", "adapter", "streams", "random", "extend", "sleep")
+LEFT_OUT = ("images", "adapter", "streams", "random", "extend", "pause", "sleep")
 FIXED = ("enforce_eager", "skip_tokenizer_init")
 
 
