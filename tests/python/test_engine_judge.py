@@ -53,7 +53,8 @@ def test_sound_states_and_a_sound_drafter_pass():
 def test_a_mistake_is_shrunk_and_replays(mistake, tmp_path):
     failure = failure_of(mistake, out=tmp_path)
     assert failure.invariant == MISTAKES[mistake]
-    assert Path(failure.file).read_text().count('"arrive"') <= 3
+    # It takes a few requests to go once round the toy's free list.
+    assert Path(failure.file).read_text().count('"arrive"') <= 4
     assert failure_of(mistake, replay=failure.file).invariant == failure.invariant
 
 

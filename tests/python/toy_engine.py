@@ -105,7 +105,8 @@ class Engine:
         if self.mistake != "does not zero a block":
             self.memory[:, own] = 0
         has_read = self.live and self.live[0].computed > 1
-        if self.mistake == "gives one block to two requests" and has_read and not hits:
+        differs = has_read and self.live[0].tokens[0] != request.tokens[0]
+        if self.mistake == "gives one block to two requests" and differs and not hits:
             self.free.appendleft(request.blocks[0])
             request.blocks[0] = self.live[0].blocks[0]
         return True

@@ -72,7 +72,9 @@ class Clients:
             self.config.scheduler_config.long_prefill_token_threshold = chunk_tokens
         self.core.scheduler = self.new_scheduler(kv_cache_config=pool)
         for layer, pages in zip(self.layers(), self.all_pages, strict=True):
-            layer.grid.pages = pages // self.full_pool.num_blocks * pool.num_blocks
+            # Where blocks lie further apart than their pages reach, the last has no gap after it.
+            block_pages = math.ceil(pages / self.full_pool.num_blocks)
+            layer.grid.pages = pages - block_pages * (self.full_pool.num_blocks - pool.num_blocks)
         self.first_turns.clear()
         self.probe.lose_memory()
         return flags
