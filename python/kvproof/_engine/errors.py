@@ -42,3 +42,14 @@ def rule_and_trouble(error: BaseException) -> tuple[str, Trouble]:
     return "", Trouble(
         text, kind, first_named(shown), PurePath(shown[0].file).name if shown else ""
     )
+
+
+class NotedErrors:
+    """Stands for `rule_and_trouble`, and keeps the first error, for which a start may concede."""
+
+    first: BaseException | None = None
+
+    def __call__(self, error: BaseException) -> tuple[str, Trouble]:
+        if self.first is None:
+            self.first = error
+        return rule_and_trouble(error)

@@ -8,7 +8,7 @@ from typing import Any
 from kvproof import _core
 from kvproof._engine.adapter import FULL_SIZE, Concessions, Sizes, Started
 from kvproof._engine.deployment import Deployment
-from kvproof._engine.errors import rule_and_trouble
+from kvproof._engine.errors import NotedErrors
 from kvproof._engine.layout import config_of, table_of
 from kvproof._engine.starts import Starts, sizes_of, warm_up_history
 from kvproof._outcomes import Undecided
@@ -66,12 +66,7 @@ class Question(Subject):
         from kvproof._engine.kernel_proofs import KernelProofs
         from kvproof._triton.front_end import intercepting
 
-        raised: list[BaseException] = []
-
-        def note(error: BaseException) -> Any:
-            raised.append(error)
-            return rule_and_trouble(error)
-
+        errors = NotedErrors()
         answer = self._layout(started)
         longest = min(SHORT_RUN.max_model_len, answer["layout"]["max_model_len"])
         history = warm_up_history(
@@ -79,8 +74,10 @@ class Question(Subject):
         )
         proofs = KernelProofs(self.adapter.with_facts)
         with intercepting(proofs):
-            verdict = _core.serve_engine(started, history, self.starts.declaration, False, note)
-        if raised and (conceded := self.adapter.concede(raised[0], self.starts.concessions)):
+            verdict = _core.serve_engine(started, history, self.starts.declaration, False, errors)
+        if errors.first is not None and (
+            conceded := self.adapter.concede(errors.first, self.starts.concessions)
+        ):
             return conceded
         if verdict.rule and not proofs.has_refutation():
             raise Undecided(

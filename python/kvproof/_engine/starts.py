@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from kvproof import _core
 from kvproof._engine.adapter import Adapter, Concessions, Sizes, Started
-from kvproof._engine.errors import as_a_failure, rule_and_trouble
+from kvproof._engine.errors import NotedErrors, as_a_failure, rule_and_trouble
 from kvproof._engine.forks import Ended, Fork, in_a_fork, send_result
 from kvproof._engine.offline import stay_offline
 from kvproof._outcomes import Undecided
@@ -170,17 +170,14 @@ class Starts:
 
     def _warm_up(self, started: Started, sizes: Sizes) -> BaseException | None:
         """Returns what went wrong. Otherwise every history would lower the same kernels again."""
-        raised: list[BaseException] = []
-
-        def note(error: BaseException) -> tuple[str, Trouble]:
-            raised.append(error)
-            return rule_and_trouble(error)
-
+        errors = NotedErrors()
         started.renew(WARM_UP_SPARE_BLOCKS, 0)
         verdict = self._serve(
-            started, warm_up_history(sizes, started.block_tokens(), [100, 100, 200]), note
+            started, warm_up_history(sizes, started.block_tokens(), [100, 100, 200]), errors
         )
-        return raised[0] if raised else AssertionError(verdict.detail) if verdict.rule else None
+        if errors.first is not None:
+            return errors.first
+        return AssertionError(verdict.detail) if verdict.rule else None
 
     def run(self, history: bytes) -> bytes | Refused | Trouble:
         sizes, pressure = sizes_of(history)
