@@ -9,10 +9,7 @@ namespace kvproof::cli {
 namespace {
 
 bool has_status(const nlohmann::ordered_json& kernel, proofs::Status status) {
-  const char* word = status == proofs::Status::kProved    ? "proved"
-                     : status == proofs::Status::kRefuted ? "refuted"
-                                                          : "unknown";
-  return kernel.at("status") == word;
+  return kernel.at("status") == proofs::name_of(status);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-foreach(folder search search/reports histories picture cache cache/explorer kernel wiring engine
+foreach(folder search search/reports histories picture device cache cache/explorer kernel wiring engine
         engine/serving manager faults)
   add_subdirectory(${folder})
 endforeach()

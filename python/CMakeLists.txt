@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE
-  bind_cache.cc bind_engine.cc bind_formula.cc bind_kernel.cc bind_manager.cc bind_search.cc bind_triton.cc
+  bind_cache.cc bind_device.cc bind_engine.cc bind_formula.cc bind_kernel.cc bind_manager.cc bind_search.cc bind_triton.cc
   bind_triton_proof.cc bind_triton_runner.cc bind_wiring.cc hosting.cc module.cc)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(_core PRIVATE kvproof::cli kvproof::executor kvproof::kernel kvproof::guessing kvproof::wiring)

@@ -41,7 +41,7 @@ std::vector<engines::Returned> returned_in(const nb::object& outputs) {
   std::vector<engines::Returned> all;
   for (const nb::handle one : outputs) {
     all.push_back(
-        {nb::cast<int64_t>(one[0]), nb::cast<std::vector<Token>>(one[1]), nb::cast<bool>(one[2])});
+        {nb::cast<int64_t>(one[0]), nb::cast<std::vector<Token>>(one[1]), static_cast<engines::Ending>(nb::cast<int32_t>(one[2]))});
   }
   return all;
 }
@@ -65,7 +65,14 @@ class PythonEngine final : public engines::Engine {
   }
   void abort(int64_t request) override { call("abort", request); }
 
-  std::vector<engines::Returned> step() override { return returned_in(call("step")); }
+  std::vector<engines::Returned> step(engines::Side side) override {
+    return returned_in(side == engines::Side::kBoth ? call("step") : call("step_one", side == engines::Side::kDecode));
+  }
+  std::vector<engines::Returned> step_beside_a_replica() override {
+    return returned_in(call("step_beside_a_replica"));
+  }
+  void poll() override { call("poll"); }
+  void wait(int32_t seconds) override { call("wait", seconds); }
   std::vector<engines::Returned> pause_and_resume() override {
     return returned_in(call("pause_and_resume"));
   }
@@ -80,10 +87,12 @@ class PythonEngine final : public engines::Engine {
     return {ids.data(), ids.data() + ids.size()};
   }
 
-  engines::Pool pool() override {
-    const nb::object told = call("pool");
-    return {nb::cast<std::vector<int64_t>>(told[0]), nb::cast<int64_t>(told[1]),
-            nb::cast<std::vector<int64_t>>(told[2]), nb::cast<int64_t>(told[3])};
+  std::vector<engines::Pool> pools() override {
+    using Told = std::tuple<std::string, std::vector<int64_t>, int64_t, std::vector<int64_t>, int64_t>;
+    std::vector<engines::Pool> all;
+    for (const nb::handle one : call("pools")) all.push_back(std::make_from_tuple<engines::Pool>(nb::cast<Told>(one)));
+    if (all.empty()) throw std::invalid_argument("an engine has no pool");
+    return all;
   }
 
  private:
@@ -102,7 +111,7 @@ class PythonEngine final : public engines::Engine {
   nb::handle on_error_;
 };
 
-search::Verdict serve_engine(nb::handle started, const nb::bytes& text, const std::string& declared,
+search::Verdict serve_engine(nb::handle started, device::Device& device, const nb::bytes& text, const std::string& declared,
                              bool fails_on_drafts, nb::handle on_error) {
   const engines::Declaration declaration = nlohmann::json::parse(declared);
   const nb::object held =
@@ -110,7 +119,7 @@ search::Verdict serve_engine(nb::handle started, const nb::bytes& text, const st
                      declaration.draft_tokens, fails_on_drafts));
   started.attr("be_judged_by")(held);
   PythonEngine engine(started, on_error);
-  return serve(engine, nb::cast<Judge&>(held), declaration,
+  return serve(engine, nb::cast<Judge&>(held), device, declaration,
                engines::read_history_text({text.c_str(), text.size()}, "a history"));
 }
 
@@ -188,7 +197,12 @@ void bind_layers(nb::module_& module) {
       .def_rw("kind", &Layer::kind)
       .def_rw("is_drafters", &Layer::is_drafters)
       .def_rw("loads_whole_pages", &Layer::loads_whole_pages)
-      .def_rw("reads_layer", &Layer::reads_layer);
+      .def_rw("reads_layer", &Layer::reads_layer)
+      .def_rw("same_as", &Layer::same_as)
+      .def_rw("part", &Layer::part)
+      .def("share_context", [](Layer& self, int32_t ranks, int32_t rank, int32_t run_cells) {
+        self.share = {ranks, rank, run_cells};
+      });
   const auto of_policy = [&]<class Value>(const char* name, Value model::Policy::* field) {
     layer.def_prop_rw(
         name, [field](const Layer& self) { return self.policy.*field; },
@@ -209,9 +223,9 @@ void bind_judge(nb::module_& module) {
            [](Judge& self, const Int64s& ids) { self.note_running(numbers_in(ids)); })
       .def("begin",
            [](Judge& self, const Int64s& ids, const Int64s& starts, const Int64s& symbols,
-              const Int64s& positions, bool has_every_position) {
+              const Int64s& positions, bool has_every_position, bool repeats) {
              self.begin(numbers_in(ids), numbers_in(starts), numbers_in(symbols),
-                        numbers_in(positions), has_every_position);
+                        numbers_in(positions), has_every_position, repeats);
            })
       .def("begin_drafting",
            [](Judge& self, const Int64s& tickets, const Int64s& starts, const Int64s& tokens) {
@@ -221,10 +235,11 @@ void bind_judge(nb::module_& module) {
                        const Int64s& slots) { self.write(layer, numbers_in(slots)); })
       .def("read",
            [](Judge& self, int32_t layer, const Int64s& firsts, const Int64s& ends,
-              const Int64s& lengths, const Int64s& table) {
+              const Int64s& lengths, const Int64s& table, bool counts_only_context) {
              self.read(layer, {numbers_in(firsts), numbers_in(ends), numbers_in(lengths),
-                               numbers_in(table)});
+                               numbers_in(table), counts_only_context});
            })
+      .def("hand_over", [](Judge& self, device::Device& device) { self.hand_over(device.noted); })
       .def("recur",
            [](Judge& self, int32_t layer, const std::vector<StateRow>& given) {
              std::vector<engines::StateRow> rows;

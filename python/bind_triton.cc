@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "properties/device/device.h"
 #include "python/bindings.h"
 #include "ttir/launch.h"
 #include "ttir/parser.h"
@@ -128,7 +129,8 @@ const char* rule_of_hazard(ttir::Hazard hazard) {
   return kRules[static_cast<int>(hazard)];
 }
 
-TritonRun run_launch(const ttir::Launch& launch, bool finds_races, bool survives_stray_loads) {
+TritonRun run_launch(const ttir::Launch& launch, bool finds_races, bool survives_stray_loads, device::Device* device) {
+  ttir::Touched touched;
   int64_t polls = 0;
   const auto poll = [&polls] {
     // Now and then, other threads get their turn.
@@ -137,7 +139,8 @@ TritonRun run_launch(const ttir::Launch& launch, bool finds_races, bool survives
   };
   const auto [finding, is_whole, programs, accesses] = ttir::run(
       launch,
-      {.poll = poll, .finds_races = finds_races, .survives_stray_loads = survives_stray_loads});
+      {.poll = poll, .finds_races = finds_races, .survives_stray_loads = survives_stray_loads, .touched = device != nullptr ? &touched : nullptr});
+  if (device != nullptr) device->noted = {std::move(touched.reads), std::move(touched.writes)};
   if (!finding) return {.programs = programs, .accesses = accesses};
   // The line to mend is that of the overflow.
   const bool is_wrap = finding->hazard == ttir::Hazard::kWrap;
@@ -176,7 +179,7 @@ void bind_triton(nb::module_& module) {
       .def_ro("accesses", &TritonRun::accesses)
       .def_ro("is_whole", &TritonRun::is_whole);
   module.def("run_launch", run_launch, nb::arg(), nb::arg("finds_races") = true,
-             nb::arg("survives_stray_loads") = false);
+             nb::arg("survives_stray_loads") = false, nb::arg("device").none() = nb::none());
 }
 
 }  // namespace kvproof::python

@@ -48,6 +48,7 @@ std::unique_ptr<search::Worker> python_worker(const nb::handle& worker);
 cli::Host python_host();
 
 void bind_cache(nb::module_& module);
+void bind_device(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_formula(nb::module_& module);
 void bind_kernel(nb::module_& module);

@@ -61,6 +61,7 @@ NB_MODULE(_core, module) {
   module.def("inspect", inspect);
   module.def("headline", [](const std::string& rule) { return search::headline(rule); });
   bind_cache(module);
+  bind_device(module);
   bind_engine(module);
   bind_formula(module);
   bind_kernel(module);

@@ -98,7 +98,7 @@ install_vllm_without_kernels() {
 }
 
 install_python_test_packages() {
-  install_python_packages 'nanobind>=3.1,<4' cloudpickle ml_dtypes numpy pytest pytest-xdist pyyaml
+  install_python_packages 'nanobind>=3.1,<4' cloudpickle greenlet ml_dtypes numpy pytest pytest-xdist pyyaml
 }
 
 # Builds the Python package in build/python, and puts it on the PYTHONPATH.

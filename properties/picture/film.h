@@ -36,6 +36,8 @@ class Film {
   // Past a limit, the earliest frames give way, and their changes become the start.
   void add(Frame frame);
 
+  void start_with(const std::string& key, std::string value) { start_[key] = std::move(value); }
+
   const Changes& start() const { return start_; }
   const std::deque<Frame>& frames() const { return frames_; }
 

@@ -1,12 +1,23 @@
 #include "properties/picture/outline.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "base/files/text_input.h"
 #include "properties/picture/film.h"
+#include "properties/search/messages.h"
 #include "properties/search/rules.h"
 
 namespace kvproof::picture {
+namespace {
+
+std::string text_of(const search::Timeline& timeline) {
+  nlohmann::json all = {{"works", timeline.works}};
+  for (const search::StoryLine& turn : timeline.turns) all["turns"].push_back(turn.text);
+  return all.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+}  // namespace
 
 std::string outline(const std::string& subject, std::string_view case_text,
                     const std::optional<search::Failure>& failure) {
@@ -25,14 +36,22 @@ std::string outline(const std::string& subject, std::string_view case_text,
       return true;
     });
   }
+  const bool has_timeline = failure && !failure->timeline.works.empty();
+  if (has_timeline) film.start_with("timeline", text_of(failure->timeline));
   std::vector<Frame> frames;
   for (size_t at = 0; at < story.size(); ++at) {
     if (at == 0 || story[at].operation != story[at - 1].operation) {
       frames.push_back({std::ssize(frames) + 1, story[at].text});
+      if (!has_timeline) continue;
+      const auto& turns = failure->timeline.turns;
+      const auto end = std::ranges::upper_bound(turns, story[at].operation, {}, &search::StoryLine::operation);
+      frames.back().changes["turn"] = std::to_string(end - turns.begin() - 1);
     } else {
       frames.back().result += story[at].text + "\n";
     }
   }
+  // The last operation may have nothing to tell.
+  if (has_timeline && !frames.empty()) frames.back().changes["turn"] = std::to_string(failure->timeline.turns.size() - 1);
   for (Frame& frame : frames) film.add(std::move(frame));
   return to_html(film);
 }

@@ -22,6 +22,7 @@ constexpr char kScripts[] =
 #include "picture/state.js.inc"
 #include "picture/widgets.js.inc"
 #include "picture/sections.js.inc"
+#include "picture/streams.js.inc"
 #include "picture/player.js.inc"
     ;
 // clang-format on

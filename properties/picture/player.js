@@ -70,7 +70,8 @@ function show(wanted) {
           'h2', '',
           `After operation ${commas(number)} of ${commas(film.frames[lastIndex].number)}`),
       outcome, ...differences.length > 0 ? drawDifferences() : [],
-      ...film.config ? drawState(stateAt(index)) : []);
+      ...film.config ? drawState(stateAt(index)) : [],
+      ...film.start.timeline ? drawStreams(valuesAt(index)) : []);
   byId('slider').value = index;
   byId('first').disabled = byId('back').disabled = index === 0;
   byId('next').disabled = byId('last').disabled = index === lastIndex;

@@ -15,6 +15,24 @@ struct StoryLine {
   friend bool operator==(const StoryLine&, const StoryLine&) = default;
 };
 
+// What a device did meanwhile. Its time is counted in turns of the subject's loop, from 0.
+struct Timeline {
+  struct Work {
+    std::string stream;
+    std::string text;
+    int64_t first_turn = 0;
+    int64_t last_turn = -1;  // In which the host learnt that it was done. Negative if it never did.
+    bool is_blamed = false;
+
+    friend bool operator==(const Work&, const Work&) = default;
+  };
+
+  std::vector<StoryLine> turns;
+  std::vector<Work> works;
+
+  friend bool operator==(const Timeline&, const Timeline&) = default;
+};
+
 struct Failure {
   std::string rule;
   std::string detail;      // For people: where, and what was expected and found.
@@ -26,6 +44,7 @@ struct Failure {
   std::string trouble;
   bool is_fatal = false;  // The process in which it happened can run nothing more.
   std::vector<StoryLine> story;
+  Timeline timeline;
 
   // As in "MGR-4" or "MGR-10: hang".
   std::string cause() const { return trouble.empty() ? rule : rule + ": " + trouble; }

@@ -28,8 +28,10 @@ struct nlohmann::adl_serializer<kvproof::search::Seconds> {
 namespace kvproof::search {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(StoryLine, operation, text)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timeline::Work, stream, text, first_turn, last_turn, is_blamed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Timeline, turns, works)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, rule, detail, operations, place, trouble, is_fatal,
-                                   story)
+                                   story, timeline)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, seed, index, text, time_left)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, operations, has_checked, reached, sizes, totals, marks,
                                    failure)

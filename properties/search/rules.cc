@@ -10,6 +10,7 @@ namespace {
 
 constexpr Rule kRules[] = {
 #include "properties/search/cache_rules.inc"
+#include "properties/search/device_rules.inc"
 #include "properties/search/engine_rules.inc"
 #include "properties/search/serving_rules.inc"
 #include "properties/search/triton_rules.inc"

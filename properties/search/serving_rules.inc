@@ -43,7 +43,7 @@
  {"no block is in it twice, it is as long as it counts, and no request holds a block of it",
   "A corrupt list hands one block to two requests, perhaps hours later.",
   "", "A block is freed by an abort, and again when its transfer ends."},
- {"properties/engine/serving/server.cc", "look"}},
+ {"properties/engine/serving/pools.cc", "require_a_sound_free_list"}},
 {"ENGINE-8", "engine", "no block leaks",
  {"every request has ended ⇒ every block is free",
   "A cached block that no request holds counts as free.",

@@ -54,6 +54,19 @@ void tell_watcher(const Access& access, Machine& machine, std::span<const LiveLa
   }
 }
 
+void note_touched(const Access& access, const Machine& machine, std::span<const LiveLane> live) {
+  Touched& touched = *machine.options.touched;
+  Touched::Runs& runs = machine.kernel.ops[access.op].writes() ? touched.writes : touched.reads;
+  auto begin = reinterpret_cast<uintptr_t>(live.front().bytes);
+  uintptr_t end = begin;
+  for (const LiveLane& lane : live) {
+    const auto address = reinterpret_cast<uintptr_t>(lane.bytes);
+    if (address != end) runs.emplace_back(std::exchange(begin, address), end);
+    end = address + access.bytes;
+  }
+  runs.emplace_back(begin, end);
+}
+
 void stray(const Access& access, Machine& machine, ViewId view, LiveLane& lane) {
   const auto finding = [&] {
     return outside_view(machine, access.op, lane.lane, view, lane.place);
@@ -123,6 +136,7 @@ std::span<const LiveLane> Access::checked_lanes(Machine& machine, int64_t count)
     }
     for_each_run(live, [&](std::span<LiveLane> run) { locate(*this, machine, run[0].view, run); });
   }
+  if (machine.options.touched != nullptr) note_touched(*this, machine, live);
   machine.accesses += std::ssize(live);
   return live;
 }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ttir/launch.h"
@@ -46,6 +47,13 @@ struct Touch {
   std::span<const int64_t> offsets_bytes;
 };
 
+// Bytes of the host's memory, in runs, as they were touched.
+struct Touched {
+  using Runs = std::vector<std::pair<uintptr_t, uintptr_t>>;
+  Runs reads;
+  Runs writes;
+};
+
 struct RunOptions {
   std::vector<Program> programs;  // Only these, in this order. If there are none, the whole grid.
   // Called before each access is checked and made. What it throws leaves `run`.
@@ -56,6 +64,7 @@ struct RunOptions {
   bool finds_races = true;
   // A load outside its tensor is a finding, but gives zeros, and the run goes on.
   bool survives_stray_loads = false;
+  Touched* touched = nullptr;  // It costs far less than `watch`.
 };
 
 struct RunResult {

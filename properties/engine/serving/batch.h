@@ -30,6 +30,9 @@ struct Batch {
   std::vector<Row> rows;
   bool is_drafters = false;
 
+  bool pads(int64_t token) const {
+    return token >= std::ssize(queries) || (token >= 0 && queries[token].request == nullptr);
+  }
   // As in "r1 computes 32..47".
   std::string words(const Row& row) const;
   // The prefix at a position up to that of the row's last token.

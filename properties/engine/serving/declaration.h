@@ -30,19 +30,30 @@ struct Declaration {
   bool streams = false;
   bool sleeps = false;
 
+  bool has_graphs = false;
+  bool has_replicas = false;
+  bool has_tensor_ranks = false;
+  int32_t cards = 1;       // At most.
+  bool transfers = false;  // It has a connector.
+  bool has_host_pool = false;
+  bool is_a_pair = false;  // One engine prefills, and another decodes.
+  bool has_transfers_that_fail = false;
+
   std::vector<std::string> remarks;
   std::vector<std::string> not_checked;
 
   // Windows and states are kept only at some positions.
   bool keeps_every_block() const { return own_window_tokens == 0 && !has_states; }
   // A drafter's cell depends on the next token too, and engines differ in what that costs those.
-  bool owes_hits() const { return caches_prefixes && (keeps_every_block() || !has_drafter); }
+  bool owes_hits() const {
+    return caches_prefixes && !is_a_pair && (keeps_every_block() || !has_drafter);
+  }
 };
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Declaration, version, least_block_tokens, own_window_tokens,
                                    own_max_model_len, groups, has_chunks, has_states, has_entries,
                                    draft_tokens, has_drafter, caches_prefixes, chunks_prefill,
                                    limits_chunks, has_priorities, adapters, takes_images, streams,
-                                   sleeps, remarks, not_checked)
+                                   sleeps, has_graphs, has_replicas, has_tensor_ranks, cards, transfers, has_host_pool, is_a_pair, has_transfers_that_fail, remarks, not_checked)
 
 }  // namespace kvproof::engines

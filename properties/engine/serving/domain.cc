@@ -38,6 +38,17 @@ constexpr Rarity kRarities[] = {
        auto* reset = std::get_if<Reset>(&operation);
        return reset != nullptr && std::exchange(reset->preempts, false);
      }},
+    {"a failed transfer",
+     [](Operation& operation) {
+       const bool fails = std::holds_alternative<Fail>(operation);
+       if (fails) operation = Wait{0};
+       return fails;
+     }},
+    {"a time-out",
+     [](Operation& operation) {
+       auto* wait = std::get_if<Wait>(&operation);
+       return wait != nullptr && std::exchange(wait->seconds, 0) > 0;
+     }},
 };
 
 search::Identity identity_of(const Subject& subject) {

@@ -1,9 +1,9 @@
 #include "properties/engine/serving/generator.h"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 
+#include "properties/engine/serving/pressure.h"
 #include "properties/search/mutating.h"
 
 namespace kvproof::engines {
@@ -13,41 +13,7 @@ using properties::Dice;
 
 // Of so many starts, one keeps the deployment's sizes.
 constexpr uint64_t kStartsForOwnSizes = 8;
-constexpr int32_t kLargestBlockTokens = 640;
-constexpr int32_t kMostOwnContextTokens = 4200;
 constexpr int32_t kLongestPhrase = 200;
-constexpr int32_t kFewSpareBlocks = 2;
-constexpr int32_t kManySpareBlocks = 100;
-
-Sizes own_sizes(const Declaration& declaration) {
-  return {.max_model_len = std::min(declaration.own_max_model_len, kMostOwnContextTokens)};
-}
-
-// `turn` goes through the kinds of block and budget, so that a short run has each.
-Sizes small_sizes(Dice& dice, const Declaration& declaration, uint64_t turn) {
-  constexpr std::array kMultiples = {1, 3, 1, 2, 1, 5, 1};
-  const int32_t least = declaration.least_block_tokens;
-  const int32_t block = least * std::min(kMultiples[turn % kMultiples.size()],
-                                         std::max(1, kLargestBlockTokens / least));
-  const int32_t blocks = block <= 32 ? dice.between(5, 12) : dice.between(block > 256 ? 3 : 4, 6);
-  Sizes sizes{.block_tokens = block,
-              .max_model_len = std::min(declaration.own_max_model_len,
-                                        block * blocks + dice.one_of({0, 0, 1, block / 2})),
-              .max_requests = dice.one_of({3, 4, 6, 8})};
-  if (declaration.own_window_tokens > 0) {
-    sizes.window_tokens = block * dice.between(1, 2);
-    if (!declaration.has_chunks)
-      sizes.window_tokens += dice.one_of({0, 0, 1, 2, -1, block / 2, -block / 2});
-  }
-  const int32_t least_step = std::max(
-      {block, 2 * kMostImageTokens, sizes.max_requests * 2 * (declaration.draft_tokens + 1)});
-  const int32_t whole = std::max(sizes.max_model_len, least_step);
-  const std::array most_step = {2 * least_step, whole * 3 / 4, whole};
-  const int32_t most = std::clamp(most_step[turn % most_step.size()], least_step, whole);
-  sizes.step_tokens =
-      !declaration.chunks_prefill || most == whole ? whole : dice.between(least_step, most);
-  return sizes;
-}
 
 // How the clients of one history behave.
 struct Habits {
@@ -71,8 +37,7 @@ class Clients {
         declaration_(declaration),
         history_(history),
         longest_(history.sizes.max_model_len),
-        block_(history.sizes.block_tokens > 0 ? history.sizes.block_tokens
-                                              : declaration.least_block_tokens),
+        block_(block_tokens_of(history.sizes, declaration)),
         habits_{dice.between(4, 14),
                 dice.one_of({10, 30, 60}),
                 dice.one_of({20, 50, 80}),
@@ -88,7 +53,8 @@ class Clients {
   }
 
   void act() {
-    const bool crowds = history_.sizes.spare_blocks <= kFewSpareBlocks && dice_.percent(50);
+    if (declaration_.transfers && dice_.percent(85)) add(random_delay(dice_, declaration_));
+    const bool crowds = history_.sizes.spare_blocks <= kFewSpareBlocks && dice_.percent(declaration_.transfers ? 20 : 50);
     if (!crowds && dice_.percent(30)) converse();
     for (int32_t made = 0; made < habits_.requests; made += crowds ? 2 : 1)
       crowds ? crowd() : act_once();
@@ -100,7 +66,9 @@ class Clients {
     arrive(is_long ? std::max(length_up_to(longest_ - 1), length_up_to(longest_ - 1))
                    : length_up_to(std::min(2 * block_ + 2, longest_ - 1)),
            dice_.percent(habits_.sharing_percent));
-    if (dice_.percent(75)) add(Step{dice_.between(1, habits_.most_steps_between)});
+    if (dice_.percent(75)) add(Step{dice_.between(1, habits_.most_steps_between), side()});
+    if (declaration_.has_replicas && dice_.percent(40)) add(Idle{});
+    if (declaration_.transfers) upset_transfers();
     // Under pressure the newest requests wait, and the running ones are older.
     if (dice_.percent(2 * habits_.upset_percent)) add(Abort{dice_.one_of(earlier_).request});
     if (dice_.percent(habits_.upset_percent / 2)) add(Reset{dice_.percent(50)});
@@ -122,6 +90,22 @@ class Clients {
     next_id_ = std::max(next_id_, arrive.request + 1);
   }
   bool is_odd() { return dice_.percent(habits_.oddity_percent); }
+
+  // One of a pair is often the quicker.
+  Side side() {
+    if (!declaration_.is_a_pair) return Side::kBoth;
+    return dice_.one_of({Side::kBoth, Side::kBoth, Side::kPrefill, Side::kDecode});
+  }
+
+  void upset_transfers() {
+    if (dice_.percent(15)) add(random_delay(dice_, declaration_));
+    // The newest request is the likeliest to be waiting for a load.
+    if (dice_.percent(habits_.upset_percent)) add(Abort{earlier_.back().request});
+    if (declaration_.has_transfers_that_fail && dice_.percent(habits_.upset_percent)) add(Fail{});
+    if (declaration_.is_a_pair && dice_.percent(habits_.upset_percent / 3)) {
+      add(Wait{dice_.one_of({10, 25, 60, 1000})});
+    }
+  }
 
   // Most lengths are just short of the end of a block, which a few decodes then cross.
   int32_t length_up_to(int32_t most) {
@@ -285,20 +269,6 @@ class Clients {
   int64_t next_id_ = 0;
 };
 
-void draw_pressure(Dice& dice, const Declaration& declaration, Sizes& sizes) {
-  const int32_t block =
-      sizes.block_tokens > 0 ? sizes.block_tokens : declaration.least_block_tokens;
-  const int32_t longest_blocks = (sizes.max_model_len / block + 1) * declaration.groups;
-  const int32_t kind = dice.between(0, 9);
-  sizes.spare_blocks = kind < 5   ? dice.between(0, kFewSpareBlocks)
-                       : kind < 9 ? dice.between(0, std::min(2 * longest_blocks, kManySpareBlocks))
-                                  : 20 * std::min(longest_blocks, kManySpareBlocks);
-  if (declaration.limits_chunks && sizes.block_tokens > 0) {
-    sizes.chunk_tokens =
-        dice.between(block, std::max(block, std::min(sizes.step_tokens, sizes.max_model_len) - 1));
-  }
-}
-
 }  // namespace
 
 History random_history(const Declaration& declaration, uint64_t seed, int64_t index) {
@@ -311,6 +281,7 @@ History random_history(const Declaration& declaration, uint64_t seed, int64_t in
                                        : small_sizes(start_dice, declaration, seed % 21 + start)};
   Dice dice(rc::Random(rc::Random::Key{seed, static_cast<uint64_t>(index), 0, 0}));
   draw_pressure(dice, declaration, history.sizes);
+  if (!keeps_sizes) draw_ranks_and_host_pool(start_dice, declaration, start, history.sizes);
   Clients(dice, declaration, history).act();
   return history;
 }

@@ -1,5 +1,5 @@
-// What an engine's clients do, and the sizes at which the engine runs meanwhile. The engine decides
-// all else, so a history says nothing of blocks or batches.
+// What an engine's clients do, how slow its device is, and the sizes at which the engine runs
+// meanwhile. The engine decides all else, so a history says nothing of blocks or batches.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kvproof/tokens.h"
+#include "properties/device/device.h"
 
 namespace kvproof::engines {
 
@@ -35,6 +36,8 @@ struct Sizes {
   int32_t step_tokens = 0;
   int32_t chunk_tokens = 0;  // The most that one request computes in a step.
   int32_t spare_blocks = 0;  // Beyond the fewest with which the engine starts.
+  int32_t tensor_ranks = 0;
+  int32_t host_blocks = 0;  // Of a pool to which it offloads.
 };
 
 // It stands for some of a prompt's tokens.
@@ -71,8 +74,29 @@ struct Extend {
   Turn turn;
 };
 
+// Of a pair of engines.
+enum class Side : uint8_t { kBoth, kPrefill, kDecode };
+
 struct Step {
   int32_t count = 1;
+  Side side = Side::kBoth;
+};
+
+// A step in which another replica is busy. If this one has nothing to run, it runs a dummy batch.
+struct Idle {};
+
+// From now on.
+struct Delay {
+  device::Pace pace;
+  std::optional<int32_t> card;
+};
+
+// The next transfer that can.
+struct Fail {};
+
+// With no step meanwhile.
+struct Wait {
+  int32_t seconds = 0;
 };
 
 struct Abort {
@@ -94,7 +118,8 @@ struct Sleep {};
 struct Drain {};
 
 // One that cannot be done when its turn comes is passed over, so every shorter history is legal.
-using Operation = std::variant<Arrive, Extend, Step, Abort, Reset, Pause, Sleep, Drain>;
+using Operation = std::variant<Arrive, Extend, Step, Abort, Reset, Pause, Sleep, Drain, Idle, Delay,
+                               Fail, Wait>;
 
 struct History {
   Deployment deployment;

@@ -17,6 +17,14 @@ using nlohmann::ordered_json;
 constexpr int32_t kMostContextTokens = 1 << 16;
 constexpr int32_t kMostSteps = 100'000;
 constexpr int32_t kMostIds = 1 << 20;
+constexpr int32_t kMostRanks = 64;
+constexpr int32_t kMostDelayTurns = 1000;
+constexpr int32_t kMostWaitSeconds = 1'000'000;
+
+const std::vector<std::string>& side_names() {
+  static const std::vector<std::string> names = {"both", "prefill", "decode"};
+  return names;
+}
 
 Deployment read_deployment(const Field& field) {
   Object fields(field);
@@ -45,7 +53,7 @@ Sizes read_sizes(const Field& field) {
                     size("max_requests", kMaxRequests),
                     size("step_tokens", kMostContextTokens),
                     size("chunk_tokens", kMostContextTokens),
-                    size("spare_blocks", kMostIds)};
+                    size("spare_blocks", kMostIds), size("tensor_ranks", kMostRanks), size("host_blocks", kMostContextTokens)};
   fields.finish();
   return sizes;
 }
@@ -99,14 +107,30 @@ Arrive read_arrive(Object& fields, int64_t request, int32_t max_model_len) {
   return arrive;
 }
 
+Delay read_delay(Object& fields) {
+  const auto turns = [&](const char* name) {
+    const std::optional<Field> given = fields.find(name);
+    return given ? given->int32(0, kMostDelayTurns) : 0;
+  };
+  Delay delay{{turns("kernels"), turns("downloads"), turns("uploads"), turns("threads")}};
+  if (const auto card = fields.find("card")) delay.card = card->int32(0, kMostRanks);
+  return delay;
+}
+
 Operation read_operation(Object& fields, int32_t max_model_len) {
-  static const std::vector<std::string> names = {"arrive", "extend", "step",  "abort",
-                                                 "reset",  "pause",  "sleep", "drain"};
+  static const std::vector<std::string> names = {"arrive", "extend", "step",  "abort", "reset", "pause",  
+                                                 "sleep", "drain", "idle", "delay", "fail", "wait"};
   const std::string& name = names[fields.get("op").choice(names)];
   if (name == "step") {
     const std::optional<Field> count = fields.find("count");
-    return Step{count ? count->int32(1, kMostSteps) : 1};
+    const std::optional<Field> side = fields.find("side");
+    return Step{count ? count->int32(1, kMostSteps) : 1,
+                static_cast<Side>(side ? side->choice(side_names()) : 0)};
   }
+  if (name == "idle") return Idle{};
+  if (name == "delay") return read_delay(fields);
+  if (name == "fail") return Fail{};
+  if (name == "wait") return Wait{fields.get("seconds").int32(0, kMostWaitSeconds)};
   if (name == "reset") return Reset{read_flag(fields, "preempts")};
   if (name == "pause") return Pause{};
   if (name == "sleep") return Sleep{};
@@ -143,8 +167,26 @@ ordered_json line_of(const Arrive& op) {
   return line;
 }
 
+ordered_json line_of(const Step& op) {
+  ordered_json line = {{"op", "step"}, {"count", op.count}};
+  if (op.side != Side::kBoth) line["side"] = side_names()[static_cast<size_t>(op.side)];
+  return line;
+}
+
+ordered_json line_of(const Delay& op) {
+  ordered_json line = {{"op", "delay"}};
+  put_if_set(line, "kernels", op.pace.kernels);
+  put_if_set(line, "downloads", op.pace.downloads);
+  put_if_set(line, "uploads", op.pace.uploads);
+  put_if_set(line, "threads", op.pace.threads);
+  if (op.card) line["card"] = *op.card;
+  return line;
+}
+
 ordered_json line_of(const Extend& op) { return line_of_turn("extend", op.request, op.turn); }
-ordered_json line_of(const Step& op) { return {{"op", "step"}, {"count", op.count}}; }
+ordered_json line_of(const Idle& /*op*/) { return {{"op", "idle"}}; }
+ordered_json line_of(const Fail& /*op*/) { return {{"op", "fail"}}; }
+ordered_json line_of(const Wait& op) { return {{"op", "wait"}, {"seconds", op.seconds}}; }
 ordered_json line_of(const Abort& op) { return {{"op", "abort"}, {"request", op.request}}; }
 ordered_json line_of(const Reset& op) { return {{"op", "reset"}, {"preempts", op.preempts}}; }
 ordered_json line_of(const Pause& /*op*/) { return {{"op", "pause"}}; }
@@ -194,7 +236,7 @@ std::string to_json_lines(const History& history) {
         {"max_requests", sizes.max_requests},
         {"step_tokens", sizes.step_tokens},
         {"chunk_tokens", sizes.chunk_tokens},
-        {"spare_blocks", sizes.spare_blocks}}}};
+        {"spare_blocks", sizes.spare_blocks}, {"tensor_ranks", sizes.tensor_ranks}, {"host_blocks", sizes.host_blocks}}}};
   std::string text = header.dump(-1, ' ', false, ordered_json::error_handler_t::replace) + "\n";
   for (const Operation& operation : history.operations) {
     text += std::visit([](const auto& op) { return line_of(op); }, operation).dump() + "\n";

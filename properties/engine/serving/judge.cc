@@ -1,8 +1,10 @@
 #include "properties/engine/serving/judge.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/words.h"
 #include "properties/engine/serving/rules.h"
@@ -39,9 +41,7 @@ void Judge::fault(const Layer& layer, const char* rule, const std::string& place
 }
 
 std::string Judge::place_of(int32_t layer, const Row& row) const {
-  const Layer& own = memory_.layers[layer];
-  return StrCat("step ", step, ": ", batch_.words(row), "\nlayer ", properties::quoted(own.name),
-                " (", own.kind, ")");
+  return StrCat("step ", step, ": ", batch_.words(row), "\n", memory_.layers[layer].words());
 }
 
 void Judge::note_running(Numbers request_ids) {
@@ -62,16 +62,28 @@ void Judge::start(Batch batch) {
 }
 
 void Judge::begin(Numbers request_ids, Numbers starts, Numbers symbols, Numbers positions,
-                  bool has_every_position) {
+                  bool has_every_position, bool repeats) {
   batch_tokens_ = symbols.size();
   unless_failed([&] {
-    ++step;
+    if (!repeats) ++step;
     std::vector<Request*> own;
     for (const int64_t id : request_ids) {
       if (!requests.contains(id)) violate(kDescribesItsBatch, "requests", "a row is of no request");
       own.push_back(&requests.at(id));
     }
     start(models_batch(own, starts, symbols, positions, has_every_position, draft_tokens_));
+    std::map<int64_t, std::string> rows;
+    for (const Row& row : batch_.rows) {
+      rows[batch_.queries[row.first_token].request->id] = batch_.words(row);
+    }
+    if (repeats) {
+      ++verdict.reached[situations::kSeveralRanks];
+      if (rows == first_ranks_rows_) return;
+      const auto words = [](const auto& all) { return absl::StrJoin(std::views::values(all), "; "); };
+      violate(kDescribesItsBatch, "ranks",
+              mismatch(StrCat("step ", step, ", on a later rank"), words(first_ranks_rows_), words(rows)));
+    }
+    first_ranks_rows_ = std::move(rows);
     if (on_batch) on_batch(batch_);
     for (const Row& row : batch_.rows) {
       const Query& first = batch_.queries[row.first_token];
@@ -109,7 +121,8 @@ void Judge::write(int32_t layer, Numbers slots) {
       if (slot < 0) {
         // A wrong draft may do without, and so may all that a drafter guesses.
         const bool needs_one = is_true && !own.is_drafters && position < request->known_tokens() &&
-                               model::closes_cell(own.policy, Position{position});
+                               model::closes_cell(own.policy, Position{position}) &&
+                               own.share.keeps(position / own.policy.cell_tokens());
         if (needs_one) violate(kDescribesItsBatch, own.kind + ", no slot", wrong_slot("a slot"));
         continue;
       }
@@ -121,7 +134,7 @@ void Judge::write(int32_t layer, Numbers slots) {
       const int32_t writer = request == nullptr ? -1 : static_cast<int32_t>(request->id);
       const Write* old = memory_.write_at(cell);
       if (old != nullptr && old->request != writer) verdict.reached[situations::kReusedBlock] = 1;
-      memory_.write(grid, cell, {{layer, position, prefix}, writer, step});
+      memory_.write(grid, cell, {memory_.content(layer, position, prefix), writer, step});
     }
   });
 }
@@ -137,8 +150,9 @@ void Judge::read_ring(int32_t layer, Numbers slots) {
     if (slot < 0 || !own.grid.has_page(page) || !first.is_true) continue;
     for (const Position at :
          model::cells_of(own.policy, model::reads(own.policy, queries_of(batch_, row)))) {
-      check_cell({layer, at.value, batch_.prefix(row, at.value)}, *first.request,
-                 own.grid.cell(page, at.value % own.grid.rows), [&] {
+      std::byte* cell = own.grid.cell(page, at.value % own.grid.rows);
+      memory_.note_read(own.grid, cell);
+      check_cell(layer, at.value, batch_.prefix(row, at.value), *first.request, cell, [&] {
                    return StrCat(place_of(layer, row), ", position ", at.value, ", in page ", page);
                  });
     }
@@ -161,13 +175,16 @@ void Judge::read(int32_t layer, const Reads& reads) {
       const int64_t first = reads.first_tokens[at];
       int64_t end = reads.end_tokens[at];
       const bool is_inside = first >= 0 && end <= std::ssize(batch_.queries);
-      if (first >= end || (is_inside && batch_.queries[first].request == nullptr)) continue;
+      if (first >= end || batch_.pads(first)) continue;
       while (batch_.is_drafters && is_inside && batch_.queries[end - 1].request == nullptr) --end;
       batch_.row_of(first, end, kind);
       // A drafter's lengths may count rejected drafts.
       const bool has_length = !reads.lengths.empty() && !batch_.is_drafters;
+      const ContextShare& share = memory_.layers[layer].share;
+      const int32_t position = batch_.queries[first].position;
+      const int64_t own_cells = share.count(position + end - first) - share.count(position);
       read_row(layer, {static_cast<int32_t>(first), static_cast<int32_t>(end)},
-               has_length ? std::optional(reads.lengths[at]) : std::nullopt,
+               has_length ? std::optional(reads.lengths[at] + (reads.counts_only_context ? own_cells : 0)) : std::nullopt,
                reads.table.subspan(at * width, width));
       std::fill(has_read_[layer].begin() + first, has_read_[layer].begin() + end, true);
     }
@@ -180,7 +197,8 @@ int32_t Judge::first_position_of_table(int32_t layer, const Row& tokens, int64_t
   const Layer& own = memory_.layers[layer];
   const model::Queries queries = queries_of(batch_, tokens);
   const int32_t cell_tokens = own.policy.cell_tokens();
-  const int64_t left_out = queries.end().value / cell_tokens - length;
+  const int64_t whole = own.share.count(queries.end().value / cell_tokens);
+  const int64_t left_out = whole - length;
   const int32_t oldest = model::oldest_attended(own.policy, queries.first).value;
   const bool masks_by_itself = own.policy.chunk_tokens == 0;
   const int32_t last_oldest =
@@ -192,7 +210,7 @@ int32_t Judge::first_position_of_table(int32_t layer, const Row& tokens, int64_t
   violate(kDescribesItsBatch, own.kind + ", length",
           mismatch(place_of(layer, tokens),
                    StrCat("a length of ",
-                          queries.end().value / cell_tokens - (masks_by_itself ? 0 : last_oldest)),
+                          whole - (masks_by_itself ? 0 : last_oldest)),
                    StrCat("a length of ", length)));
 }
 
@@ -216,8 +234,11 @@ void Judge::read_row(int32_t layer, const Row& tokens, std::optional<int64_t> le
   const std::vector<Position> cells =
       model::cells_of(own.policy, model::reads(own.policy, queries));
   int32_t index = -1;
+  bool is_copied = false;
   for (const Position at : cells) {
-    index = (at.value - origin) / own.policy.cell_tokens();
+    const int32_t cell_number = (at.value - origin) / own.policy.cell_tokens();
+    if (!own.share.keeps(cell_number)) continue;
+    index = static_cast<int32_t>(own.share.count(cell_number));
     const int32_t column = index / grid.rows;
     const int64_t page = column < std::ssize(pages) ? pages[column] : -1;
     const auto place = [&] {
@@ -233,10 +254,13 @@ void Judge::read_row(int32_t layer, const Row& tokens, std::optional<int64_t> le
                                 ? "none of them"
                                 : StrCat("a table of ", counted(std::ssize(pages), "column"))));
     }
-    const Content content{own.reads_layer.value_or(layer), at.value, batch_.prefix(row, at.value)};
-    if (!check_cell(content, request, grid.cell(page, index % grid.rows), place)) return;
+    std::byte* cell = grid.cell(page, index % grid.rows);
+    memory_.note_read(grid, cell);
+    if (!check_cell(own.reads_layer.value_or(layer), at.value, batch_.prefix(row, at.value), request, cell, place)) return;
+    is_copied |= memory_.write_at(cell)->cell != cell;
   }
-  if (cells.empty()) return;
+  if (index < 0) return;
+  if (is_copied) ++verdict.reached[situations::kCopiedCell];
   verdict.has_checked = true;
   if (own.policy.entry_tokens > 1) verdict.reached[situations::kPooledEntry] = 1;
   if (cells.front().value >= own.policy.cell_tokens())
@@ -245,11 +269,12 @@ void Judge::read_row(int32_t layer, const Row& tokens, std::optional<int64_t> le
     check_rest_of_page(layer, row, pages[index / grid.rows], index % grid.rows + 1);
 }
 
-bool Judge::check_cell(const Content& content, Request& reader, std::byte* cell,
-                       const std::function<std::string()>& place) {
-  const Layer& own = memory_.layers[content.layer];
+bool Judge::check_cell(int32_t layer, int32_t position, PrefixHash prefix, Request& reader,
+                       std::byte* cell, const std::function<std::string()>& place) {
+  const Layer& own = memory_.layers[layer];
+  const Content content = memory_.content(layer, position, prefix);
   reader.held_cells.resize(memory_.layers.size());
-  std::vector<std::byte*>& held = reader.held_cells[content.layer];
+  std::vector<std::byte*>& held = reader.held_cells[layer];
   if (std::ssize(held) <= content.position) held.resize(content.position + 1);
   if (memory_.holds(own.grid, cell, content)) {
     // The cell of a token that may yet be rejected or replaced is not live.
@@ -314,11 +339,10 @@ void Judge::check_held_cells(Request& request) {
     const int32_t oldest = model::oldest_attended(own.policy, Position{request.end}).value;
     for (int32_t position = oldest; position < std::ssize(held); ++position) {
       if (held[position] == nullptr) continue;
-      const Content content{layer, position, request.prefix(position + (own.is_drafters ? 1 : 0))};
-      check_cell(content, request, held[position], [&] {
-        return StrCat("step ", step, ": ", request.name(),
-                      " is running, but is not in this step\nlayer ", properties::quoted(own.name),
-                      " (", own.kind, "), position ", position);
+      const PrefixHash prefix = request.prefix(position + (own.is_drafters ? 1 : 0));
+      check_cell(layer, position, prefix, request, held[position], [&] {
+        return StrCat("step ", step, ": ", request.name(), " is running, but is not in this step\n",
+                      own.words(), ", position ", position);
       });
     }
   }

@@ -23,6 +23,7 @@ struct Reads {
   Numbers end_tokens;
   Numbers lengths;  // In cells, up to and with the last token's. Empty if the kernel is told none.
   Numbers table;    // Of pages, row after row.
+  bool counts_only_context = false;  // The lengths end before the first token's cell.
 };
 
 // What a pass gives for each of its tokens.
@@ -38,8 +39,9 @@ class Judge {
         draft_tokens_(draft_tokens),
         fails_on_drafts_(fails_on_drafts) {}
 
+  // With no requests it is a dummy batch. Any rank but the first to begin it `repeats` a step.
   void begin(Numbers request_ids, Numbers starts, Numbers symbols, Numbers positions,
-             bool has_every_position);
+             bool has_every_position, bool repeats);
   void begin_drafting(Numbers tickets, Numbers starts, Numbers tokens);
   // A slot counts cells from the first page's first. A negative one is none. A ring is also read.
   void write(int32_t layer, Numbers slots);
@@ -47,6 +49,10 @@ class Judge {
   void recur(int32_t layer, const std::vector<StateRow>& rows);
   // `layers` must each have written and read for every request.
   Outputs end(Numbers layers);
+
+  // What the layers have touched since the last call.
+  void hand_over(device::Accesses& accesses) { memory_.hand_over(accesses); }
+  const Memory& memory() const { return memory_; }
 
   // The others have let go of their blocks.
   void note_running(Numbers request_ids);
@@ -65,8 +71,8 @@ class Judge {
   void read_row(int32_t layer, const Row& tokens, std::optional<int64_t> length, Numbers pages);
   int32_t first_position_of_table(int32_t layer, const Row& tokens, int64_t length) const;
   // False if it is wrong, but that harms only drafts.
-  bool check_cell(const Content& content, Request& reader, std::byte* cell,
-                  const std::function<std::string()>& place);
+  bool check_cell(int32_t layer, int32_t position, PrefixHash prefix, Request& reader,
+                  std::byte* cell, const std::function<std::string()>& place);
   void check_rest_of_page(int32_t layer, const Row& row, int64_t page, int32_t first_row);
   void check_held_cells(Request& request);
   void fault(const Layer& layer, const char* rule, const std::string& place, std::string detail);
@@ -76,6 +82,7 @@ class Judge {
   const int32_t draft_tokens_;
   const bool fails_on_drafts_;
   Batch batch_;
+  std::map<int64_t, std::string> first_ranks_rows_;  // By request.
   size_t batch_tokens_ = 0;
   std::vector<std::vector<bool>> has_read_;  // By layer and token.
   std::deque<Query> tickets_;

@@ -40,15 +40,59 @@ bool is_filled_with(const Grid& grid, const std::byte* cell, uint32_t word) {
 
 }  // namespace
 
-void Memory::write(const Grid& grid, std::byte* cell, const Write& write) {
+std::string Layer::words() const {
+  return absl::StrCat("layer ", properties::quoted(name), " (", kind, part.empty() ? "" : ", ", part, ")");
+}
+
+void Memory::note(std::vector<Rows>& all, const Grid& grid, const std::byte* cell) {
+  const bool follows = !all.empty() && all.back().grid == &grid &&
+                       all.back().first + all.back().count * grid.row_stride_bytes == cell;
+  if (!follows) all.push_back({&grid, cell, 0});
+  ++all.back().count;
+}
+
+void Memory::hand_over(device::Accesses& accesses) {
+  const auto move = [](std::vector<Rows>& all, device::Extents& extents) {
+    for (const auto [grid, first, count] : std::exchange(all, {})) {
+      for (const auto [offset_bytes, size_bytes] : grid->runs) {
+        device::add_strided(extents, reinterpret_cast<device::Address>(first + offset_bytes),
+                            size_bytes, {{grid->row_stride_bytes, count}});
+      }
+    }
+  };
+  move(reads_, accesses.reads);
+  move(written_, accesses.writes);
+}
+
+std::string Memory::place_words(device::Address address) const {
+  for (const Layer& layer : layers) {
+    const Grid& grid = layer.grid;
+    const auto offset = static_cast<int64_t>(address - reinterpret_cast<device::Address>(grid.first));
+    if (offset < 0 || grid.page_stride_bytes == 0) continue;
+    const int64_t page = offset / grid.page_stride_bytes;
+    const int64_t end_bytes = (grid.rows - 1) * grid.row_stride_bytes +
+                              grid.runs.back().offset_bytes + grid.runs.back().size_bytes;
+    if (grid.has_page(page) && offset % grid.page_stride_bytes < end_bytes) {
+      return absl::StrCat("page ", page, " of the pool, as ", layer.words(), " has it");
+    }
+  }
+  return "";
+}
+
+void Memory::write(const Grid& grid, std::byte* cell, Write write) {
   if (writes_.size() >> kNumberBits != 0) {
     throw search::Undecided("a history writes more cells than can be told apart");
   }
   fill(grid, cell, kStampMark << kNumberBits | static_cast<uint32_t>(writes_.size()));
+  write.cell = cell;
   writes_.push_back(write);
+  note(written_, grid, cell);
 }
 
-void Memory::zero(const Grid& grid, std::byte* cell) { fill(grid, cell, 0); }
+void Memory::zero(const Grid& grid, std::byte* cell) {
+  fill(grid, cell, 0);
+  note(written_, grid, cell);
+}
 
 bool Memory::is_zero(const Grid& grid, const std::byte* cell) {
   return is_filled_with(grid, cell, 0);
@@ -62,7 +106,15 @@ const Write* Memory::write_at(const std::byte* word) const {
 bool Memory::holds(const Grid& grid, const std::byte* cell, const Content& content) const {
   const Write* write = write_at(cell);
   if (write == nullptr || write->content != content) return false;
-  return is_filled_with(grid, cell, word_at(cell));
+  if (is_filled_with(grid, cell, word_at(cell))) return true;
+  // A transfer may put one cell together from those of several ranks.
+  for (const auto [offset_bytes, size_bytes] : grid.runs) {
+    for (int64_t at = 0; at + kWordBytes <= size_bytes; at += kWordBytes) {
+      const Write* part = write_at(cell + offset_bytes + at);
+      if (part == nullptr || part->content != content) return false;
+    }
+  }
+  return true;
 }
 
 std::string Memory::words(const Write& write) const {
@@ -92,8 +144,7 @@ std::string Memory::describe(const Grid& grid, const std::byte* cell,
                                         : "bytes that no layer wrote there");
   }
   if (found->content.layer != expected.layer) {
-    return absl::StrCat(where, "layer ", properties::quoted(layers[found->content.layer].name),
-                        ": ", words(*found));
+    return absl::StrCat(where, layers[found->content.layer].words(), ": ", words(*found));
   }
   return absl::StrCat(where, words(*found),
                       found->content.position == expected.position ? ", after other tokens" : "");

@@ -2,6 +2,7 @@
 // that made it, so whatever the engine copies, zeroes or reads in another layout is seen as it is.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -34,7 +35,22 @@ struct Grid {
   }
 };
 
-// One cache of one of the model's layers. A layer with a state often has two.
+// Which cells one rank keeps, where several share out a context: runs of them in turn.
+struct ContextShare {
+  int32_t ranks = 1;
+  int32_t rank = 0;
+  int32_t run_cells = 1;
+
+  bool keeps(int64_t cell) const { return cell / run_cells % ranks == rank; }
+  // Of the first so many. That is also the place of a cell that it keeps.
+  int64_t count(int64_t cells) const {
+    const int64_t round = int64_t{run_cells} * ranks;
+    return cells / round * run_cells +
+           std::clamp<int64_t>(cells % round - int64_t{rank} * run_cells, 0, run_cells);
+  }
+};
+
+// One cache of one of the model's layers, on one rank. A layer with a state often has two.
 struct Layer {
   std::string name;
   std::string kind;  // As in "window attention". Causes have it, so it names no size.
@@ -46,6 +62,13 @@ struct Layer {
   // Its kernels load the rest of a request's last page too, and multiply it by zero.
   bool loads_whole_pages = false;
   std::optional<int32_t> reads_layer;  // Whose cache it shares. It then writes nothing.
+  // An earlier one, of another rank or engine, that computes the same cells.
+  std::optional<int32_t> same_as;
+  std::string part;  // As in "head 1 on rank 1". Empty if it is the whole layer.
+  ContextShare share;
+
+  // As in: layer "attention" (window attention, head 1 on rank 1)
+  std::string words() const;
 };
 
 // What a cell is made of.
@@ -61,14 +84,25 @@ struct Write {
   Content content;
   int32_t request;  // Negative for a row that only pads a batch.
   int32_t step;
+  const std::byte* cell = nullptr;  // Where it was made.
 };
 
 class Memory {
  public:
   explicit Memory(std::vector<Layer> all) : layers(std::move(all)) {}
 
-  void write(const Grid& grid, std::byte* cell, const Write& write);
-  static void zero(const Grid& grid, std::byte* cell);
+  // What that layer's cell has at a position.
+  Content content(int32_t layer, int32_t position, PrefixHash prefix) const {
+    return {layers[layer].same_as.value_or(layer), position, prefix};
+  }
+
+  void write(const Grid& grid, std::byte* cell, Write write);
+  void zero(const Grid& grid, std::byte* cell);
+  // Only these count as reads of the device's.
+  void note_read(const Grid& grid, const std::byte* cell) { note(reads_, grid, cell); }
+  // Moves the accesses so far there.
+  void hand_over(device::Accesses& accesses);
+
   bool holds(const Grid& grid, const std::byte* cell, const Content& content) const;
   static bool is_zero(const Grid& grid, const std::byte* cell);
   // The one that left the word at this place, if any did.
@@ -77,10 +111,24 @@ class Memory {
   std::string describe(const Grid& grid, const std::byte* cell, const Content& expected) const;
   std::string words(const Write& write) const;
 
+  // Empty outside the pool.
+  std::string place_words(device::Address address) const;
+
   const std::vector<Layer> layers;
 
  private:
+  // Of one page.
+  struct Rows {
+    const Grid* grid;
+    const std::byte* first;
+    int64_t count;
+  };
+
+  static void note(std::vector<Rows>& all, const Grid& grid, const std::byte* cell);
+
   std::vector<Write> writes_;
+  std::vector<Rows> reads_;
+  std::vector<Rows> written_;
 };
 
 inline constexpr int64_t kWordBytes = 4;

@@ -58,6 +58,12 @@ inline constexpr char kPooledEntry[] = "a read of pooled entries";
 inline constexpr char kRightDraft[] = "a right draft";
 inline constexpr char kWrongDraft[] = "a wrong draft";
 inline constexpr char kDrafterRead[] = "a read by the drafter";
+inline constexpr char kPaddedBatch[] = "a padded batch";
+inline constexpr char kDummyStep[] = "a dummy step";
+inline constexpr char kSeveralRanks[] = "a step on several ranks";
+inline constexpr char kCopiedCell[] = "a read of copied keys and values";
+inline constexpr char kHandOver[] = "a request handed from prefill to decode";
+inline constexpr char kTimeOut[] = "a long wait";
 
 }  // namespace situations
 

@@ -4,9 +4,10 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
-#include <set>
+#include <memory>
 
 #include "base/words.h"
+#include "properties/engine/serving/chronicle.h"
 #include "properties/engine/serving/promises.h"
 #include "properties/engine/serving/rules.h"
 #include "properties/engine/serving/story.h"
@@ -22,35 +23,35 @@ using properties::mismatch;
 // With a stop token, the limit lies this far beyond it.
 constexpr int32_t kUnusedTokens = 8;
 constexpr int32_t kMostIdleSteps = 50;
+// An engine may keep blocks for a peer that never comes, until a time-out.
+constexpr int32_t kIdleStepsBeforeWaiting = 20;
+constexpr int32_t kLongerThanAnyTimeOut = 100'000;
+constexpr int32_t kMostPolls = 8;
 
 class Server {
  public:
-  Server(Engine& engine, Judge& judge, const Declaration& declaration, const Sizes& sizes)
+  Server(Engine& engine, Judge& judge, device::Device& device, Declaration declaration, const Sizes& sizes)
       : engine_(engine),
         judge_(judge),
-        declaration_(declaration),
+        device_(device),
+        declaration_(std::move(declaration)),
         sizes_(sizes),
-        promises_(declaration, engine.block_tokens()) {
-    judge.on_batch = [this](const Batch& batch) { note_batch(batch); };
-    judge.on_preemption = [this](const Request& request) {
-      reach(situations::kPreemption);
-      tell(request.name() + " is preempted");
-    };
-  }
+        promises_(declaration_, engine.block_tokens()),
+        chronicle_(judge, device, declaration_) {}
 
   search::Verdict run(const std::vector<Operation>& operations) {
     search::Verdict& verdict = judge_.verdict;
     try {
       for (const Operation& operation : operations) {
-        search::note_operation(++number_);
+        search::note_operation(chronicle_.begin_operation());
         std::visit([&](const auto& op) { apply(op); }, operation);
       }
     } catch (Violation& violation) {
       // What the engine raises after the judge has found a fault may only follow from it.
       if (!verdict.failure) verdict.failure = std::move(violation.failure);
-      verdict.failure->operations = number_;
-      verdict.failure->story = std::move(story_);
     }
+    chronicle_.conclude(verdict.failure);
+    search::add_each(verdict.reached, device_.reached);
     verdict.operations = judge_.step;
     if (sizes_.block_tokens == 0 && verdict.has_checked) reach(situations::kOwnSizes);
     return verdict;
@@ -61,7 +62,7 @@ class Server {
   void reach_if(bool is_reached, const char* situation) {
     if (is_reached) reach(situation);
   }
-  void tell(std::string text) { story_.push_back({number_, std::move(text)}); }
+  void tell(std::string text) { chronicle_.tell(std::move(text)); }
 
   Request* open_request(int64_t id) {
     const auto found = judge_.requests.find(id);
@@ -102,7 +103,33 @@ class Server {
   }
 
   void apply(const Step& op) {
-    for (int32_t done = 0; done < op.count && engine_.is_busy(); ++done) step();
+    for (int32_t done = 0; done < op.count && engine_.is_busy(); ++done) step(op.side);
+  }
+
+  void apply(const Idle& /*op*/) {
+    if (!declaration_.has_replicas) return;
+    chronicle_.begin_turn();
+    take_all(engine_.step_beside_a_replica());
+  }
+
+  void apply(const Delay& op) {
+    tell(words(op));
+    device_.set_pace(op.pace, op.card);
+  }
+
+  void apply(const Fail& /*op*/) {
+    if (!declaration_.has_transfers_that_fail) return;
+    device_.fail_a_transfer();
+    may_fail_requests_ = true;
+    forgive_hits();
+  }
+
+  void apply(const Wait& op) {
+    if (op.seconds == 0) return;
+    tell(words(op));
+    reach(situations::kTimeOut);
+    may_fail_requests_ = true;
+    engine_.wait(op.seconds);
   }
 
   void apply(const Abort& op) {
@@ -159,25 +186,36 @@ class Server {
       }
       if (open.empty() && !engine_.is_busy()) break;
       const int32_t passes = judge_.step;
-      stalled = step() ? 0 : stalled + 1;
+      const bool has_returned = step(Side::kBoth);
+      if (device_.is_waiting_for_a_turn() && !has_returned && judge_.step == passes) continue;
+      stalled = has_returned ? 0 : stalled + 1;
       idle = judge_.step == passes ? idle + 1 : 0;
+      if (declaration_.is_a_pair && idle == kIdleStepsBeforeWaiting) apply(Wait{kLongerThanAnyTimeOut});
       if (stalled <= patience && idle <= kMostIdleSteps) continue;
       violate(kMakesProgress, idle > kMostIdleSteps ? "nothing runs" : "nothing ends",
               StrCat("no token was returned in ", counted(stalled, "step"), ", with ",
-                     counted(engine_.pool().counted_free, "block"), " free\nstill open: ",
+                     counted(engine_.pools()[0].counted_free, "block"), " free\nstill open: ",
                      open.empty() ? "none, yet it has work" : absl::StrJoin(open, ", ")));
     }
-    const Pool pool = engine_.pool();
-    if (pool.counted_free == pool.blocks) return;
-    violate(kLeaksNoBlock, "",
-            mismatch("when every request has ended", counted(pool.blocks, "free block"),
-                     counted(pool.counted_free, "free block")));
+    if (declaration_.transfers) let_transfers_end();
+    for (const Pool& pool : engine_.pools()) require_all_free(pool);
+  }
+
+  // An idle engine may hold their blocks until its next request.
+  void let_transfers_end() {
+    for (int32_t polls = 0; polls < kMostPolls;) {
+      if (std::ranges::all_of(engine_.pools(), &Pool::is_all_free)) return;
+      if (!device_.is_waiting_for_a_turn() && ++polls == kMostPolls / 2) engine_.wait(kLongerThanAnyTimeOut);
+      chronicle_.begin_turn();
+      engine_.poll();
+      look();
+    }
   }
 
   // Whether it returned a token.
-  bool step() {
-    search::note_operation(number_);
-    return take_all(engine_.step());
+  bool step(Side side) {
+    chronicle_.begin_turn();
+    return take_all(engine_.step(side));
   }
 
   bool take_all(const std::vector<Returned>& all) {
@@ -190,6 +228,18 @@ class Server {
   void take(const Returned& returned) {
     Request* request = open_request(returned.request);
     if (request == nullptr) return;
+    if (returned.ending == Ending::kPrefill) {
+      tell(request->name() + " goes to the decoding engine");
+      reach(situations::kHandOver);
+      request->is_running = request->has_run = false;
+      return;
+    }
+    if (returned.ending == Ending::kError && may_fail_requests_) {
+      tell(request->name() + " ends with an error");
+      request->has_ended = true;
+      return;
+    }
+    const bool ends_turn = returned.ending != Ending::kNone;
     const auto fail = [&](const char* kind, const std::string& expected, const std::string& found) {
       violate(kReturnsItsTokens, kind,
               mismatch(StrCat(request->name(), ", position ", request->known_tokens()), expected,
@@ -204,12 +254,13 @@ class Server {
       if (request->returned_tokens++ == 0 && !request->streams) promises_.note_computed(*request);
     }
     const bool is_complete = request->known_tokens() == request->final_tokens();
-    if (returned.ends_turn && !is_complete)
+    if (returned.ending == Ending::kError) fail("error", "another token", "an error");
+    if (ends_turn && !is_complete)
       fail("too few", "another token", "the end of its output");
-    if (!returned.ends_turn && is_complete && !request->is_waiting_for_input) {
+    if (!ends_turn && is_complete && !request->is_waiting_for_input) {
       fail("too many", "the end of its output", "that it goes on");
     }
-    if (!returned.ends_turn) return;
+    if (!ends_turn) return;
     reach_if(request->stops, situations::kStopped);
     reach_if(request->final_tokens() == sizes_.max_model_len, situations::kFullContext);
     (request->streams ? request->is_waiting_for_input : request->has_ended) = true;
@@ -217,24 +268,10 @@ class Server {
 
   void look() {
     judge_.note_running(engine_.running());
-    const Pool pool = engine_.pool();
-    std::set<int64_t> free;
-    for (const int64_t block : pool.free_list) {
-      if (!free.insert(block).second)
-        violate(kKeepsItsFreeList, "twice", StrCat("block ", block, " is in the free list twice"));
-    }
-    if (std::ssize(free) != pool.counted_free) {
-      violate(kKeepsItsFreeList, "count",
-              mismatch("the free list", counted(pool.counted_free, "block") + ", as it counts",
-                       counted(std::ssize(free), "block")));
-    }
-    for (const int64_t block : pool.held) {
-      if (free.contains(block))
-        violate(kKeepsItsFreeList, "held",
-                StrCat("block ", block, " is free, but a request holds it"));
-    }
-    reach_if(free.empty(), situations::kFullPool);
-    search::raise_to(judge_.verdict.sizes[search::kPoolBlocks], pool.blocks);
+    const std::vector<Pool> pools = engine_.pools();
+    std::ranges::for_each(pools, require_a_sound_free_list);
+    reach_if(pools[0].free_list.empty(), situations::kFullPool);
+    search::raise_to(judge_.verdict.sizes[search::kPoolBlocks], pools[0].blocks);
   }
 
   // Once all the requests together might have filled the pool, the engine may have evicted.
@@ -242,7 +279,7 @@ class Server {
     const int32_t blocks =
         request.final_tokens() / engine_.block_tokens() + 2 + declaration_.draft_tokens;
     asked_blocks_ += int64_t{blocks} * declaration_.groups;
-    if (asked_blocks_ > engine_.pool().blocks) forgive_hits();
+    if (asked_blocks_ > engine_.pools()[0].blocks || may_fail_requests_) forgive_hits();
   }
 
   void forgive_hits() {
@@ -250,86 +287,23 @@ class Server {
     for (auto& [id, request] : judge_.requests) request.owed_hit_tokens = 0;
   }
 
-  void note_batch(const Batch& batch) {
-    std::vector<std::string> parts;
-    bool has_prefill = false;
-    bool has_decode = false;
-    for (const Row& row : batch.rows) {
-      const Query& first = batch.queries[row.first_token];
-      const Request& request = *first.request;
-      const int32_t end = first.position + row.end_token - row.first_token;
-      const bool is_hit = request.end == 0 && first.position > 0;
-      const bool is_decode = first.position >= request.prompt_tokens && request.end > 0;
-      parts.push_back(batch.words(row) + (is_hit      ? " after a hit"
-                                          : is_decode ? draft_words(batch, row)
-                                                      : ""));
-      (is_decode ? has_decode : has_prefill) = true;
-      reach_if(end < request.prompt_tokens, situations::kChunkedPrefill);
-      if (is_hit) note_hit(request, first.position);
-      search::raise_to(judge_.verdict.sizes[search::kContextTokens], end);
-    }
-    tell(StrCat("step ", judge_.step, ": ", absl::StrJoin(parts, "; ")));
-    reach_if(has_prefill && has_decode, situations::kMixedBatch);
-    search::raise_to(judge_.verdict.sizes[search::kStepTokens], std::ssize(batch.queries));
-    search::raise_to(judge_.verdict.sizes[search::kLiveRequests], std::ssize(batch.rows));
-    for (const Row& row : batch.rows) check_owed_hit(batch.queries[row.first_token]);
-  }
-
-  std::string draft_words(const Batch& batch, const Row& row) {
-    const int32_t drafts = row.end_token - row.first_token - 1;
-    if (drafts == 0 || drafts > declaration_.draft_tokens) return "";
-    const auto right = std::ranges::count(
-        std::span(batch.queries).subspan(row.first_token + 1, drafts), true, &Query::is_true);
-    reach_if(right > 0, situations::kRightDraft);
-    reach_if(right < drafts, situations::kWrongDraft);
-    return StrCat(" (", right, " of ", counted(drafts, "draft"), " right)");
-  }
-
-  void note_hit(const Request& request, int32_t hit_tokens) {
-    reach(situations::kHit);
-    reach_if(request.has_run, situations::kResumedWithAHit);
-    reach_if(declaration_.has_states, situations::kStateFromAHit);
-    reach_if(std::ranges::any_of(judge_.requests,
-                                 [&](const auto& one) {
-                                   const Request& other = one.second;
-                                   return &other != &request && other.is_running &&
-                                          other.prefix(hit_tokens - 1) ==
-                                              request.prefix(hit_tokens - 1);
-                                 }),
-             situations::kHitOfALiveRequest);
-  }
-
-  void check_owed_hit(const Query& first) {
-    const Request& request = *first.request;
-    if (request.has_run || request.owed_hit_tokens == 0) return;
-    reach(situations::kOwedHit);
-    if (first.position >= request.owed_hit_tokens) return;
-    violate(kHitsWhatIsOwed, "",
-            mismatch(StrCat(request.name(), " shares a prefix with the prompt of ", request.owed_by,
-                            ", and the pool has never been full"),
-                     StrCat("a hit of at least ", counted(request.owed_hit_tokens, "token")),
-                     StrCat("a hit of ", counted(first.position, "token"))));
-  }
-
   Engine& engine_;
   Judge& judge_;
-  const Declaration& declaration_;
-  const Sizes& sizes_;
+  device::Device& device_;
+  const Declaration declaration_;
+  const Sizes sizes_;
   Promises promises_;
+  Chronicle chronicle_;
   int64_t asked_blocks_ = 0;
-  int64_t number_ = 0;
-  std::vector<search::StoryLine> story_;
+  bool may_fail_requests_ = false;
 };
 
 }  // namespace
 
-search::Verdict serve(Engine& engine, Judge& judge, const Declaration& declaration,
+search::Verdict serve(Engine& engine, Judge& judge, device::Device& device, const Declaration& declaration,
                       const History& history) {
-  search::Verdict verdict =
-      Server(engine, judge, declaration, history.sizes).run(history.operations);
-  judge.on_batch = nullptr;
-  judge.on_preemption = nullptr;
-  return verdict;
+  // The engine's threads are coroutines. While one of them calls the judge, this stack is elsewhere.
+  return std::make_unique<Server>(engine, judge, device, declaration, history.sizes)->run(history.operations);
 }
 
 }  // namespace kvproof::engines

@@ -7,20 +7,21 @@
 
 #include "properties/engine/serving/declaration.h"
 #include "properties/engine/serving/judge.h"
+#include "properties/engine/serving/pools.h"
 
 namespace kvproof::engines {
+
+enum class Ending : uint8_t {
+  kNone,
+  kTurn,
+  kError,    // Its client is told that it has failed.
+  kPrefill,  // It goes on in the other engine of a pair.
+};
 
 struct Returned {
   int64_t request;
   std::vector<Token> tokens;
-  bool ends_turn;
-};
-
-struct Pool {
-  std::vector<int64_t> free_list;  // As far as it can be walked, and then one more.
-  int64_t counted_free = 0;
-  std::vector<int64_t> held;  // By the requests.
-  int64_t blocks = 0;         // That a request can have.
+  Ending ending;
 };
 
 // An engine that has seen no request. Its model's layers call the judge. What the engine raises is
@@ -32,7 +33,11 @@ class Engine {
   virtual void submit(const Arrive& arrive, int32_t max_tokens) = 0;
   virtual void extend(const Extend& extend, int32_t max_tokens) = 0;
   virtual void abort(int64_t request) = 0;
-  virtual std::vector<Returned> step() = 0;
+  virtual std::vector<Returned> step(Side side) = 0;
+  virtual std::vector<Returned> step_beside_a_replica() = 0;
+  // An empty step, in which it learns of the transfers that have ended.
+  virtual void poll() = 0;
+  virtual void wait(int32_t seconds) = 0;
   // False if it declines.
   virtual bool reset(bool preempts) = 0;
   // Returns what the steps in flight gave.
@@ -42,12 +47,12 @@ class Engine {
   // Whether another step would do anything, if only to clean up.
   virtual bool is_busy() = 0;
   virtual std::vector<int64_t> running() = 0;
-  virtual Pool pool() = 0;
+  virtual std::vector<Pool> pools() = 0;  // The first is on a card.
   // Every group's blocks end at each multiple of this.
   virtual int32_t block_tokens() = 0;
 };
 
-search::Verdict serve(Engine& engine, Judge& judge, const Declaration& declaration,
+search::Verdict serve(Engine& engine, Judge& judge, device::Device& device, const Declaration& declaration,
                       const History& history);
 
 }  // namespace kvproof::engines

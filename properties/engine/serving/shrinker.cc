@@ -31,9 +31,9 @@ History tidied(History history) {
     }
     const auto* step = std::get_if<Step>(&operation);
     auto* last = operations.empty() ? nullptr : std::get_if<Step>(&operations.back());
-    if (step != nullptr && last != nullptr) {
+    if (step != nullptr && last != nullptr && step->side == last->side) {
       last->count += step->count;
-    } else if (!numbers.empty()) {
+    } else if (!numbers.empty() || step == nullptr) {
       operations.push_back(std::move(operation));
     }
   }
@@ -80,6 +80,17 @@ std::vector<Operation> smaller_arrivals(const Arrive& op, int32_t block_tokens) 
   return all;
 }
 
+std::vector<Operation> quicker(const Delay& op) {
+  using device::Pace;
+  std::vector<Operation> all;
+  for (const auto kind : {&Pace::kernels, &Pace::downloads, &Pace::uploads, &Pace::threads}) {
+    for (const int32_t turns : {0, op.pace.*kind / 2}) {
+      if (turns < op.pace.*kind) std::get<Delay>(all.emplace_back(op)).pace.*kind = turns;
+    }
+  }
+  return all;
+}
+
 std::vector<Operation> smaller(const Operation& operation, int32_t block_tokens) {
   if (const auto* arrive = std::get_if<Arrive>(&operation))
     return smaller_arrivals(*arrive, block_tokens);
@@ -89,8 +100,9 @@ std::vector<Operation> smaller(const Operation& operation, int32_t block_tokens)
       all.emplace_back(Extend{extend->request, turn});
   }
   if (const auto* step = std::get_if<Step>(&operation); step != nullptr && step->count > 1) {
-    all = {Step{step->count / 2}, Step{step->count - 1}};
+    all = {Step{step->count / 2, step->side}, Step{step->count - 1, step->side}};
   }
+  if (const auto* delay = std::get_if<Delay>(&operation)) return quicker(*delay);
   return all;
 }
 

@@ -30,7 +30,9 @@ class StatePass {
     for (int32_t at = 0; at < cells(); ++at) {
       const int32_t position = first - cells() + at;
       const std::byte* cell = layer_.grid.cell(*told.source, told.skipped_rows + at);
-      const Content content{id_, position, position < 0 ? 0 : batch_.prefix(row, position)};
+      const Content content =
+          memory_.content(id_, position, position < 0 ? 0 : batch_.prefix(row, position));
+      memory_.note_read(layer_.grid, cell);
       if (position < 0 ? Memory::is_zero(layer_.grid, cell)
                        : memory_.holds(layer_.grid, cell, content)) {
         continue;
@@ -58,19 +60,27 @@ class StatePass {
     }
   }
 
+  // A kernel does not know that a row only pads the batch.
+  void write_padding(const StateRow& told) const {
+    for (const auto& [tokens, slot] : told.saves) {
+      for (int32_t at = 0; at < cells() && layer_.grid.has_page(slot); ++at) {
+        memory_.write(layer_.grid, layer_.grid.cell(slot, at), {memory_.content(id_, 0, 0), -1, step_});
+      }
+    }
+  }
+
  private:
   int32_t cells() const { return std::max(layer_.recent_tokens, 1); }
 
   void save(const Row& row, int32_t position, std::byte* cell) const {
-    if (position < 0) return Memory::zero(layer_.grid, cell);
+    if (position < 0) return memory_.zero(layer_.grid, cell);
     const auto request = static_cast<int32_t>(batch_.queries[row.first_token].request->id);
     memory_.write(layer_.grid, cell,
-                  {{id_, position, batch_.prefix(row, position)}, request, step_});
+                  {memory_.content(id_, position, batch_.prefix(row, position)), request, step_});
   }
 
   std::string place_of(const Row& row) const {
-    return StrCat("step ", step_, ": ", batch_.words(row), "\nlayer ",
-                  properties::quoted(layer_.name), " (", layer_.kind, ")");
+    return StrCat("step ", step_, ": ", batch_.words(row), "\n", layer_.words());
   }
 
   void require_slot(const Row& row, int64_t slot, int32_t rows) const {
@@ -107,10 +117,10 @@ void run_states(Memory& memory, int32_t layer, const Batch& batch,
   const StatePass pass(memory, layer, batch, step);
   const auto is_used = [](const StateRow& row) { return row.first_token < row.end_token; };
   for (const StateRow& row : rows) {
-    if (is_used(row)) pass.read(row);
+    if (is_used(row) && !batch.pads(row.first_token)) pass.read(row);
   }
   for (const StateRow& row : rows) {
-    if (is_used(row)) pass.write(row);
+    if (is_used(row)) batch.pads(row.first_token) ? pass.write_padding(row) : pass.write(row);
   }
 }
 

@@ -1,6 +1,7 @@
 #include "properties/engine/serving/story.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include "base/overloaded.h"
 #include "base/words.h"
@@ -30,6 +31,19 @@ std::string arrival_words(const Arrive& op) {
                 answer_words(op.turn));
 }
 
+std::string delay_words(const Delay& op) {
+  std::vector<std::string> parts;
+  const auto add = [&](const char* what, int32_t turns) {
+    if (turns > 0) parts.push_back(StrCat(what, " take ", properties::counted(turns, "step")));
+  };
+  add("kernels", op.pace.kernels);
+  add("copies to the host", op.pace.downloads);
+  add("copies to a card", op.pace.uploads);
+  add("threads", op.pace.threads);
+  return StrCat("from now on", op.card ? StrCat(", on card ", *op.card, ",") : "", " ",
+                parts.empty() ? "all work is quick" : absl::StrJoin(parts, ", "));
+}
+
 }  // namespace
 
 std::string words(const Operation& operation) {
@@ -46,6 +60,10 @@ std::string words(const Operation& operation) {
                         },
                         [](const Pause&) { return std::string("the engine pauses and resumes"); },
                         [](const Sleep&) { return std::string("the engine sleeps and wakes"); },
+                        [](const Idle&) { return std::string("another replica is busy"); },
+                        [](const Delay& op) { return delay_words(op); },
+                        [](const Fail&) { return std::string("the next transfer is to fail"); },
+                        [](const Wait& op) { return properties::counted(op.seconds, "second") + " pass"; },
                         [](const auto&) { return std::string(); }},
                     operation);
 }

@@ -10,13 +10,14 @@ import re
 import sys
 import traceback
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
 
 NEAR_FRAMES = 2
 _callers: set[types.CodeType] = set()
+watchers: list[Callable[[str], None]] = []  # Each is told the name of whatever is called.
 
 
 class Absent(type):
@@ -35,6 +36,8 @@ class Absent(type):
             frame.f_code
             for frame, _ in itertools.islice(traceback.walk_stack(sys._getframe(1)), NEAR_FRAMES)
         )
+        for watcher in watchers:
+            watcher(cls.__name__)
         if cls.__name__.endswith(("size", "bytes")):
             return 1
         is_decorating = len(arguments) == 1 and isinstance(arguments[0], types.FunctionType)

@@ -1,5 +1,6 @@
 """What is particular to one engine. All else in this package serves any."""
 
+import enum
 from typing import Any, NamedTuple, Protocol
 
 from kvproof import _core
@@ -14,6 +15,8 @@ class Sizes(NamedTuple):
     max_model_len: int = 0
     max_requests: int = 0
     step_tokens: int = 0
+    tensor_ranks: int = 0
+    host_blocks: int = 0
 
 
 FULL_SIZE = Sizes()  # Nothing is scaled down.
@@ -57,14 +60,47 @@ class Declaration(NamedTuple):
     takes_images: bool
     streams: bool
     sleeps: bool
+    has_graphs: bool
+    has_replicas: bool
+    has_tensor_ranks: bool
+    cards: int
+    transfers: bool
+    has_host_pool: bool
+    is_a_pair: bool
+    has_transfers_that_fail: bool
     remarks: list[str]
     not_checked: list[str]
+
+
+class Ending(enum.IntEnum):
+    """As in serving/server.h."""
+
+    NONE = 0
+    TURN = 1
+    ERROR = 2
+    PREFILL = 3
+
+
+class Returned(NamedTuple):
+    request: int
+    tokens: list[int]
+    ending: Ending
+
+
+class Pool(NamedTuple):
+    """As in serving/pools.h."""
+
+    name: str
+    free_list: list[int]
+    counted_free: int
+    held: list[int]
+    blocks: int
 
 
 class Started(Protocol):
     """It also has the methods that bind_engine.cc calls."""
 
-    def renew(self, spare_blocks: int, chunk_tokens: int) -> dict[str, int]:
+    def renew(self, spare_blocks: int, chunk_tokens: int) -> dict[str, Any]:
         """Makes it as if it had seen no request. Returns the settings that these sizes are."""
 
     def layers(self) -> list[_core.EngineLayer]: ...

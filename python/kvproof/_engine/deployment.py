@@ -25,6 +25,7 @@ WORKERS_VARIABLES = {
     "PYTHONHASHSEED": "0",  # Sets of request ids must be walked in the same order in every run.
     # A fork has none of a pool's threads, and would wait for them.
     **dict.fromkeys(("OMP_NUM_THREADS", "NUMBA_NUM_THREADS"), "1"),
+    "TQDM_DISABLE": "1",
     "NUMBA_DISABLE_JIT": "1",  # Each start would compile for seconds.
 }
 # Such a variable is about this machine, and may name code. So no file keeps one, or can set one.

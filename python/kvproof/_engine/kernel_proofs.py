@@ -19,7 +19,7 @@ class KernelProofs(Kernels):
         self.samplers: set[str] = set()
         self.proofs: dict[str, dict[object, Proof]] = {}
 
-    def __call__(self, launch: Launch) -> object:
+    def run(self, launch: Launch) -> None:
         # Those that sample touch neither a cache nor a table.
         has_floats = any(tensor.is_floating_point() for _, tensor in launch.tensors)
         is_wanted = not (has_floats and re.search("sampl|specul", launch.file))
@@ -30,7 +30,7 @@ class KernelProofs(Kernels):
         if is_wanted and is_new and 0 not in launch.grid:
             stated = self.with_facts(launch)
             known[launch.grid] = prove_one(stated, SECONDS_FOR_A_LAUNCH, has_final_sizes=True)
-        return super().__call__(launch)
+        super().run(launch)
 
     def has_refutation(self) -> bool:
         return any(kernel["status"] == "refuted" for kernel in self.by_kernel())

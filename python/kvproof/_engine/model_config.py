@@ -35,6 +35,14 @@ class Model(NamedTuple):
     others: list[Path]  # Files that belong beside the config.
 
 
+class Ranks(NamedTuple):
+    """Those among which a model that is scaled down must still be shared out."""
+
+    tensor: int = 1
+    stages: int = 1
+    deployed: int = 1  # Tensor-parallel ones. Where they share a head, the fewer do too.
+
+
 def find_model(source: str, revision: str | None, *, trusts_code: bool, token: Any = None) -> Model:
     """From a config file, a folder or a name on the Hub. No weights are fetched."""
     patterns = ["hf_quant_config.json", *(["*.py"] if trusts_code else [])]
@@ -123,7 +131,7 @@ def _names_layers(key: str, value: Any) -> bool:
     return is_numbers and bool(re.search(r"_layers$|layer_(ids|idx|indices)$", key))
 
 
-def _cut_layers(text: Config) -> None:
+def _cut_layers(text: Config, stages: int) -> None:
     """To the first few, which have one of each kind. A period then stays what it was."""
     key = next((key for key in LAYER_COUNTS if type(text.get(key)) is int), None)
     if key is None or text[key] <= 2 * LEAST_LAYERS:
@@ -140,6 +148,7 @@ def _cut_layers(text: Config) -> None:
     ]
     firsts = [min(value) + 1 for _, _, value in named if min(value) < LONGEST_PERIOD]
     kept = max(LEAST_LAYERS, *(kinds.index(kind) + 1 for kind in kinds), *periods, *firsts)
+    kept = min(kept * stages, layers)
     if text.get("num_kv_shared_layers"):
         text["num_kv_shared_layers"], kept = kept, 2 * kept
     text[key] = kept
@@ -151,14 +160,15 @@ def _cut_layers(text: Config) -> None:
         part[name] = [one for one in value if one < kept + from_one]
 
 
-def _cut_heads(text: Config) -> None:
+def _cut_heads(text: Config, ranks: Ranks) -> None:
     heads = text.get("num_attention_heads")
     is_latent = "kv_lora_rank" in text
     for key, most in MOST_HEADS.items():
         if type(text.get(key)) is int and not (is_latent and key == "num_key_value_heads"):
-            text[key] = min(text[key], most)
+            is_shared = "key_value" in key and text[key] < ranks.deployed
+            text[key] = 1 if is_shared and ranks.tensor > 1 else min(text[key], max(most, ranks.tensor))
     if isinstance(linear := text.get("linear_attn_config"), dict) and "num_heads" in linear:
-        linear["num_heads"] = 1
+        linear["num_heads"] = ranks.tensor
     if type(heads) is not int or type(text.get("hidden_size")) is not int:
         return
     if text.get("head_dim") or is_latent:
@@ -168,13 +178,13 @@ def _cut_heads(text: Config) -> None:
         text["num_attention_heads"] = 2
 
 
-def scaled(config: Config, *, window_tokens: int, cuts_heads: bool) -> Config:
+def scaled(config: Config, *, window_tokens: int, cuts_heads: bool, ranks: Ranks) -> Config:
     """A window of 0 stays as it is."""
     small = copy.deepcopy(config)
     text = text_part(small)
-    _cut_layers(text)
+    _cut_layers(text, ranks.stages)
     if cuts_heads:
-        _cut_heads(text)
+        _cut_heads(text, ranks)
     for key in WINDOWS if window_tokens and window_of(config) else ():
         if type(text.get(key)) is int:
             text[key] = window_tokens

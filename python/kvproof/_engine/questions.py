@@ -63,6 +63,7 @@ class Question(Subject):
         }
 
     def _proofs(self, started: Started) -> dict[str, Any] | Concessions:
+        from kvproof._engine.device.work import DEVICE
         from kvproof._engine.kernel_proofs import KernelProofs
         from kvproof._triton.front_end import intercepting
 
@@ -74,7 +75,7 @@ class Question(Subject):
         )
         proofs = KernelProofs(self.adapter.with_facts)
         with intercepting(proofs):
-            verdict = _core.serve_engine(started, history, self.starts.declaration, False, errors)
+            verdict = _core.serve_engine(started, DEVICE, history, self.starts.declaration, False, errors)
         if errors.first is not None and (
             conceded := self.adapter.concede(errors.first, self.starts.concessions)
         ):

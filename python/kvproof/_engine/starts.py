@@ -18,6 +18,7 @@ from kvproof._engine.adapter import Adapter, Concessions, Sizes, Started
 from kvproof._engine.errors import NotedErrors, as_a_failure, rule_and_trouble
 from kvproof._engine.forks import Ended, Fork, in_a_fork, send_result
 from kvproof._engine.offline import stay_offline
+from kvproof._engine.processes.files import in_a_copy_of_this_folder
 from kvproof._outcomes import Undecided
 from kvproof._subjects.running import one_line
 from kvproof._subjects.trouble import Trouble
@@ -26,6 +27,7 @@ T = TypeVar("T")
 
 MOST_CONCESSIONS = 20
 WARM_UP_SPARE_BLOCKS = 64
+WARM_UP_ID = 2**30
 ALREADY_FAILS = (
     ". A short history fails without it, so the engine is broken or kvproof does not fit: "
 )
@@ -56,7 +58,9 @@ def warm_up_history(sizes: Sizes, block_tokens: int, prompts: list[int]) -> byte
             list(range(first, first + tokens)),
             list(range(first, first + min(6, sizes.max_model_len - tokens))),
         )
-        arrival = {"op": "arrive", "request": request, "prompt": prompt, "output": output}
+        # A connector remembers these, so no other history may have their ids or their salt.
+        arrival = {"op": "arrive", "request": WARM_UP_ID + request, "salt": WARM_UP_ID}
+        arrival |= {"prompt": prompt, "output": output}
         lines += [arrival | {"random": request == 2}, {"op": "step", "count": 2}]
     return "\n".join(map(json.dumps, [*lines, {"op": "drain"}])).encode()
 
@@ -144,14 +148,13 @@ class Starts:
     def _serve(
         self, started: Started, history: bytes, on_error: Any = as_a_failure
     ) -> _core.EngineVerdict:
-        from kvproof._engine.kernels import Kernels
-        from kvproof._triton.front_end import intercepting
+        from kvproof._engine.device.work import DEVICE
+        from kvproof._engine.kernels import KERNELS as kernels
 
-        kernels = Kernels()
-        with intercepting(kernels):
-            verdict = _core.serve_engine(
-                started, history, self.declaration, self.fails_on_drafts, on_error
-            )
+        kernels.forget()
+        verdict = _core.serve_engine(
+            started, DEVICE, history, self.declaration, self.fails_on_drafts, on_error
+        )
         for kernel in kernels.unchecked:
             verdict.note_unchecked_kernel(kernel)
         if kernels.stray_loads and not verdict.rule and on_error is as_a_failure:
@@ -163,9 +166,9 @@ class Starts:
     def _catches_a_mistake(self, started: Started, sizes: Sizes) -> bool:
         started.renew(WARM_UP_SPARE_BLOCKS, 0)
         started.plant_mistake()
-        verdict = self._serve(
-            started, warm_up_history(sizes, started.block_tokens(), [100, 200]), rule_and_trouble
-        )
+        history = warm_up_history(sizes, started.block_tokens(), [100, 200])
+        with in_a_copy_of_this_folder():
+            verdict = self._serve(started, history, rule_and_trouble)
         return verdict.rule in ("ENGINE-1", "ENGINE-2", "ENGINE-3")
 
     def _warm_up(self, started: Started, sizes: Sizes) -> BaseException | None:
@@ -177,7 +180,8 @@ class Starts:
         )
         if errors.first is not None:
             return errors.first
-        return AssertionError(verdict.detail) if verdict.rule else None
+        # After a clash of the device's, a history goes on to its end.
+        return AssertionError(verdict.detail) if verdict.rule.startswith("ENGINE") else None
 
     def run(self, history: bytes) -> bytes | Refused | Trouble:
         sizes, pressure = sizes_of(history)
@@ -221,7 +225,8 @@ class Starts:
 
         def run(history: bytes, spare_blocks: int, chunk_tokens: int) -> bytes:
             more = engines[0].renew(spare_blocks, chunk_tokens)
-            verdict = self._serve(engines[0], history)
+            with in_a_copy_of_this_folder():
+                verdict = self._serve(engines[0], history)
             if verdict.rule:
                 verdict.detail += "\n" + self.adapter.sizes_words(more)
             return verdict.packed()

@@ -15,6 +15,9 @@ class _RunnersTables(AttentionMetadataBuilder):  # type: ignore[misc]
     def __init__(self, kv_cache_spec: Any, *_: object, **__: object) -> None:
         self.kv_cache_spec = kv_cache_spec
 
+    def build_for_cudagraph_capture(self, common_attn_metadata: Any) -> Any:
+        return self.build(0, common_attn_metadata)
+
     def build(self, common_prefix_len: int, common_attn_metadata: Any, **_: object) -> Any:
         given = common_attn_metadata
         return types.SimpleNamespace(

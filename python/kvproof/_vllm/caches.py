@@ -60,8 +60,7 @@ def _state_caches(name: str, layer: Any, draft_tokens: int) -> list[Cache]:
     return caches
 
 
-def _token_cache(name: str, layer: Any) -> Cache:
-    (tensor,) = _tensors(layer)
+def _token_cache(name: str, layer: Any, tensor: Any) -> Cache:
     page_axis, row_axis = _page_and_row_axes(tensor)
     own = _core.EngineLayer(name, "", grid_of(tensor, page_axis, row_axis))
     role = type(layer).__name__
@@ -93,6 +92,17 @@ def _token_cache(name: str, layer: Any) -> Cache:
     return Cache(own, tensor)
 
 
+def by_head(cache: Cache, layer: Any) -> list[Cache]:
+    """For a transfer that shares the heads out anew. Latents have none."""
+    tensor, heads = cache.tensor, getattr(layer, "num_kv_heads", 1)
+    _, row_axis = _page_and_row_axes(tensor)
+    axis = 3 if tensor.dim() == 5 else 3 - row_axis
+    if heads == 1 or tensor.shape[axis] != heads:
+        return [cache]
+    name = cache.layer.name
+    return [_token_cache(name, layer, tensor.narrow(axis, head, 1)) for head in range(heads)]
+
+
 def has_cache(layer: Any) -> bool:
     return (
         hasattr(layer, "kv_cache")
@@ -107,4 +117,5 @@ def caches_of(name: str, layer: Any, draft_tokens: int) -> list[Cache]:
         return _state_caches(name, layer, draft_tokens)
     if getattr(layer, "attn_type", "decoder") != "decoder":
         raise Unreadable(f"{layer.attn_type} attention")
-    return [_token_cache(name, layer)]
+    (tensor,) = _tensors(layer)
+    return [_token_cache(name, layer, tensor)]

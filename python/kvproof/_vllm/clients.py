@@ -1,12 +1,10 @@
-"""A started vLLM, as the judge's server drives it. See `Engine` in serving/server.h."""
+"""One engine core, called as its server and its clients call it."""
 
 import copy
-import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-import numpy as np
 import torch
 from vllm import SamplingParams
 from vllm.lora.request import LoRARequest
@@ -20,8 +18,13 @@ from vllm.multimodal.inputs import (
 from vllm.v1.engine import EngineCoreRequest
 
 from kvproof import _core
+from kvproof._engine.adapter import Pool
+from kvproof._engine.processes.tasks import Process
+from kvproof._vllm.binding import Binding
 from kvproof._vllm.probe import Probe
-from kvproof._vllm.tables import Numbers
+
+T = TypeVar("T")
+Rest = ParamSpec("Rest")
 
 
 def _image(position: int, tokens: int, image: int) -> Any:
@@ -42,26 +45,56 @@ def blocks_of_longest_request(group: Any, config: Any) -> int:
     return -(-int(spec.max_memory_usage_bytes(config)) // int(spec.page_size_bytes))
 
 
+def pages_kept(pages: int, blocks: int, kept_blocks: int) -> int:
+    """Where blocks lie further apart than their pages reach, the last has no gap after it."""
+    return pages - math.ceil(pages / blocks) * (blocks - kept_blocks)
+
+
+def _pool_of(name: str, pool: Any, held: list[int]) -> Pool:
+    blocks, queue = pool.num_gpu_blocks - 1, pool.free_block_queue
+    free: list[int] = []
+    block = queue.fake_free_list_head.next_free_block
+    while block is not None and block is not queue.fake_free_list_tail and len(free) <= blocks:
+        free.append(block.block_id)
+        block = block.next_free_block
+    return Pool(name, free, queue.num_free_blocks, held, blocks)
+
+
+def _in_its_process(
+    method: Callable[Concatenate["Clients", Rest], T],
+) -> Callable[Concatenate["Clients", Rest], T]:
+    def called(clients: "Clients", /, *arguments: Rest.args, **options: Rest.kwargs) -> T:
+        result: T = clients.process.call(lambda: method(clients, *arguments, **options))
+        return result
+
+    return called
+
+
 class Clients:
-    def __init__(self, core: Any, new_scheduler: Callable[..., Any]) -> None:
-        self.core, self.config = core, core.vllm_config
-        self.probe: Probe = core.model_executor.driver_worker.worker.probe
-        self.probe.running = self.running
+    def __init__(self, process: Process, core: Any, new_scheduler: Callable[..., Any]) -> None:
+        self.process, self.core, self.config = process, core, core.vllm_config
+        self.probes: list[Probe] = [worker.worker.probe for _, worker in core.model_executor.ranks]
         self.new_scheduler = new_scheduler
         self.full_pool = core.scheduler.kv_cache_config
         self.first_turns: dict[int, _core.EngineArrival] = {}
         self.arrivals = 0
+        self.has_executed = False
+        self.all_pages: list[tuple[_core.EngineLayer, int]] = []
         groups = self.full_pool.kv_cache_groups
         # With the null block.
         self.fewest_blocks = 1 + sum(
             blocks_of_longest_request(group, self.config) for group in groups
         )
 
-    @functools.cached_property
-    def all_pages(self) -> list[int]:
-        return [layer.grid.pages for layer in self.layers()]
+    def bind_caches(self, binding: Binding) -> None:
+        known = len(binding.stamps.caches)
+        for rank, (process, _) in enumerate(self.core.model_executor.ranks):
+            among_its_stage = rank % self.config.parallel_config.tensor_parallel_size
+            process.call(binding.add, self.probes[rank].passes, among_its_stage, process.name)
+        self.all_pages = [(layer, layer.grid.pages) for layer, _ in binding.stamps.caches[known:]]
 
-    def renew(self, spare_blocks: int, chunk_tokens: int) -> dict[str, int]:
+    @_in_its_process
+    def renew(self, spare_blocks: int, chunk_tokens: int) -> dict[str, Any]:
         """A new scheduler costs far less than a new engine."""
         pool = copy.copy(self.full_pool)
         pool.num_blocks = min(self.fewest_blocks + spare_blocks, pool.num_blocks)
@@ -70,29 +103,24 @@ class Clients:
         if chunk_tokens:
             flags["long_prefill_token_threshold"] = chunk_tokens
             self.config.scheduler_config.long_prefill_token_threshold = chunk_tokens
+        if self.config.kv_transfer_config is not None:
+            flags["kv_transfer_config"] = self.config.kv_transfer_config
         self.core.scheduler = self.new_scheduler(kv_cache_config=pool)
-        for layer, pages in zip(self.layers(), self.all_pages, strict=True):
-            # Where blocks lie further apart than their pages reach, the last has no gap after it.
-            block_pages = math.ceil(pages / self.full_pool.num_blocks)
-            layer.grid.pages = pages - block_pages * (self.full_pool.num_blocks - pool.num_blocks)
+        for layer, pages in self.all_pages:
+            layer.grid.pages = pages_kept(pages, self.full_pool.num_blocks, pool.num_blocks)
         self.first_turns.clear()
-        self.probe.lose_memory()
         return flags
 
-    def layers(self) -> list[_core.EngineLayer]:
-        return [cache.layer for cache in self.probe.caches]
-
-    def be_judged_by(self, judge: _core.EngineJudge) -> None:
-        self.probe.judge = judge
-
-    def submit(self, arrival: _core.EngineArrival) -> None:
+    @_in_its_process
+    def submit(self, arrival: _core.EngineArrival, for_connector: Any = None, max_tokens: int = 0) -> None:
         first = self.first_turns[arrival.request] = self.first_turns.get(arrival.request, arrival)
         self.arrivals += 1
         sampling = SamplingParams(
-            max_tokens=arrival.max_tokens,
+            max_tokens=max_tokens or arrival.max_tokens,
             temperature=float(first.is_random),
             stop_token_ids=[_core.STOP_TOKEN],
             detokenize=False,
+            extra_args=for_connector and {"kv_transfer_params": copy.deepcopy(for_connector)},
         )
         adapter = first.adapter and LoRARequest(f"adapter-{first.adapter}", first.adapter, "absent")
         request = EngineCoreRequest(
@@ -110,22 +138,38 @@ class Clients:
         )
         self.core.add_request(*self.core.preprocess_add_request(request))
 
+    @_in_its_process
     def abort(self, request: int) -> None:
         self.core.abort_requests([str(request)])
 
-    def step(self) -> list[tuple[int, list[int], bool]]:
-        by_client, has_executed = self.core.step_fn()
-        self.core.post_step(has_executed)
-        return [
-            (int(output.request_id), list(output.new_token_ids), output.finish_reason is not None)
-            for outputs in (by_client or {}).values()
-            for output in outputs.outputs
-        ]
+    @_in_its_process
+    def step(self) -> list[Any]:
+        by_client, self.has_executed = self.core.step_fn() if self.is_busy() else (None, False)
+        self.core.post_step(self.has_executed)
+        return [output for outputs in (by_client or {}).values() for output in outputs.outputs]
 
+    @_in_its_process
+    def step_beside_a_replica(self) -> list[Any]:
+        outputs = self.step()
+        if not self.has_executed:
+            self.core.execute_dummy_batch()
+        return outputs
+
+    @_in_its_process
+    def poll(self) -> list[Any]:
+        if self.is_busy():
+            return self.step()
+        scheduled = self.core.scheduler.schedule()
+        done = self.core.model_executor.execute_model(scheduled, non_block=True).result()
+        self.core.scheduler.update_from_output(scheduled, done)
+        return []
+
+    @_in_its_process
     def reset(self, preempts: bool) -> bool:
         return bool(self.core.reset_prefix_cache(reset_running_requests=preempts))
 
-    def pause_and_resume(self) -> list[tuple[int, list[int], bool]]:
+    @_in_its_process
+    def pause_and_resume(self) -> list[Any]:
         self.core.pause_scheduler(mode="keep", clear_cache=False)
         outputs = []
         while self.core.batch_queue:
@@ -133,6 +177,7 @@ class Clients:
         self.core.resume_scheduler()
         return outputs
 
+    @_in_its_process
     def sleep_and_wake(self) -> None:
         # A server does so before it lets the worker sleep.
         self.core.abort_requests(list(self.core.scheduler.requests))
@@ -144,20 +189,8 @@ class Clients:
     def is_busy(self) -> bool:
         return bool(self.core.scheduler.has_requests() or self.core.batch_queue)
 
-    def running(self) -> Numbers:
-        return np.array(
-            [int(request.request_id) for request in self.core.scheduler.running], np.int64
-        )
-
-    def pool(self) -> tuple[list[int], int, list[int], int]:
-        manager = self.core.scheduler.kv_cache_manager
-        blocks = manager.block_pool.num_gpu_blocks - 1
-        queue = manager.block_pool.free_block_queue
-        free: list[int] = []
-        block = queue.fake_free_list_head.next_free_block
-        while block is not None and block is not queue.fake_free_list_tail and len(free) <= blocks:
-            free.append(block.block_id)
-            block = block.next_free_block
+    def pools(self) -> list[Pool]:
+        manager, connector = self.core.scheduler.kv_cache_manager, self.core.scheduler.connector
         held = [
             block.block_id
             for group in manager.coordinator.single_type_managers
@@ -165,7 +198,12 @@ class Clients:
             for block in own
             if not block.is_null
         ]
-        return free, queue.num_free_blocks, held, blocks
+        name = self.process.name and f"the pool of {self.process.name}"
+        pools = [_pool_of(name, manager.block_pool, held)]
+        for one in getattr(connector, "_connectors", [connector]):
+            if on_host := getattr(getattr(one, "scheduler_manager", None), "cpu_block_pool", None):
+                pools.append(_pool_of("the host's pool", on_host, []))
+        return pools
 
     def block_sizes(self) -> list[int]:
         managers = self.core.scheduler.kv_cache_manager.coordinator.single_type_managers

@@ -7,7 +7,7 @@ from kvproof._vllm.clients import Clients
 
 
 def layout_of(clients: Clients) -> Layout:
-    probe, config = clients.probe, clients.config
+    probe, config = clients.probes[0].passes, clients.config
     places = {
         layer: (number, group.backend.get_name())
         for number, groups in enumerate(probe.runner.attn_groups)
@@ -15,7 +15,7 @@ def layout_of(clients: Clients) -> Layout:
         for layer in group.layer_names
     }
     alike: dict[str, list[Group]] = collections.defaultdict(list)
-    for layer, tensor in probe.caches:
+    for layer, tensor in probe.stamps.caches:
         if layer.reads_layer is not None:
             continue
         number, backend = places.get(layer.name, ("drafter", ""))
@@ -47,7 +47,7 @@ def layout_of(clients: Clients) -> Layout:
         groups.append(first._replace(name=name, layers=1 + len(others)))
     storages = {
         cache.tensor.untyped_storage().data_ptr(): cache.tensor.untyped_storage()
-        for cache in probe.caches
+        for cache in probe.stamps.caches
     }
     drafts = config.speculative_config
     return Layout(

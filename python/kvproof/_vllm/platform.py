@@ -7,9 +7,11 @@ from typing import Any
 
 import torch
 
-from kvproof._engine import device
 from kvproof._engine.absent import stand_in_for_modules, stand_in_for_operators
 from kvproof._engine.cards import Card
+from kvproof._engine.device.memory import view_from_card
+from kvproof._engine.device.standing_in import stand_in_for
+from kvproof._engine.transports import nixl
 
 FIXED_ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -18,6 +20,7 @@ FIXED_ENVIRONMENT = {
     "VLLM_HOST_IP": "127.0.0.1",
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
     "VLLM_USE_FLASHINFER_SAMPLER": "0",
+    "VLLM_PP_TRANSPORT": "nccl",  # The other maps one process's memory into another.
 }
 QUIET_ENVIRONMENT = {"VLLM_LOGGING_LEVEL": "CRITICAL", "TRANSFORMERS_VERBOSITY": "error"}
 COMPILED = (
@@ -35,11 +38,15 @@ def _answer(value: object) -> Any:
 
 def _answer_for_planners(card: Card) -> None:
     """These compiled functions choose no address. They share out a kernel's work."""
-    torch.ops._C.get_cuda_view_from_cpu_tensor = lambda tensor: tensor
+    torch.ops._C.get_cuda_view_from_cpu_tensor = view_from_card
+    torch.ops._C.weak_ref_tensor = lambda tensor: tensor
+    torch.ops._vllm_fa3_C.get_scheduler_metadata = lambda *_, **__: torch.zeros(
+        1, dtype=torch.int32, device="cuda"
+    )
     deep_gemm: Any = importlib.import_module("deep_gemm")
     deep_gemm.get_num_sms = lambda: card.compute_units
     deep_gemm.get_paged_mqa_logits_metadata = lambda *_, **__: torch.zeros(
-        (card.compute_units + 1, 2), dtype=torch.int32
+        (card.compute_units + 1, 2), dtype=torch.int32, device="cuda"
     )
 
 
@@ -50,7 +57,8 @@ def install(card: Card, folder: Path) -> None:
     os.environ["VLLM_CACHE_ROOT"] = str(folder / "cache")
     stand_in_for_modules((*COMPILED, *(COMPILED_FOR_AMD if card.amd_architecture else ())))
     stand_in_for_operators(OPERATOR_SPACES)
-    device.stand_in_for(card)
+    stand_in_for(card)
+    nixl.install()
     _answer_for_planners(card)
 
     import vllm.platforms
@@ -76,5 +84,5 @@ def install(card: Card, folder: Path) -> None:
         "set_device": None,
     }
     members = {name: _answer(value) for name, value in answers.items()}
-    platform = type("Platform", (real,), members | {"device_type": "cpu", "dispatch_key": "CPU"})()
+    platform = type("Platform", (real,), members | {"dispatch_key": "CPU"})()
     vllm.platforms.current_platform = vllm.platforms._current_platform = platform

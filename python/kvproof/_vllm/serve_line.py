@@ -8,6 +8,7 @@ import io
 import json
 import re
 from collections.abc import Sequence
+from pathlib import PurePath
 from typing import Any
 
 from vllm.engine.arg_utils import AsyncEngineArgs
@@ -15,28 +16,29 @@ from vllm.entrypoints.cli.serve import ServeSubcommand
 from vllm.utils.argparse_utils import FlexibleArgumentParser
 
 from kvproof._engine.model_config import find_model, merged
+from kvproof._vllm import connectors
 
 Settings = dict[str, Any]
 
-# The flags that start so are left out, and what they turn on is listed as not checked.
+# A check of a line with a flag that starts so would be one of another deployment.
 NOT_MODELLED = {
-    ("kv_transfer_config", "kv_offloading_", "ec_transfer_config"): "transfers and offload",
-    (
-        *("pipeline_parallel", "data_parallel", "decode_context_parallel", "dcp_", "cp_kv_cache"),
-        *("prefill_context_parallel", "nnodes", "node_rank", "master_", "enable_dbo", "ubatch"),
-        *("enable_expert_parallel", "enable_eplb", "eplb_", "all2all", "enable_elastic_ep"),
-        *("enable_batch_sharded",),
-    ): "other ranks",
-    ("worker_cls", "worker_extension_cls"): "your own worker",
-    ("kv_events_config",): "cache events",
+    ("ec_transfer_config",): "transfers of an encoder's outputs",
+    ("prefill_context_parallel",): "context parallelism in the prefill",
+    ("enable_dbo", "ubatch"): "microbatches",
+    ("enable_batch_sharded",): "sampling that ranks share out",
+    ("worker_cls",): "your own worker",
 }
-# These are about weights, text, logs or compiling, of which there are none.
+# One replica runs, with the dummy steps that the others would cause.
+OF_REPLICAS = ("data_parallel",)
+OF_OTHER_RANKS = ("pipeline_parallel", "decode_context_parallel", "dcp_", "cp_kv_cache")
+# These are about weights, experts, text, logs or machines, of which there are none.
 WITHOUT_EFFECT = (
     *("tokenizer", "load_", "download_dir", "model_loader_", "safetensors_", "ignore_patterns"),
     *("reasoning_", "structured_outputs_config", "generation_config", "override_generation_config"),
     *("served_model_name", "hf_token", "otlp_", "collect_detailed_traces", "profiler_config"),
-    *("distributed_executor_backend", "cpu_offload_", "offload_", "compilation_config"),
-    *("optimization_level", "cudagraph_", "max_cudagraph_", "enable_log_", "mm_processor_"),
+    *("distributed_executor_backend", "cpu_offload_", "offload_", "enable_log_", "mm_processor_"),
+    *("nnodes", "node_rank", "master_", "worker_extension_cls", "all2all", "enable_elastic_ep"),
+    *("enable_expert_parallel", "enable_eplb", "eplb_"),
 )
 GROWING_POOL = "enable_extensible_kv_cache"
 DRAFT_FLAGS = {
@@ -45,7 +47,8 @@ DRAFT_FLAGS = {
     "spec_tokens": "num_speculative_tokens",
 }
 NAMES_CODE = re.compile(
-    r"\w*(_cls|_class_overrides|_processors|_manager_config|logging_config)|io_processor_plugin"
+    r"\w*(_cls|_class_overrides|_processors|_manager_config|logging_config|module_path)"
+    r"|io_processor_plugin|inductor_passes"
 )
 ABOUT_THE_CONFIG = ("model", "hf_config_path", "hf_overrides", "revision", "code_revision")
 
@@ -93,13 +96,44 @@ def _parsed(words: Sequence[str]) -> tuple[argparse.Namespace, argparse.Namespac
         raise ValueError(f"vllm serve: {why.strip().splitlines()[0]}") from None
 
 
+def _names_code(name: str, value: Any) -> bool:
+    if NAMES_CODE.fullmatch(name):
+        return bool(value)
+    if isinstance(value, list):
+        return any(_names_code(name, one) for one in value)
+    fields = vars(value) if dataclasses.is_dataclass(value) else value
+    return isinstance(fields, dict) and any(_names_code(str(key), one) for key, one in fields.items())
+
+
 def _refuse_code(values: Settings) -> None:
-    for name in values:
-        if NAMES_CODE.fullmatch(name):
+    for name, value in values.items():
+        if _names_code(name, value):
             raise ValueError(
                 f"the saved command has {flag_of(name)}, which names code to run; if you trust it, "
                 'type the command after "--"'
             )
+
+
+def lines_in(words: Sequence[str], is_typed: bool) -> list["ServeLine"]:
+    """`words` follow the first "serve". A line for a pair may stand for both of its engines."""
+    cuts = [at for at, word in enumerate(words) if word == "--"]
+    second = words[cuts[0] + 1 :] if cuts else ()
+    if len(cuts) > 1 or (cuts and (len(second) < 2 or (PurePath(second[0]).name, second[1]) != ("vllm", "serve"))):
+        raise ValueError('expected at most one more "-- vllm serve ...", for the decoding engine')
+    lines = [ServeLine(own, is_typed) for own in ([words[: cuts[0]], second[2:]] if cuts else [words])]
+    transfers = [line.settings.get("kv_transfer_config") for line in lines]
+    if cuts and not all(transfers):
+        raise ValueError("each engine of a pair needs a --kv-transfer-config")
+    if cuts and lines[0].models["model"].config != lines[1].models["model"].config:
+        raise ValueError("both engines of a pair must serve one model")
+    if cuts or not connectors.joins_two_engines(transfers[0]):
+        return lines
+    if transfers[0].kv_role != "kv_both":
+        raise ValueError(
+            f"a {transfers[0].kv_role} needs the other engine: "
+            'give "-- vllm serve PREFILL... -- vllm serve DECODE..."'
+        )
+    return [*lines, ServeLine(words, is_typed)]
 
 
 class ServeLine:
@@ -132,26 +166,34 @@ class ServeLine:
         engines = {field.name for field in dataclasses.fields(AsyncEngineArgs)}
         self.settings: Settings = {}
         self.without_effect: list[str] = []
-        left_out: dict[str, list[str]] = {}
+        self.not_modelled: list[str] = []
         for name, value in values.items():
             feature = next(
                 (why for starts, why in NOT_MODELLED.items() if name.startswith(starts)), ""
             )
             if feature:
-                left_out.setdefault(feature, []).append(flag_of(name))
+                self.not_modelled.append(f"{feature} ({flag_of(name)})")
+            elif name == "kv_events_config":
+                self.settings[name] = dataclasses.replace(value, publisher="null")
+            elif name.startswith(OF_REPLICAS):
+                continue
             elif name not in engines or name.startswith(WITHOUT_EFFECT):
                 self.without_effect.append(flag_of(name))
             elif name not in ABOUT_THE_CONFIG:
                 self.settings[name] = value
-        # These would change the layout, and the next would not.
-        self.left_out = [f"{why} ({', '.join(flags)})" for why, flags in left_out.items()]
+        self.tensor_ranks: int = given.tensor_parallel_size
+        self.stages: int = given.pipeline_parallel_size
+        self.shares_contexts: bool = given.decode_context_parallel_size > 1
+        self.has_replicas: bool = given.data_parallel_size > 1
+        transfers = any(name.startswith(("kv_transfer", "kv_offloading")) for name in values)
+        self.needs_all_ranks = transfers or self.stages > 1 or self.shares_contexts
         not_run = {
-            "all but the first tensor-parallel rank": given.tensor_parallel_size > 1,
+            "the padding that other data-parallel replicas cause": self.has_replicas,
+            "what the cache's events say": "kv_events_config" in values,
             "prompts that are embeddings": given.enable_prompt_embeds,
             "the extensible KV cache: the pool is one allocation": getattr(
                 given, GROWING_POOL, False
             )
             is not False,
-            "CUDA graphs: every step runs eagerly": not given.enforce_eager,
         }
         self.not_run = [what for what, applies in not_run.items() if applies]

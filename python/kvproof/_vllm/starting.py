@@ -1,9 +1,12 @@
 """Starts vLLM's engine core. It takes tokens, so it needs no tokenizer and no processor."""
 
+import dis
+import importlib
+import sys
 import types
-from collections.abc import Callable
 from typing import Any
 
+from vllm.distributed.kv_transfer.kv_connector.factory import KVConnectorFactory
 from vllm.engine.arg_utils import AsyncEngineArgs
 from vllm.model_executor.models import registry
 from vllm.multimodal import MULTIMODAL_REGISTRY
@@ -11,21 +14,29 @@ from vllm.usage.usage_lib import UsageContext
 from vllm.v1.engine.core import EngineCore
 
 from kvproof import _core
-from kvproof._engine import device
+from kvproof._engine.device import work
+from kvproof._engine.processes.tasks import Process, keep_apart
 from kvproof._triton.patching import patched
-from kvproof._vllm import worker
+from kvproof._vllm import connectors, executors, worker
+from kvproof._vllm.clients import Clients
 from kvproof._vllm.serve_line import GROWING_POOL, Settings
 
 FIXED = {
     "load_format": worker.LOAD_FORMAT,
     "worker_cls": f"{worker.__name__}.Worker",
-    "distributed_executor_backend": worker.Executor,
     "skip_tokenizer_init": True,
-    "enforce_eager": True,
     "mm_processor_cache_gb": 0,
     "generation_config": "vllm",
     **dict.fromkeys([GROWING_POOL] * hasattr(AsyncEngineArgs, GROWING_POOL), False),
 }
+# These keep a process's state in their globals.
+WITH_STATE = (
+    *("vllm.distributed.parallel_state", "vllm.distributed.kv_transfer.kv_transfer_state"),
+    *("vllm.forward_context", "vllm.config.vllm", "vllm.v1.worker.workspace"),
+    *("vllm.utils.torch_utils", "vllm.compilation.monitor"),
+)
+REGISTERS = ("_groups", "_group_name_counter")
+WRAPPERS = ("utils.py", "torch_utils.py", "buffer_utils.py", "_custom_ops.py", "cuda_mem_ops.py")
 
 
 class _ImageInfo:
@@ -49,26 +60,50 @@ def _stand_in_for_processors() -> None:
     )
 
 
-def config_of(settings: Settings) -> Any:
+def _assigned_globals(module: types.ModuleType) -> list[str]:
+    functions = (getattr(one, "__wrapped__", one) for one in vars(module).values() if isinstance(one, types.FunctionType))
+    own = [one for one in functions if one.__module__ == module.__name__]
+    steps = (step for one in own for step in dis.get_instructions(one))
+    return sorted({step.argval for step in steps if step.opname == "STORE_GLOBAL"})
+
+
+def get_ready() -> None:
+    """Once, in the process from which all starts are forked."""
     # A new process would lack the stand-ins, and take half a minute.
     registry._run_in_subprocess = lambda inspect: inspect()
     _stand_in_for_processors()
-    with device.starting():
-        arguments = AsyncEngineArgs(**settings | FIXED)
-        return arguments.create_engine_config(UsageContext.OPENAI_API_SERVER)
+    worker.stand_in_for_the_compiler_and_nccl()
+    connectors.stand_in_for_the_driver()
+    work.wrappers.update(WRAPPERS)
+    for module in map(importlib.import_module, WITH_STATE):
+        keep_apart(module, _assigned_globals(module))
+    keep_apart(sys.modules[WITH_STATE[0]], list(REGISTERS))
+    keep_apart(worker, ["probe"])
 
 
-def started(config: Any) -> tuple[Any, Callable[..., Any]]:
-    """Once in a process. Also returns what makes another scheduler like the engine's own."""
+def config_of(settings: Settings, runs_all_ranks: bool) -> Any:
+    ranks = settings.get("tensor_parallel_size", 1) * settings.get("pipeline_parallel_size", 1)
+    executor = executors.AllRanks if runs_all_ranks and ranks > 1 else executors.FirstRank
+    arguments = AsyncEngineArgs(**settings | FIXED, distributed_executor_backend=executor)
+    return arguments.create_engine_config(UsageContext.OPENAI_API_SERVER)
+
+
+def started(process: Process, config: Any) -> Clients:
+    """Call it in that process."""
     scheduler = config.scheduler_config.get_scheduler_cls()
     given: dict[str, Any] = {}
 
-    def new_scheduler(**changes: Any) -> Any:
-        given.update(changes)
+    def first_scheduler(**options: Any) -> Any:
+        given.update(options)
         return scheduler(**given)
 
-    with (
-        device.starting(),
-        patched(type(config.scheduler_config), get_scheduler_cls=lambda _: new_scheduler),
-    ):
-        return EngineCore(config, worker.Executor, False), new_scheduler
+    def new_scheduler(**changes: Any) -> Any:
+        # Its half in the workers goes on, so this half must too.
+        with patched(KVConnectorFactory, create_connector=lambda **_: core.scheduler.connector):
+            return scheduler(**given | changes)
+
+    if config.kv_transfer_config is not None:
+        connectors.prepare_for(config.kv_transfer_config)
+    with patched(type(config.scheduler_config), get_scheduler_cls=lambda _: first_scheduler):
+        core = EngineCore(config, config.parallel_config.distributed_executor_backend, False)
+    return Clients(process, core, new_scheduler)

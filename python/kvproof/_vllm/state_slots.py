@@ -76,9 +76,11 @@ def _of_delta_net(told: Any) -> list[Rows]:
         for at, span in enumerate(drafted)
     ]
     count = told.num_prefills + told.num_decodes
-    for at, span in enumerate(
-        placed(told.non_spec_query_start_loc, count, told.non_spec_token_indx)
-    ):
+    spans = placed(told.non_spec_query_start_loc, count, told.non_spec_token_indx)
+    if count == told.num_decodes and not told.num_spec_decodes:
+        # The kernels of a plain decode take every row of the batch, padded or not.
+        spans = ((at, at + 1) for at in range(count))
+    for at, span in enumerate(spans):
         slot = int(told.non_spec_state_indices_tensor[at])
         has_state = told.has_initial_state is None or told.has_initial_state[at]
         rows.append(_plain(*span, slot if has_state else None, slot))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import numpy.typing as npt
 import torch
+from vllm.distributed import get_dcp_group
 
 from kvproof._vllm.caches import Unreadable
 
@@ -20,6 +21,7 @@ class Reads(NamedTuple):
     end_tokens: Numbers
     lengths: Numbers
     table: Numbers
+    counts_only_context: bool = False
 
 
 def numbers(tensor: Any) -> Numbers:
@@ -56,6 +58,8 @@ def _lengths_of(part: Any, starts: Numbers) -> Any:
     """A prefill of latents gathers its context in chunks, and has its own tokens at hand."""
     if not hasattr(part, "chunked_context"):
         return getattr(part, "seq_lens", None)
+    if get_dcp_group().world_size > 1:
+        return None
     lengths = torch.from_numpy(np.diff(starts))
     context = part.chunked_context
     if context is not None and not hasattr(context, "chunks"):
@@ -83,6 +87,20 @@ def _of_decodes_then_prefills(metadata: Any, starts: Numbers) -> Iterator[Reads]
         )
 
 
+def _of_one_table(metadata: Any, starts: Numbers) -> Reads:
+    if (context := getattr(metadata, "dcp_context_kv_lens", None)) is not None:
+        return _by_request(starts, context, metadata.block_table)._replace(counts_only_context=True)
+    is_whole = get_dcp_group().world_size == 1
+    reads = _by_request(starts, getattr(metadata, "seq_lens", None) if is_whole else None, metadata.block_table)
+    # A kernel goes no further than these say, and a graph has those of its capture.
+    ends, lengths = reads.end_tokens, reads.lengths
+    if type(most := getattr(metadata, "max_query_len", None)) is int:
+        ends = np.minimum(ends, reads.first_tokens + most)
+    if type(most := getattr(metadata, "max_seq_len", None)) is int:
+        lengths = np.minimum(lengths, most)
+    return reads._replace(end_tokens=ends, lengths=lengths)
+
+
 def reads_of(metadata: Any, runners_starts: Numbers) -> list[Reads]:
     """Raises Unreadable."""
     own_starts = getattr(metadata, "query_start_loc", None)
@@ -90,7 +108,7 @@ def reads_of(metadata: Any, runners_starts: Numbers) -> list[Reads]:
     if "Indexer" in type(metadata).__name__ and hasattr(metadata, "decode"):
         return list(_of_indexer(metadata, starts))
     if getattr(metadata, "block_table", None) is not None:
-        return [_by_request(starts, getattr(metadata, "seq_lens", None), metadata.block_table)]
+        return [_of_one_table(metadata, starts)]
     if all(hasattr(metadata, name) for name in ("decode", "prefill", "num_decodes")):
         return list(_of_decodes_then_prefills(metadata, starts))
     raise Unreadable(f"a {type(metadata).__name__}, which has no table")

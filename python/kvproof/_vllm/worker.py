@@ -1,4 +1,4 @@
-"""vLLM's own GPU worker and executor, less the weights, the memory profile and the warm-up."""
+"""vLLM's own GPU worker, less the weights, the memory profile and the warm-up of kernels."""
 
 import contextlib
 import importlib
@@ -6,25 +6,31 @@ import types
 from typing import Any
 
 import torch
+from vllm.compilation.wrapper import TorchCompileWithNoGuardsWrapper
 from vllm.distributed import parallel_state
 from vllm.model_executor.model_loader import register_model_loader
 from vllm.model_executor.model_loader.base_loader import BaseModelLoader
 from vllm.model_executor.model_loader.utils import initialize_model
 from vllm.platforms import current_platform
-from vllm.v1.executor.uniproc_executor import UniProcExecutor
+from vllm.utils.torch_utils import current_stream
 from vllm.v1.worker import gpu_worker
 
-from kvproof._engine import device
+from kvproof._engine.device.memory import zero_storages
+from kvproof._engine.device.standing_in import without_weights
+from kvproof._engine.processes import collectives
+from kvproof._triton.patching import patched
+from kvproof._triton.stand_in import GPU
+from kvproof._vllm.passes import Stamps
 from kvproof._vllm.probe import Probe
 
 LOAD_FORMAT = "kvproof"
 USUAL_SHARE = 0.92  # Of the memory, where vLLM would measure what is free.
+STAMPS = Stamps()
+probe: Probe  # Each process has its own.
 
 
 @register_model_loader(LOAD_FORMAT)
 class Loader(BaseModelLoader):  # type: ignore[misc]
-    probe: Probe
-
     def download_model(self, *_: object) -> None:
         pass
 
@@ -32,8 +38,8 @@ class Loader(BaseModelLoader):  # type: ignore[misc]
         pass
 
     def load_model(self, vllm_config: Any, model_config: Any, **options: Any) -> Any:
-        with self.probe.noting_layers() as take_over:
-            with device.without_weights(model_config.dtype):
+        with probe.noting_layers() as take_over:
+            with without_weights(model_config.dtype):
                 model = initialize_model(
                     vllm_config=vllm_config, model_config=model_config, **options
                 )
@@ -43,16 +49,18 @@ class Loader(BaseModelLoader):  # type: ignore[misc]
 
 class Worker(gpu_worker.Worker):  # type: ignore[misc]
     def init_device(self) -> None:
-        self.device = torch.device("cpu")
-        _join_no_ranks(self.parallel_config.world_size)
-        gpu_worker.init_worker_distributed_environment(self.vllm_config, 0, "env://", 0, "fake")
+        global probe
+        self.device = GPU
+        # It makes the stream on which all that follows runs.
+        current_stream()
+        gpu_worker.init_worker_distributed_environment(self.vllm_config, self.rank, "env://", 0, "gloo")
         gpu_worker.init_workspace_manager(self.device)
         is_v2 = getattr(self, "use_v2_model_runner", True)
         module = "vllm.v1.worker." + ("gpu.model_runner" if is_v2 else "gpu_model_runner")
         runner = importlib.import_module(module).GPUModelRunner(self.vllm_config, self.device)
         _without_adapter_weights(runner)
         self.model_runner = runner
-        self.probe = Loader.probe = Probe(self.vllm_config, runner)
+        self.probe = probe = Probe(self.vllm_config, runner, STAMPS)
 
     def _maybe_get_memory_pool_context(self, *_: object, **__: object) -> Any:
         return contextlib.nullcontext()
@@ -68,48 +76,44 @@ class Worker(gpu_worker.Worker):  # type: ignore[misc]
         return int(cache.kv_cache_memory_bytes or usable - self.probe.weight_bytes)
 
     def compile_or_warm_up_model(self) -> Any:
+        if not self.model_config.enforce_eager:
+            self.model_runner.capture_model()
         return types.SimpleNamespace(language_model=0.0, encoder=0.0)
 
+    def execute_dummy_batch(self) -> None:
+        with patched(self.probe.passes, is_dummy=True):
+            super().execute_dummy_batch()
+
     def sleep(self, *_: object, **__: object) -> None:
-        self.probe.lose_memory()
+        torch.accelerator.synchronize()
+        ids = self.probe.passes.ids.values()
+        zero_storages([STAMPS.caches[number].tensor for own in ids for number in own])
 
     def wake_up(self, *_: object, **__: object) -> None:
         pass
 
 
-class Executor(UniProcExecutor):  # type: ignore[misc]
-    def _distributed_args(self) -> tuple[str, int, int]:
-        """The usual ones come from probing for an address and a port."""
-        return "env://", 0, 0
+def stand_in_for_the_compiler_and_nccl() -> None:
+    TorchCompileWithNoGuardsWrapper.__init__ = lambda *_, **__: None
+    group = parallel_state.GroupCoordinator
+    make_group = group.__init__
 
-    def _init_executor(self) -> None:
-        super()._init_executor()
-        # Where there is one, it would fetch a step's output at a time that no history chose.
-        if getattr(self, "async_output_thread", None) is not None:
-            self.async_output_thread = types.SimpleNamespace(submit=_Deferred)
-
-
-class _Deferred:
-    def __init__(self, work: Any, *arguments: Any) -> None:
-        self.result = lambda: work(*arguments)
-
-    def done(self) -> bool:
-        return False
-
-
-def _join_no_ranks(ranks: int) -> None:
-    device.be_the_first_of(ranks)
-    make_group = parallel_state.GroupCoordinator.__init__
-
-    def silent_group(group: Any, **options: Any) -> None:
+    def plain_group(own: Any, **options: Any) -> None:
         alone = {"use_device_communicator": False, "use_message_queue_broadcaster": False}
-        make_group(group, **options | alone)
+        make_group(own, **options | alone)
 
-    parallel_state.GroupCoordinator.__init__ = silent_group
+    def parts(own: Any, tensor: Any) -> list[Any]:
+        return collectives.gathered(tensor, own.device_group)
+
+    group.__init__ = plain_group
+    group.all_gather = lambda own, tensor, dim=-1: torch.cat(parts(own, tensor), dim)
+    group.all_reduce = lambda own, tensor: sum(parts(own, tensor))
     parallel_state._node_count = lambda _: 1
 
 
 def _without_adapter_weights(runner: Any) -> None:
     """An adapter still changes what is cached, since the judge knows each request's."""
     runner.load_lora_model = lambda model, *_: model
-    runner._set_active_loras = lambda *_, **__: None
+    runner._set_active_loras = runner.maybe_remove_all_loras = lambda *_, **__: None
+    for name in ("maybe_setup_dummy_loras", "maybe_select_dummy_loras", "maybe_dummy_run_with_lora"):
+        setattr(runner, name, lambda *_, **__: contextlib.nullcontext())

@@ -1,0 +1,124 @@
+"""torch's streams and events."""
+
+import contextlib
+import linecache
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from kvproof import _core
+from kvproof._engine.device import work
+from kvproof._engine.device.work import DEVICE, current_stream
+from kvproof._engine.processes.tasks import here
+from kvproof._triton.stand_in import GPU
+
+ASSIGNMENT = re.compile(r"\s*(?:\w+\.)*_*(\w+)\s*(?::[^=]+)?=")
+by_handle: dict[int, "Stream"] = {}
+
+
+def _name_in_the_source() -> str:
+    frame = work.engines_frame()
+    line = linecache.getline(frame.f_code.co_filename, frame.f_lineno) if frame else ""
+    return found[1] if (found := ASSIGNMENT.match(line)) else "stream"
+
+
+class Stream:
+    device, device_index, priority = GPU, 0, 0
+
+    def __init__(self, *_: object, name: str = "", **__: object) -> None:
+        process = here.process
+        self.cuda_stream = self.stream_id = len(by_handle) + 1
+        name = name or f"{_name_in_the_source()} {self.stream_id}"
+        self.id = DEVICE.add_stream(f"{name} of {process.name}" if process.name else name, process.card)
+        self._outer: list[Stream] = []
+        by_handle[self.cuda_stream] = self
+
+    @staticmethod
+    def priority_range() -> tuple[int, int]:
+        return 0, -1
+
+    def record_event(self, event: Any = None) -> Any:
+        event = event or Event()
+        event.record(self)
+        return event
+
+    def wait_event(self, event: "Event") -> None:
+        DEVICE.wait(self.id, event.mark)
+
+    def wait_stream(self, other: "Stream") -> None:
+        DEVICE.wait(self.id, DEVICE.record(other.id))
+
+    def query(self) -> bool:
+        return DEVICE.query(DEVICE.record(self.id))
+
+    def synchronize(self) -> None:
+        work.synchronize(DEVICE.record(self.id))
+
+    def __enter__(self) -> "Stream":
+        self._outer.append(current_stream())
+        here.stream = self
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        here.stream = self._outer.pop()
+
+
+class Event:
+    device, cuda_event = GPU, 0
+
+    def __init__(self, *_: object, **__: object) -> None:
+        # One that was never recorded stands for no work.
+        self.mark = _core.DeviceMark()
+
+    def record(self, stream: Stream | None = None) -> None:
+        self.mark = DEVICE.record((stream or current_stream()).id)
+
+    def wait(self, stream: Stream | None = None) -> None:
+        (stream or current_stream()).wait_event(self)
+
+    def query(self) -> bool:
+        return DEVICE.query(self.mark)
+
+    def synchronize(self) -> None:
+        work.synchronize(self.mark)
+
+    def elapsed_time(self, _: "Event") -> float:
+        return 1.0
+
+
+class CudaStream(Stream):
+    """torch's compiler refuses to load if two of its names are one object."""
+
+
+class CudaEvent(Event):
+    pass
+
+
+def _default_stream(*_: object) -> Any:
+    process = here.process
+    if process.default_stream is None:
+        process.default_stream = CudaStream(name="default")
+    return process.default_stream
+
+
+@contextlib.contextmanager
+def _on_stream(stream: Stream | None) -> Iterator[None]:
+    usual = current_stream()
+    # An engine may have wrapped this function.
+    torch.cuda.set_stream(stream or usual)
+    try:
+        yield
+    finally:
+        torch.cuda.set_stream(usual)
+
+
+def install() -> None:
+    torch.Stream, torch.Event = Stream, Event
+    torch.cuda.Stream, torch.cuda.Event = CudaStream, CudaEvent
+    torch.cuda.stream, torch.cuda.default_stream = _on_stream, _default_stream
+    for module in (torch.cuda, torch.accelerator):
+        module.current_stream = lambda *_, **__: current_stream()
+        module.set_stream = lambda stream: setattr(here, "stream", stream)
+        module.synchronize = lambda *_, **__: work.synchronize(DEVICE.record_card(here.process.card))

@@ -1,0 +1,1 @@
+"""What carries bytes between engines, inside one process."""

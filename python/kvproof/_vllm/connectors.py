@@ -1,0 +1,136 @@
+"""What vLLM's connectors need in place of a driver and a network, and how they are scaled down."""
+
+import copy
+import ctypes
+import importlib
+import importlib.util
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from vllm.distributed.device_communicators import cuda_wrapper
+from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorBase_V1
+
+from kvproof._engine import absent
+from kvproof._engine.device import copies, work
+from kvproof._engine.device.standing_in import Runtime
+from kvproof._engine.transports import side_channel
+from kvproof._outcomes import Undecided
+
+Extra = dict[str, Any]
+
+WITH_A_HOST_POOL = ("OffloadingConnector", "SimpleCPUOffloadConnector")
+NAMES_A_PLACE = re.compile(r"(?!.*module)(\w+_)?(path|dir|directory)")
+HOST_PAGE_BYTES = 4096
+USUAL_BLOCK_TOKENS = 16
+MOST_BLOCKS_IN_A_CHUNK = 3
+_batch_copy = copies.BATCH_COPY(copies.copy_batch_as_the_driver)
+
+
+def connectors_in(config: Any) -> Iterator[tuple[str, Extra]]:
+    """Of a KVTransferConfig, or of the dict that a MultiConnector has for one."""
+    fields = config if isinstance(config, dict) else vars(config) if config else {}
+    if fields.get("kv_connector"):
+        extra = fields.setdefault("kv_connector_extra_config", {})
+        yield fields["kv_connector"], extra
+        for inner in extra.get("connectors", ()):
+            yield from connectors_in(inner)
+
+
+def joins_two_engines(config: Any) -> bool:
+    return any("Nixl" in name for name, _ in connectors_in(config))
+
+
+def has_host_pool(config: Any) -> bool:
+    return any(name in WITH_A_HOST_POOL for name, _ in connectors_in(config))
+
+
+def has_transfers_that_fail(config: Any) -> bool:
+    """Before its copies had engines, vLLM took a copy that fails for the end of the server."""
+    offloads = any(name == "OffloadingConnector" for name, _ in connectors_in(config))
+    recovers = offloads and importlib.util.find_spec("vllm.v1.kv_offload.cpu.engines") is not None
+    return recovers or joins_two_engines(config)
+
+
+def _with_places_here(value: Any, name: str = "") -> Any:
+    if isinstance(value, dict):
+        return {key: _with_places_here(one, key) for key, one in value.items()}
+    if isinstance(value, list):
+        return [_with_places_here(one, name) for one in value]
+    return name if value and isinstance(value, str) and NAMES_A_PLACE.fullmatch(name) else value
+
+
+def for_a_check(config: Any, engine: int) -> Any:
+    """Its files go to the working folder, of which each history has its own copy."""
+    own = copy.copy(config)
+    own.engine_id = f"engine-{engine}"
+    own.kv_connector_extra_config = _with_places_here(config.kv_connector_extra_config)
+    return own
+
+
+def _block_bytes(pool: Any) -> int:
+    def of_group(group: Any) -> int:
+        spec = group.kv_cache_spec
+        is_of_all_layers = hasattr(spec, "kv_cache_specs")
+        return int(spec.page_size_bytes * (1 if is_of_all_layers else len(group.layer_names)))
+
+    return getattr(pool, "max_stage_bytes_per_block", 0) or max(map(of_group, pool.kv_cache_groups))
+
+
+def scale_host_pools(config: Any, pool: Any, blocks: int, has_own_blocks: bool) -> None:
+    """Only now are the bytes of a block known."""
+    ranks = config.parallel_config.world_size
+    for name, extra in connectors_in(config.kv_transfer_config):
+        if name not in WITH_A_HOST_POOL:
+            continue
+        if extra.get("block_size") and not has_own_blocks:
+            in_a_chunk = min(max(int(extra["block_size"]) // USUAL_BLOCK_TOKENS, 1), MOST_BLOCKS_IN_A_CHUNK)
+            extra["block_size"] = in_a_chunk * config.cache_config.block_size
+        size_bytes = blocks * -(-_block_bytes(pool) // HOST_PAGE_BYTES) * HOST_PAGE_BYTES
+        extra["cpu_bytes_to_use"] = size_bytes * ranks
+        for key in ("cpu_bytes_to_use_per_rank", "disk_capacity_bytes"):
+            if key in extra:
+                extra[key] = size_bytes
+
+
+def _swap_blocks_batch(sources: Any, targets: Any, sizes: Any, *_: object) -> None:
+    if work.DEVICE.fails():
+        raise RuntimeError("cuMemcpyBatchAsync failed")
+    with torch._C.DisableTorchFunction():
+        copies.copy_batch(targets.numpy(), sources.numpy(), sizes.numpy(), work.current_stream())
+
+
+def _swap_blocks(source: Any, target: Any, block_bytes: int, pairs: Any) -> None:
+    with torch._C.DisableTorchFunction():
+        offsets = pairs.numpy() * block_bytes
+        targets, sources = target.data_ptr() + offsets[:, 1], source.data_ptr() + offsets[:, 0]
+        copies.copy_batch(targets, sources, [block_bytes] * len(offsets), work.current_stream())
+
+
+def _refuse_compiled_kernels(name: str) -> None:
+    for frame, _ in traceback.walk_stack(None):
+        if isinstance(connector := frame.f_locals.get("self"), KVConnectorBase_V1):
+            raise Undecided(f"{type(connector).__name__} calls {name}, which needs a real card")
+
+
+def stand_in_for_the_driver() -> None:
+    operators = torch.ops._C_cache_ops
+    operators.swap_blocks_batch, operators.swap_blocks = _swap_blocks_batch, _swap_blocks
+    cuda_wrapper.CudaRTLibrary.__new__ = lambda *_: Runtime()
+    driver: Any = importlib.import_module("cuda.bindings").driver
+    address = ctypes.cast(_batch_copy, ctypes.c_void_p).value
+    driver.cuGetProcAddress = lambda *_: (driver.CUresult.CUDA_SUCCESS, address, None)
+
+
+def prepare_for(config: Any) -> None:
+    """Before an engine with this KVTransferConfig starts."""
+    absent.watchers[:] = [_refuse_compiled_kernels]
+    if not joins_two_engines(config):
+        return
+    importlib.import_module("vllm.distributed.kv_transfer.kv_connector.v1.nixl")
+    for name, module in list(sys.modules.items()):
+        if name.startswith("vllm.") and "nixl" in name and "zmq_ctx" in vars(module):
+            vars(module)["zmq_ctx"] = side_channel.opened
