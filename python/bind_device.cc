@@ -85,8 +85,8 @@ void bind_device(nb::module_& module) {
            [](Device& self, std::string what, std::string function, std::string file, int64_t line) {
              return self.log.add_label({std::move(what), std::move(function), std::move(file), line});
            })
-      .def("pin", [](Device& self, Address first, Address bytes) { self.allocate({first, first + bytes}, device::kHost); })
-      .def("unpin", [](Device& self, Address first) { self.release(first, [] { return device::kNoLabel; }); })
+      .def("allocate", [](Device& self, Address first, Address bytes, StreamId owner) { self.allocate({first, first + bytes}, owner); })
+      .def("release", [](Device& self, Address first) { self.release(first, [] { return device::kNoLabel; }); })
       .def("protect", &Device::protect)
       .def("is_pinned", &Device::is_pinned)
       .def("reads", [](Device& self, nb::handle tensor) { add_tensor(self.noted.reads, tensor); })
@@ -115,7 +115,6 @@ void bind_device(nb::module_& module) {
       .def("has_late_threads", [](const Device& self, int32_t card) { return self.pace_of(card).threads > 0; })
       .def("start_afresh", &Device::start_afresh)
       .def("delay", [](Device& self, int32_t turns) { self.set_pace({turns, turns, turns, turns}, {}); })
-      .def("next_turn", &Device::next_turn)
       .def("findings", [](const Device& self) {
         std::vector<std::pair<std::string, std::string>> all;
         for (const device::Finding& one : self.log.findings()) all.emplace_back(one.failure.name(), one.failure.detail);

@@ -57,7 +57,9 @@ std::string Log::name(const Deed& deed) const {
 }
 
 std::string Log::words(const Deed& deed, Act act) const {
-  if (deed.label == kNoLabel) return "the host has changed it, through a buffer that is not watched";
+  if (deed.label == kNoLabel) {
+    return act == Act::kFrees ? "the host frees it" : "the host has changed it, through a buffer that is not watched";
+  }
   const Label& label = labels_[deed.label];
   return StrCat(name(deed), " ", verb_of(act), " it",
                 deed.stream == kHost ? "" : ", on " + actor(deed.stream),

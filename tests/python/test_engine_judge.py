@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from toy_engine import MISTAKES, checked
+from toy_offload import OFFLOAD_MISTAKES, Offloading
 
 import kvproof
 
@@ -63,6 +64,28 @@ def test_a_failure_names_the_layer_the_position_and_who_wrote_there():
     assert re.search(r'layer "attention" \(attention\), position 0: table column 0, page \d+', text)
     assert re.search(r"found +position 0, written by r1 in step \d", text)
     assert "r0 arrives with prompt" in text
+
+
+def test_sound_offload_passes_with_slow_copies():
+    report = checked(kind=Offloading)
+    assert report.reached["a copy of blocks to a card"] > 0
+    assert report.reached["a copy in flight for a whole step"] > 0
+
+
+@pytest.mark.parametrize("mistake", OFFLOAD_MISTAKES)
+def test_a_mistake_in_offload_is_caught_and_replays(mistake, tmp_path):
+    failure = failure_of(mistake, kind=Offloading, out=tmp_path)
+    assert failure.invariant == OFFLOAD_MISTAKES[mistake]
+    assert failure_of(mistake, kind=Offloading, replay=failure.file).invariant == failure.invariant
+
+
+def test_a_race_is_reported_although_its_order_was_lucky(tmp_path):
+    lucky = saved(tmp_path, HEADER, ARRIVE, {"op": "drain"})
+    text = str(failure_of("stores before the step is done", kind=Offloading, replay=lucky))
+    assert 'page 0 of the pool, as layer "attention"' in text
+    assert re.search(r'first +a compute writes it, on stream "compute"', text)
+    assert re.search(r'then +a store reads it, on stream "store"', text)
+    assert re.search(r'missing +a wait of stream "store" for stream "compute"', text)
 
 
 def test_a_wrong_draft_costs_only_speed():

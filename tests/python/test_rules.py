@@ -7,6 +7,7 @@ import pytest
 import test_manager as managers
 import test_wiring as wiring
 import toy_engine
+import toy_offload
 from command_line import report_of
 from test_contracts import masks_after_loading
 from test_step import GROUP, STEP
@@ -52,6 +53,11 @@ def triton_kernel(name):
 
 MISTAKES = {
     **{rule: toy_engine.failing(mistake) for mistake, rule in toy_engine.MISTAKES.items()},
+    **{
+        rule: toy_engine.failing(mistake, toy_offload.Offloading)
+        for mistake, rule in toy_offload.OFFLOAD_MISTAKES.items()
+        if rule.startswith("DEVICE")
+    },
     "KERNEL-1": kernel(first_page_only),
     "KERNEL-2": kernel(changes_its_input),
     "KERNEL-3": kernel(throws),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from kvproof import _core
-from kvproof._engine.adapter import Declaration
+from kvproof._engine.adapter import Declaration, Ending, Pool
 from kvproof._engine.errors import rule_and_trouble
 from kvproof._subjects.checking import budget_of, check
 from kvproof._subjects.subject import Subject
@@ -51,8 +51,10 @@ class Request:
 class Engine:
     """It either caches prefixes, or has a state and a drafter. It never preempts."""
 
+    declares = ()
+
     def __init__(self, sizes, mistake, has_states):
-        self.mistake, self.has_states = mistake, has_states
+        self.mistake, self.has_states, self.device = mistake, has_states, _core.Device()
         self.block = sizes["block_tokens"] or 16
         self.blocks = -(-sizes["max_model_len"] // self.block) + 1 + sizes["spare_blocks"]
         self.memory = np.zeros((2, self.blocks, self.block * CELL_BYTES), np.uint8)
@@ -102,14 +104,17 @@ class Engine:
         request.computed = len(hits) * self.block
         own = request.blocks[len(hits) :]
         self.cached = {key: block for key, block in self.cached.items() if block not in own}
-        if self.mistake != "does not zero a block":
-            self.memory[:, own] = 0
+        self.make_ready(request, own)
         has_read = self.live and self.live[0].computed > 1
         differs = has_read and self.live[0].tokens[0] != request.tokens[0]
         if self.mistake == "gives one block to two requests" and differs and not hits:
             self.free.appendleft(request.blocks[0])
             request.blocks[0] = self.live[0].blocks[0]
         return True
+
+    def make_ready(self, _, blocks):
+        if self.mistake != "does not zero a block":
+            self.memory[:, blocks] = 0
 
     def release(self, request):
         self.live.remove(request)
@@ -140,9 +145,10 @@ class Engine:
             self.mistake == "counts one token too few"
         )
         self.judge.note_running(self.running())
-        self.judge.begin(self.running(), starts, tokens, numbers([at for _, at in places]), True)
+        positions = numbers([at for _, at in places])
+        self.judge.begin(self.running(), starts, tokens, positions, True, False)
         self.judge.write(0, slots)
-        self.judge.read(0, starts[:-1], starts[1:], lengths, table)
+        self.judge.read(0, starts[:-1], starts[1:], lengths, table, False)
         if not self.has_states:
             return self.judge.end(numbers([0]))[0][starts[1:] - 1]
         rows = []
@@ -161,7 +167,7 @@ class Engine:
             tickets, starts, tokens if is_stale and len(tokens) > len(self.live) else sampled
         )
         self.judge.write(2, slots)
-        self.judge.read(2, starts[:-1], starts[1:], lengths, table)
+        self.judge.read(2, starts[:-1], starts[1:], lengths, table, False)
         self.judge.end(numbers([2]))
         return sampled[starts[1:] - 1]
 
@@ -180,7 +186,7 @@ class Engine:
             request.tokens.append(int(token))
             has_ended = len(request.tokens) == request.end or token == _core.STOP_TOKEN
             told = fed if self.mistake == "returns the token that it was fed" else int(token)
-            returned.append((request.id, [told], bool(has_ended)))
+            returned.append((request.id, [told], Ending.TURN if has_ended else Ending.NONE))
             if has_ended:
                 self.release(request)
         return returned
@@ -200,9 +206,9 @@ class Engine:
     def running(self):
         return numbers([request.id for request in self.live])
 
-    def pool(self):
+    def pools(self):
         held = [block for request in self.live for block in request.blocks]
-        return list(self.free), len(self.free), held, self.blocks
+        return [Pool("", list(self.free), len(self.free), held, self.blocks)]
 
     def block_tokens(self):
         return self.block
@@ -213,8 +219,8 @@ class Toy(Subject):
 
     gpu = "h100"
 
-    def __init__(self, mistake, has_states, fails_on_drafts):
-        super().__init__(Engine)
+    def __init__(self, kind, mistake, has_states, fails_on_drafts):
+        super().__init__(kind)
         self.name, self.command, self.variables = "toy", ["toy", "serve"], {}
         self.mistake, self.has_states, self.fails_on_drafts = mistake, has_states, fails_on_drafts
 
@@ -226,6 +232,7 @@ class Toy(Subject):
             "own_max_model_len": 256,
             "groups": 1,
             "adapters": 0,
+            "cards": 1,
             "has_states": self.has_states,
             "has_drafter": self.has_states,
             "draft_tokens": int(self.has_states),
@@ -233,24 +240,25 @@ class Toy(Subject):
             "remarks": [],
             "not_checked": ["what a toy lacks"],
         }
-        return json.dumps(declared)
+        return json.dumps(declared | dict.fromkeys(self.target.declares, True))
 
     def run(self, history):
-        engine = Engine(json.loads(history.splitlines()[0])["sizes"], self.mistake, self.has_states)
+        sizes = json.loads(history.splitlines()[0])["sizes"]
+        engine = self.target(sizes, self.mistake, self.has_states)
         return _core.serve_engine(
-            engine, history, self.load(), self.fails_on_drafts, rule_and_trouble
+            engine, engine.device, history, self.load(), self.fails_on_drafts, rule_and_trouble
         ).packed()
 
     def domain(self):
         return _core.engine_domain(self)
 
 
-def checked(mistake="", *, has_states=False, fails_on_drafts=True, out=None, replay=None):
-    toy = Toy(mistake, has_states or mistake in WITH_STATES, fails_on_drafts)
+def checked(mistake="", *, kind=Engine, has_states=False, fails_on_drafts=True, out=None, replay=None):
+    toy = Toy(kind, mistake, has_states or mistake in WITH_STATES, fails_on_drafts)
     return check(
         toy, budget_of(cases=150, seed=1, timeout=None, shrink_seconds=10, out=out, replay=replay)
     )
 
 
-def failing(mistake):
-    return lambda: checked(mistake)
+def failing(mistake, kind=Engine):
+    return lambda: checked(mistake, kind=kind)

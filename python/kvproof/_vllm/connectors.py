@@ -7,6 +7,7 @@ import importlib.util
 import re
 import sys
 import traceback
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,6 +25,7 @@ Extra = dict[str, Any]
 
 WITH_A_HOST_POOL = ("OffloadingConnector", "SimpleCPUOffloadConnector")
 NAMES_A_PLACE = re.compile(r"(?!.*module)(\w+_)?(path|dir|directory)")
+BATCH_COPIES = "vllm.v1.simple_kv_offload.cuda_mem_ops"
 HOST_PAGE_BYTES = 4096
 USUAL_BLOCK_TOKENS = 16
 MOST_BLOCKS_IN_A_CHUNK = 3
@@ -128,6 +130,9 @@ def stand_in_for_the_driver() -> None:
 def prepare_for(config: Any) -> None:
     """Before an engine with this KVTransferConfig starts."""
     absent.watchers[:] = [_refuse_compiled_kernels]
+    if any(name == "SimpleCPUOffloadConnector" for name, _ in connectors_in(config)):
+        hip = types.SimpleNamespace(hipMemcpyBatchAsync=_batch_copy)
+        vars(importlib.import_module(BATCH_COPIES))["_load_hip_runtime"] = lambda: hip
     if not joins_two_engines(config):
         return
     importlib.import_module("vllm.distributed.kv_transfer.kv_connector.v1.nixl")

@@ -1,8 +1,10 @@
 """Runs `kvproof check -- vllm serve ...` as a user does, on any release of vLLM."""
 
+import contextlib
 import json
 import os
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -28,6 +30,18 @@ def drafts(method, tokens=2):
     return f"--speculative-config {shlex.quote(json.dumps(config))}"
 
 
+def connector(name, role="kv_both", **extra):
+    return {"kv_connector": name, "kv_role": role, "kv_connector_extra_config": extra}
+
+
+def transfers(config):
+    return f"--kv-transfer-config {shlex.quote(json.dumps(config))}"
+
+
+def offload(name="OffloadingConnector", **extra):
+    return transfers(connector(name, cpu_bytes_to_use=64 * 2**30, **extra))
+
+
 def installed(release):
     """Without its dependencies, so all releases share one torch."""
     folder = ROOT / ".cache" / f"vllm-{release}"
@@ -38,18 +52,34 @@ def installed(release):
     return folder
 
 
+@contextlib.contextmanager
+def with_changes(release, sources):
+    """A copy of it, in which these files of the package have other sources."""
+    with tempfile.TemporaryDirectory(dir=installed(release).parent) as folder:
+        shutil.copytree(installed(release), folder, copy_function=os.link, dirs_exist_ok=True)
+        for name, source in sources.items():
+            file = Path(folder, "vllm", name)
+            file.unlink()
+            file.write_text(source)
+        yield folder
+
+
 class Line(NamedTuple):
     model: str
     flags: str = ""
     gpu: str = "h100"
     variables: str = ""
+    decode_flags: str = ""  # Of the second engine of a pair.
 
     def command(self, verb, flags):
-        serve = ["vllm", "serve", model_file(self.model), *shlex.split(self.flags)]
-        return [sys.executable, "-m", "kvproof", verb, "--gpu", self.gpu, *flags, "--", *serve]
+        words = [sys.executable, "-m", "kvproof", verb, "--gpu", self.gpu, *flags]
+        for own in (self.flags, *filter(None, [self.decode_flags])):
+            words += ["--", "vllm", "serve", model_file(self.model), *shlex.split(own)]
+        return words
 
     def environment(self, *paths):
-        path = os.pathsep.join([*map(str, paths), os.environ.get("PYTHONPATH", "")])
+        all_paths = [*paths, ROOT / "examples", os.environ.get("PYTHONPATH", "")]
+        path = os.pathsep.join(map(str, all_paths))
         own = dict(word.split("=") for word in self.variables.split())
         return os.environ | own | {"PYTHONPATH": path}
 

@@ -3,14 +3,11 @@
 import argparse
 import ast
 import concurrent.futures
-import os
-import shutil
 import sys
-import tempfile
 from pathlib import Path
 
 import yaml
-from checks import Line, check, drafts, installed
+from checks import Line, check, drafts, installed, with_changes
 
 RELEASE = "0.36.0"
 LEAST_CAUGHT = 22
@@ -44,13 +41,8 @@ def planted(source, mistake):
 
 
 def hunt(name, mistake, seed):
-    release = installed(RELEASE)
-    with tempfile.TemporaryDirectory(dir=release.parent) as folder:
-        shutil.copytree(release, folder, copy_function=os.link, dirs_exist_ok=True)
-        file = Path(folder, "vllm", mistake["file"])
-        source = planted(file.read_text(), mistake)
-        file.unlink()
-        file.write_text(source)
+    source = planted((installed(RELEASE) / "vllm" / mistake["file"]).read_text(), mistake)
+    with with_changes(RELEASE, {mistake["file"]: source}) as folder:
         flags = ["--time", "60", "--jobs", "1", "--seed", str(seed), "--shrink-time", "0"]
         outcome = check(deployments()[mistake["deployment"]], [folder], flags, lambda cause: True)
     causes = outcome.causes()

@@ -52,7 +52,7 @@ def pin(tensor: Any) -> Any:
 
 
 def pin_range(first: int, size_bytes: int) -> None:
-    DEVICE.pin(first, size_bytes)
+    DEVICE.allocate(first, size_bytes, HOST)
     expect_pointers_into([_bytes_at(first, size_bytes)])
 
 

@@ -37,7 +37,7 @@ class Runtime:
         return _Success()
 
     def cudaHostUnregister(self, first: int) -> int:
-        DEVICE.unpin(first)
+        DEVICE.release(first)
         return _Success()
 
     def cudaGetLastError(self) -> int:
