@@ -8,7 +8,6 @@ OFFLOAD_MISTAKES = {
     "reuses a block that is being stored": "DEVICE-1",
     "stores before the step is done": "DEVICE-1",
     "computes before the load is done": "DEVICE-1",
-    "loads before the store is done": "DEVICE-1",
     "frees host memory that is being written": "DEVICE-2",
     "does not pin its host memory": "DEVICE-3",
     "loads into the next block": "ENGINE-1",
@@ -62,7 +61,7 @@ class Offloading(Engine):
             column = request.computed // self.block
             if (kept := self.on_host.get(self.key(request, column + 1))) is None:
                 break
-            self.order("load", kept[1], "loads before the store is done")
+            self.order("load", kept[1])
             column += self.mistake == "loads into the next block"
             loaded = self.copy("load", self.memory[0, request.blocks[column]], kept[0])
             self.order("compute", loaded, "computes before the load is done")

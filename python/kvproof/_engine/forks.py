@@ -5,6 +5,7 @@ import os
 import pickle
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar
@@ -33,6 +34,9 @@ class Fork:
                 ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, last_signal)
                 self.connection.close()
                 serve(theirs)
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
             finally:
                 os._exit(0)
         theirs.close()

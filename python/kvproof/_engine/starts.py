@@ -44,7 +44,7 @@ class Refused(NamedTuple):
     why: str
 
 
-def warm_up_history(sizes: Sizes, block_tokens: int, prompts: list[int]) -> bytes:
+def warm_up_history(sizes: Sizes, block_tokens: int, prompts: list[int], all_at_once: bool = False) -> bytes:
     """Short requests that reach most of the runner's kernels. `prompts` has their first tokens."""
     tokens = max(1, min(block_tokens + 2, sizes.max_model_len - 8, 800))
     header = {
@@ -61,7 +61,8 @@ def warm_up_history(sizes: Sizes, block_tokens: int, prompts: list[int]) -> byte
         # A connector remembers these, so no other history may have their ids or their salt.
         arrival = {"op": "arrive", "request": WARM_UP_ID + request, "salt": WARM_UP_ID}
         arrival |= {"prompt": prompt, "output": output}
-        lines += [arrival | {"random": request == 2}, {"op": "step", "count": 2}]
+        lines.append(arrival | {"random": request == 2})
+        lines += [] if all_at_once else [{"op": "step", "count": 2}]
     return "\n".join(map(json.dumps, [*lines, {"op": "drain"}])).encode()
 
 
@@ -134,12 +135,12 @@ class Starts:
 
     def _try_out(self, started: Started) -> Trial | Concessions:
         sizes = self.adapter.first_sizes()
-        is_caught = in_a_fork(lambda: self._catches_a_mistake(started, sizes))
+        missed = in_a_fork(lambda: self._misses_a_mistake(started, sizes))
         raised = self._warm_up(started, sizes)
         if raised is not None and (conceded := self.adapter.concede(raised, self.concessions)):
             return conceded
-        if not is_caught:
-            why = "" if raised is None else ALREADY_FAILS + rule_and_trouble(raised)[1].text
+        if missed is not None:
+            why = missed if raised is None else ALREADY_FAILS + rule_and_trouble(raised)[1].text
             raise Undecided(
                 f"a planted mistake was not caught, so this release cannot be checked{why}"
             )
@@ -163,13 +164,16 @@ class Starts:
             verdict.fail_after(operation, *rule_and_trouble(failure))
         return verdict
 
-    def _catches_a_mistake(self, started: Started, sizes: Sizes) -> bool:
+    def _misses_a_mistake(self, started: Started, sizes: Sizes) -> str | None:
+        """What is found in its place."""
         started.renew(WARM_UP_SPARE_BLOCKS, 0)
         started.plant_mistake()
-        history = warm_up_history(sizes, started.block_tokens(), [100, 200])
+        history = warm_up_history(sizes, started.block_tokens(), [100, 200], all_at_once=True)
         with in_a_copy_of_this_folder():
             verdict = self._serve(started, history, rule_and_trouble)
-        return verdict.rule in ("ENGINE-1", "ENGINE-2", "ENGINE-3")
+        if verdict.rule in ("ENGINE-1", "ENGINE-2", "ENGINE-3"):
+            return None
+        return verdict.rule and f". It broke {verdict.rule} instead: {verdict.detail}"
 
     def _warm_up(self, started: Started, sizes: Sizes) -> BaseException | None:
         """Returns what went wrong. Otherwise every history would lower the same kernels again."""

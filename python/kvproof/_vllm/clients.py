@@ -2,6 +2,7 @@
 
 import copy
 import math
+import time
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -166,14 +167,19 @@ class Clients:
 
     @_in_its_process
     def reset(self, preempts: bool) -> bool:
-        return bool(self.core.reset_prefix_cache(reset_running_requests=preempts))
+        try:
+            return bool(self.core.reset_prefix_cache(reset_running_requests=preempts))
+        except RuntimeError as error:
+            # It says that it cannot while a transfer holds blocks, and a server then goes on.
+            if self.core.scheduler.connector is None or "not supported" not in str(error):
+                raise
+            return False
 
     @_in_its_process
     def pause_and_resume(self) -> list[Any]:
         self.core.pause_scheduler(mode="keep", clear_cache=False)
-        outputs = []
-        while self.core.batch_queue:
-            outputs += self.step()
+        # Empty steps follow these for as long as a transfer is in flight.
+        outputs = [one for _ in list(self.core.batch_queue or ()) for one in self.step()]
         self.core.resume_scheduler()
         return outputs
 
@@ -183,6 +189,7 @@ class Clients:
         self.core.abort_requests(list(self.core.scheduler.requests))
         while self.is_busy():
             self.step()
+            time.sleep(0)  # Its threads get their turn.
         self.core.sleep(1)
         self.core.wake_up()
 

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +21,10 @@ FIXED_ENVIRONMENT = {
     "VLLM_HOST_IP": "127.0.0.1",
     "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
     "VLLM_USE_FLASHINFER_SAMPLER": "0",
-    "VLLM_PP_TRANSPORT": "nccl",  # The other maps one process's memory into another.
+    "UCX_RCACHE_MAX_UNRELEASED": "1024",  # Or it warns that NIXL was imported too early.
+    # The others map one process's memory into another.
+    "VLLM_PP_TRANSPORT": "nccl",
+    **{f"VLLM_USE_DIRECT_DCP_{what}": "0" for what in ("A2A", "Q_GATHER", "KV_GATHER")},
 }
 QUIET_ENVIRONMENT = {"VLLM_LOGGING_LEVEL": "CRITICAL", "TRANSFORMERS_VERBOSITY": "error"}
 COMPILED = (
@@ -43,6 +47,10 @@ def _answer_for_planners(card: Card) -> None:
     torch.ops._vllm_fa3_C.get_scheduler_metadata = lambda *_, **__: torch.zeros(
         1, dtype=torch.int32, device="cuda"
     )
+    torch.ops._flashmla_extension_C.get_mla_decoding_metadata_dense_fp8 = lambda lengths, *_: (
+        torch.zeros((1, 8), dtype=torch.int32, device="cuda"),
+        torch.zeros(len(lengths) + 1, dtype=torch.int32, device="cuda"),
+    )
     deep_gemm: Any = importlib.import_module("deep_gemm")
     deep_gemm.get_num_sms = lambda: card.compute_units
     deep_gemm.get_paged_mqa_logits_metadata = lambda *_, **__: torch.zeros(
@@ -53,6 +61,7 @@ def _answer_for_planners(card: Card) -> None:
 def install(card: Card, folder: Path) -> None:
     """Before anything imports vLLM."""
     os.environ.update(QUIET_ENVIRONMENT | dict(os.environ) | FIXED_ENVIRONMENT)
+    warnings.simplefilter("ignore", UserWarning)
     # What it learns under these stand-ins must not get into the cache of a real server.
     os.environ["VLLM_CACHE_ROOT"] = str(folder / "cache")
     stand_in_for_modules((*COMPILED, *(COMPILED_FOR_AMD if card.amd_architecture else ())))

@@ -130,7 +130,8 @@ def _embedded(
 ) -> Any:
     hidden = embed(input_ids)
     if multimodal_embeddings:
-        hidden = _merged(hidden, is_multimodal, *multimodal_embeddings)
+        # torch reads a mask of the host's at once.
+        hidden = _merged(hidden, is_multimodal.clone(), *multimodal_embeddings)
     return hidden
 
 

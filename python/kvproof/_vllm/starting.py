@@ -25,6 +25,7 @@ FIXED = {
     "load_format": worker.LOAD_FORMAT,
     "worker_cls": f"{worker.__name__}.Worker",
     "skip_tokenizer_init": True,
+    "use_tqdm_on_load": False,
     "mm_processor_cache_gb": 0,
     "generation_config": "vllm",
     **dict.fromkeys([GROWING_POOL] * hasattr(AsyncEngineArgs, GROWING_POOL), False),

@@ -134,13 +134,13 @@ def _repeating(function: Any, arguments: Arguments, options: Options) -> Any:
 
 
 def _wait_for_index(tensor: Any, index: Any, is_fill: bool) -> None:
-    """A mask is counted on the host, and an index of the host's is copied over first."""
+    """A mask is counted on the host, unless it is filled. What the host has is copied over first."""
     parts = indexing.parts_of(index)
     for part in parts if is_on_card(tensor) else ():
         if isinstance(part, indexing.BASIC):
             continue
         is_there = isinstance(part, torch.Tensor) and is_on_card(part)
-        if not is_there or part.dim() == 0 or (part.dtype is torch.bool and not is_fill):
+        if not is_there or part.dim() == 0 or (part.dtype is torch.bool) != is_fill:
             work.wait_for_current_stream()
 
 
@@ -248,7 +248,6 @@ MEANINGS: dict[str, Meaning] = {
     "pin_memory": lambda _, arguments, __: (
         arguments[0] if is_pinned(arguments[0]) else memory.pin(arguments[0].clone())
     ),
-    "record_stream": lambda _, arguments, __: DEVICE.protect(arguments[0].data_ptr(), arguments[1].id),
     "repeat_interleave": _repeating,
     **dict.fromkeys(("numpy", "__array__"), _numpy),
     **dict.fromkeys(("index_select", "index_copy_", "index_fill_", "index_add_"), _along_an_axis),

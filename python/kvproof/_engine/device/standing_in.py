@@ -13,7 +13,7 @@ from kvproof._engine.device import graphs, memory, streams
 from kvproof._engine.device.operations import OnCards
 from kvproof._engine.device.work import DEVICE
 from kvproof._engine.kernels import KERNELS
-from kvproof._engine.processes import clock, collectives, threads
+from kvproof._engine.processes import clock, collectives, tasks, threads
 from kvproof._triton.front_end import intercepting
 from kvproof._triton.stand_in import answering_as, names_gpu
 
@@ -44,14 +44,30 @@ class Runtime:
         return _Success()
 
 
+def _defaults() -> tuple[Any, ...]:
+    modes = torch.overrides._get_current_function_mode_stack()
+    return modes, torch.get_default_dtype(), torch.utils._device.CURRENT_DEVICE
+
+
+def _set_defaults(defaults: tuple[Any, ...]) -> None:
+    modes, dtype, torch.utils._device.CURRENT_DEVICE = defaults
+    torch.set_default_dtype(dtype)
+    while torch._C._len_torch_function_stack():
+        torch.overrides._pop_mode()
+    for mode in modes:
+        torch.overrides._push_mode(mode)
+
+
 def stand_in_for(card: Card) -> None:
     """For the rest of this process. Call it before the engine is imported."""
     _for_good.enter_context(answering_as(card))
     # There these are the same for all tensors. Here the mode answers for each.
-    for name in ("is_cuda", "is_pinned", "pin_memory", "record_stream"):
+    for name in ("is_cuda", "is_pinned", "pin_memory"):
         delattr(torch.Tensor, name)
+    torch.Tensor.record_stream = lambda tensor, stream: DEVICE.protect(tensor.data_ptr(), stream.id)
     for part in (clock, threads, collectives, streams, graphs):
         part.install()
+    tasks.thread_states.append((_defaults, _set_defaults))
     torch.cuda.cudart = Runtime
     torch.set_num_threads(1)
     torch.set_num_threads = lambda _: None

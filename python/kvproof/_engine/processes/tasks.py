@@ -32,11 +32,23 @@ class Here:
 here = Here()
 _own_globals: list[tuple[dict[str, Any], str, Any]] = []
 _tasks: list["Task"] = []
+# What a library keeps for each thread: how to get it, and how to set it.
+thread_states: list[tuple[Callable[[], Any], Callable[[Any], object]]] = [
+    (asyncio._get_running_loop, asyncio._set_running_loop)
+]
 
 
 def keep_apart(module: types.ModuleType, names: list[str]) -> None:
     """Each process then has its own of these globals, which start as they are now."""
     _own_globals.extend((vars(module), name, vars(module).get(name)) for name in names)
+
+
+def _exchange_states(states: list[Any]) -> list[Any]:
+    old = [get() for get, _ in thread_states]
+    for (_, put), before, state in zip(thread_states, old, states, strict=False):
+        if state != before:
+            put(state)
+    return old
 
 
 class Task(greenlet.greenlet):  # type: ignore[misc]
@@ -46,7 +58,7 @@ class Task(greenlet.greenlet):  # type: ignore[misc]
         self.attributes = {"process": process}
         self.is_ready: Callable[[], object] = lambda: True
         self.deadline = math.inf
-        self.loop: asyncio.AbstractEventLoop | None = None
+        self.states: list[Any] = []  # At first, those of whoever runs it.
         _tasks.append(self)
 
     def can_go_on(self) -> bool:
@@ -56,12 +68,11 @@ class Task(greenlet.greenlet):  # type: ignore[misc]
         """Raises what it does not catch."""
         self.process.take_globals()
         usual, here.__dict__ = here.__dict__, self.attributes
-        asyncio._set_running_loop(self.loop)
+        outer = _exchange_states(self.states)
         try:
             self.switch()
         finally:
-            self.loop, here.__dict__ = asyncio._get_running_loop(), usual
-            asyncio._set_running_loop(None)
+            self.states, here.__dict__ = _exchange_states(outer), usual
             if self.dead:
                 _tasks.remove(self)
 
