@@ -28,9 +28,9 @@ class Moves(KVConnectorMetadata):  # type: ignore[misc]
 
 
 class HostConnector(KVConnectorBase_V1):  # type: ignore[misc]
-    def __init__(self, config: Any, role: Any, pool: Any) -> None:
-        super().__init__(config, role, pool)
-        self.block_tokens = config.cache_config.block_size
+    def __init__(self, vllm_config: Any, role: Any, kv_cache_config: Any) -> None:
+        super().__init__(vllm_config, role, kv_cache_config)
+        self.block_tokens = vllm_config.cache_config.block_size
         self.rows: collections.OrderedDict[bytes, int] = collections.OrderedDict()  # By hash.
         self.admitted: dict[str, tuple[Any, list[int]]] = {}
         self.hits: dict[str, dict[int, int]] = {}  # Rows, by column.

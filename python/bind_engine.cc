@@ -171,8 +171,9 @@ void bind_layers(nb::module_& module) {
                              row_stride_bytes,
                              {},
                              element_bytes};
+             const int64_t least_bytes = engines::kWordBytes / (runs.size() % 2 == 0 ? 2 : 1);
              for (const auto& [offset_bytes, size_bytes] : runs) {
-               if (size_bytes < engines::kWordBytes)
+               if (size_bytes < engines::kWordBytes && size_bytes != least_bytes)
                  throw std::invalid_argument("a cell is scattered in too small pieces");
                self->runs.push_back({offset_bytes, size_bytes});
              }

@@ -3,6 +3,8 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
 
 #include "base/words.h"
@@ -20,7 +22,33 @@ uint32_t word_at(const std::byte* place) {
   return word;
 }
 
+// A convolution's state may have its tokens last, so that no two elements of a cell are neighbours.
+bool has_halves(const Grid& grid) { return grid.runs.front().size_bytes < kWordBytes; }
+
+using Halves = std::array<uint16_t, 2>;
+
+// Such a cell's words, side by side, and a grid for those.
+struct Gathered {
+  Gathered(const Grid& scattered, const std::byte* cell) : halves(scattered.runs.size()) {
+    for (size_t at = 0; at < halves.size(); ++at) {
+      std::memcpy(&halves[at], cell + scattered.runs[at].offset_bytes, sizeof(uint16_t));
+    }
+    grid.runs = {{0, static_cast<int64_t>(halves.size() * sizeof(uint16_t))}};
+    grid.first = reinterpret_cast<std::byte*>(halves.data());
+  }
+
+  std::vector<uint16_t> halves;
+  Grid grid;
+};
+
 void fill(const Grid& grid, std::byte* cell, uint32_t word) {
+  if (has_halves(grid)) {
+    const auto halves = std::bit_cast<Halves>(word);
+    for (size_t at = 0; at < grid.runs.size(); ++at) {
+      std::memcpy(cell + grid.runs[at].offset_bytes, &halves[at % 2], sizeof(uint16_t));
+    }
+    return;
+  }
   for (const auto [offset_bytes, size_bytes] : grid.runs) {
     std::byte* run = cell + offset_bytes;
     std::memcpy(run, &word, kWordBytes);
@@ -54,6 +82,12 @@ void Memory::note(std::vector<Rows>& all, const Grid& grid, const std::byte* cel
 void Memory::hand_over(device::Accesses& accesses) {
   const auto move = [](std::vector<Rows>& all, device::Extents& extents) {
     for (const auto [grid, first, count] : std::exchange(all, {})) {
+      if (has_halves(*grid)) {
+        // Its other rows belong to the same request.
+        const auto begin = reinterpret_cast<device::Address>(first);
+        extents.emplace_back(begin, begin + grid->runs.back().offset_bytes + count * grid->row_stride_bytes);
+        continue;
+      }
       for (const auto [offset_bytes, size_bytes] : grid->runs) {
         device::add_strided(extents, reinterpret_cast<device::Address>(first + offset_bytes),
                             size_bytes, {{grid->row_stride_bytes, count}});
@@ -95,7 +129,8 @@ void Memory::zero(const Grid& grid, std::byte* cell) {
 }
 
 bool Memory::is_zero(const Grid& grid, const std::byte* cell) {
-  return is_filled_with(grid, cell, 0);
+  if (!has_halves(grid)) return is_filled_with(grid, cell, 0);
+  return std::ranges::all_of(Gathered(grid, cell).halves, [](uint16_t half) { return half == 0; });
 }
 
 const Write* Memory::write_at(const std::byte* word) const {
@@ -104,6 +139,12 @@ const Write* Memory::write_at(const std::byte* word) const {
 }
 
 bool Memory::holds(const Grid& grid, const std::byte* cell, const Content& content) const {
+  if (!has_halves(grid)) return words_hold(grid, cell, content);
+  const Gathered packed(grid, cell);
+  return words_hold(packed.grid, packed.grid.first, content);
+}
+
+bool Memory::words_hold(const Grid& grid, const std::byte* cell, const Content& content) const {
   const Write* write = write_at(cell);
   if (write == nullptr || write->content != content) return false;
   if (is_filled_with(grid, cell, word_at(cell))) return true;
@@ -128,6 +169,13 @@ std::string Memory::words(const Write& write) const {
 
 std::string Memory::describe(const Grid& grid, const std::byte* cell,
                              const Content& expected) const {
+  if (!has_halves(grid)) return describe_words(grid, cell, expected);
+  const Gathered packed(grid, cell);
+  return describe_words(packed.grid, packed.grid.first, expected);
+}
+
+std::string Memory::describe_words(const Grid& grid, const std::byte* cell,
+                                   const Content& expected) const {
   const std::byte* wrong = cell;
   const Write* found = write_at(cell);
   const bool begins_right = found != nullptr && found->content == expected;

@@ -18,7 +18,7 @@ namespace kvproof::engines {
 struct Grid {
   struct Run {
     int64_t offset_bytes;
-    int64_t size_bytes;  // At least one word.
+    int64_t size_bytes;  // At least one word, or else each has half of one.
   };
 
   std::byte* first = nullptr;
@@ -124,6 +124,8 @@ class Memory {
     int64_t count;
   };
 
+  bool words_hold(const Grid& grid, const std::byte* cell, const Content& content) const;
+  std::string describe_words(const Grid& grid, const std::byte* cell, const Content& expected) const;
   static void note(std::vector<Rows>& all, const Grid& grid, const std::byte* cell);
 
   std::vector<Write> writes_;

@@ -27,7 +27,11 @@ Sizes small_sizes(Dice& dice, const Declaration& declaration, uint64_t turn) {
   const int32_t least = declaration.least_block_tokens;
   const int32_t block = least * std::min(kMultiples[turn % kMultiples.size()],
                                          std::max(1, kLargestBlockTokens / least));
-  const int32_t blocks = block <= 32 ? dice.between(5, 12) : dice.between(block > 256 ? 3 : 4, 6);
+  // One request then goes round the pool, and gets back blocks that its window has left.
+  const bool is_long = declaration.own_window_tokens > 0 && block <= 32 && turn % kMultiples.size() % 4 == 2;
+  const int32_t blocks = is_long       ? dice.between(16, 24)
+                         : block <= 32 ? dice.between(5, 12)
+                                       : dice.between(block > 256 ? 3 : 4, 6);
   Sizes sizes{.block_tokens = block,
               .max_model_len = std::min(declaration.own_max_model_len,
                                         block * blocks + dice.one_of({0, 0, 1, block / 2})),
@@ -38,10 +42,10 @@ Sizes small_sizes(Dice& dice, const Declaration& declaration, uint64_t turn) {
       sizes.window_tokens += dice.one_of({0, 0, 1, 2, -1, block / 2, -block / 2});
   }
   const int32_t least_step = std::max(
-      {block, 2 * kMostImageTokens, sizes.max_requests * 2 * (declaration.draft_tokens + 1)});
+      {block, (declaration.takes_images ? 2 : 1) * kMostImageTokens, sizes.max_requests * 2 * (declaration.draft_tokens + 1)});
   const int32_t whole = std::max(sizes.max_model_len, least_step);
   const std::array most_step = {2 * least_step, whole * 3 / 4, whole};
-  const int32_t most = std::clamp(most_step[turn % most_step.size()], least_step, whole);
+  const int32_t most = std::clamp(most_step[is_long ? 0 : turn % most_step.size()], least_step, whole);
   sizes.step_tokens =
       !declaration.chunks_prefill || most == whole ? whole : dice.between(least_step, most);
   return sizes;
@@ -66,7 +70,8 @@ void draw_ranks_and_host_pool(Dice& dice, const Declaration& declaration, uint64
   if (declaration.has_tensor_ranks) sizes.tensor_ranks = start % period == 1 ? 2 : 1;
   if (!declaration.has_host_pool) return;
   const int32_t longest_blocks = (sizes.max_model_len / sizes.block_tokens + 1) * declaration.groups;
-  const std::array quarters = {16, 5, 40, 3, 8};
+  // The smallest is always full of stores in flight, so that others must wait.
+  const std::array quarters = {16, 1, 5, 40, 2};
   sizes.host_blocks = longest_blocks * quarters[start % quarters.size()] / 4 + dice.between(1, 4);
 }
 

@@ -51,6 +51,7 @@ void Request::note_pass(int32_t first_position, int32_t end_position) {
                  : end == 0 && has_run          ? ", after a preemption"
                  : had_drafts                   ? ", after accepted drafts"
                                                 : "";
+  if (end == 0) prefill_tokens = known_tokens();
   has_run = true;
   first = first_position;
   end = end_position;

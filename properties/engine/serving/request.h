@@ -54,6 +54,7 @@ class Request {
   std::string circumstance;
   int32_t first = 0;  // Its last forward pass computed from here,
   int32_t end = 0;    // up to here. 0 while it is not running.
+  int32_t prefill_tokens = 0;  // Those that it had when it last began to run.
   int32_t owed_hit_tokens = 0;
   std::string owed_by;
   // By layer and position: where it last found that cell as it should be.

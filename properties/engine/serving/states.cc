@@ -79,6 +79,16 @@ class StatePass {
                   {memory_.content(id_, position, batch_.prefix(row, position)), request, step_});
   }
 
+  // An engine may take a prefill of one token for a decode, and then get every row wrong.
+  std::string circumstance_of(const Row& row) const {
+    const bool has_short_prefill = std::ranges::any_of(batch_.rows, [&](const Row& one) {
+      const Query& first = batch_.queries[one.first_token];
+      return one.end_token == one.first_token + 1 && first.position < first.request->prefill_tokens;
+    });
+    return has_short_prefill ? ", with a prefill of one token"
+                             : batch_.queries[row.first_token].request->circumstance;
+  }
+
   std::string place_of(const Row& row) const {
     return StrCat("step ", step_, ": ", batch_.words(row), "\n", layer_.words());
   }
@@ -98,8 +108,7 @@ class StatePass {
         position < 0 ? "zeros, before the first token"
                      : StrCat(layer_.recent_tokens > 0 ? "position " : "the state after position ",
                               position, " of its prefix");
-    violate(kStartsFromItsState,
-            layer_.kind + batch_.queries[row.first_token].request->circumstance,
+    violate(kStartsFromItsState, layer_.kind + circumstance_of(row),
             mismatch(place_of(row) + where, expected, found));
   }
 

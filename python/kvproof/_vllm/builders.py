@@ -8,6 +8,8 @@ from typing import Any
 from vllm.v1.attention.backend import AttentionMetadataBuilder
 from vllm.v1.worker.utils import AttentionGroup
 
+from kvproof._triton.patching import patched
+
 
 class _RunnersTables(AttentionMetadataBuilder):  # type: ignore[misc]
     """Hands on what the runner gives every builder."""
@@ -33,9 +35,11 @@ def pass_over(builders: Collection[str]) -> None:
     create = AttentionGroup.create_metadata_builders
 
     def create_or_stand_in(group: Any, *arguments: Any, **options: Any) -> None:
-        if group.backend.get_builder_cls().__name__ in builders:
-            group.metadata_builders = [_RunnersTables(group.kv_cache_spec)]
-        else:
+        if group.backend.get_builder_cls().__name__ not in builders:
+            create(group, *arguments, **options)
+            return
+        # The group itself may split blocks into its kernel's pages.
+        with patched(group.backend, get_builder_cls=lambda: _RunnersTables):
             create(group, *arguments, **options)
 
     AttentionGroup.create_metadata_builders = create_or_stand_in

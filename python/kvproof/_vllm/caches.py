@@ -45,12 +45,11 @@ def _state_caches(name: str, layer: Any, draft_tokens: int) -> list[Cache]:
     caches = []
     for tensor in _tensors(layer):
         widths = range(recent, recent + draft_tokens + 1)
-        if tensor.dim() == 3 and tensor.shape[1] in widths:
+        axes = [axis for axis in (1, 2) if tensor.dim() == 3 and tensor.shape[axis] in widths]
+        if axes:
             own = _core.EngineLayer(
-                name, "convolution state", grid_of(tensor, 0, 1), recent_tokens=recent
+                name, "convolution state", grid_of(tensor, 0, axes[0]), recent_tokens=recent
             )
-        elif tensor.dim() == 3 and tensor.shape[2] in widths:
-            raise Unreadable("a convolution's state with its tokens last")
         else:
             own = _core.EngineLayer(name, "recurrent state", grid_of(tensor, 0, None))
         own.is_state = True

@@ -37,7 +37,7 @@ WITH_STATE = (
     *("vllm.utils.torch_utils", "vllm.compilation.monitor"),
 )
 REGISTERS = ("_groups", "_group_name_counter")
-WRAPPERS = ("utils.py", "torch_utils.py", "buffer_utils.py", "_custom_ops.py", "cuda_mem_ops.py")
+WRAPPERS = ("vllm/v1/utils.py", "torch_utils.py", "buffer_utils.py", "_custom_ops.py", "cuda_mem_ops.py")
 
 
 class _ImageInfo:

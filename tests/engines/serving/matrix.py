@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from checks import NEWEST, Line, check, drafts, installed, name_of
+from checks import NEWEST, Line, check, connector, drafts, installed, name_of, offload, transfers
 from statements import Coverage
 
 MODELS = (
@@ -20,6 +20,35 @@ MODELS = (
 KNOWN = Path(__file__).with_name("known")
 COVERED_RELEASE = "0.35.0"
 LEAST_COVERAGE = 0.75
+
+
+def with_transfers_and_ranks():
+    llama, oss, qwen, nemotron = MODELS[0], MODELS[1], MODELS[5], MODELS[6]
+    simple, nixl = "SimpleCPUOffloadConnector", transfers(connector("NixlConnector"))
+    prefill = transfers(connector("NixlConnector", "kv_producer"))
+    decode = connector("NixlConnector", "kv_consumer") | {"kv_load_failure_policy": "recompute"}
+    both = [connector("NixlConnector"), connector("OffloadingConnector", cpu_bytes_to_use=2**36)]
+    outside = connector("HostConnector") | {"kv_connector_module_path": "host_connector"}
+    return {
+        "offload": Line(oss, "--kv-offloading-size 64"),
+        "offload-without-overlap": Line(llama, offload(block_size=48) + " --no-async-scheduling"),
+        "offload-with-ranks": Line(llama, offload() + " -tp 2"),
+        "hybrid-with-everything": Line(qwen, f"{offload()} {drafts('mtp')} --async-scheduling"),
+        "simple-offload": Line(oss, offload(simple)),
+        "lazy-offload": Line(llama, offload(simple, lazy_offload=True), "mi300x"),
+        "simple-offload-of-states": Line(nemotron, offload(simple)),
+        "outside-connector": Line(llama, transfers(outside)),
+        "pair": Line(llama, nixl),
+        "unequal-pair": Line(oss, f"{prefill} -tp 2", decode_flags=f"{transfers(decode)} -tp 4"),
+        "pair-with-states": Line(qwen, nixl),
+        "pair-with-offload": Line(llama, transfers(connector("MultiConnector", connectors=both))),
+        "pipeline": Line(llama, "-pp 2"),
+        "pipeline-with-drafts": Line(qwen, f"-pp 2 {drafts('mtp')}"),
+        "shared-contexts": Line(llama, "-tp 16 -dcp 2"),
+        "replicas": Line(nemotron, "-dp 2"),
+        "piecewise-graphs": Line(oss, "-cc.cudagraph_mode=PIECEWISE"),
+        "synchronous-drafts": Line(llama, f"{drafts('eagle')} --no-async-scheduling"),
+    }
 
 
 def deployments():
@@ -51,6 +80,7 @@ def deployments():
         "gdn-partial-hits": Line(qwen, "--prefix-match-unit 16 --no-async-scheduling"),
         "mamba-with-drafts": Line(nemotron, drafts("ngram")),
         "ring-with-mtp": Line("glm-5.3-flash", drafts("mtp") + " --tensor-parallel-size 8"),
+        **with_transfers_and_ranks(),
     }
 
 

@@ -76,7 +76,7 @@ def sparse_zeros(shape: Sequence[Any], dtype: Any) -> Any:
     elements = math.prod(sizes) if isinstance(sizes, tuple | list) else 0
     if elements < LEAST_SPARSE_ELEMENTS:
         return None
-    dtype = dtype or torch.get_default_dtype()
+    dtype = torch.empty(0, dtype=dtype).dtype  # It may be None, or a type of Python's.
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | MAP_NORESERVE
     memory = mmap.mmap(-1, int(elements) * dtype.itemsize, flags)
     tensor = torch.frombuffer(memory, dtype=dtype).view(tuple(sizes))

@@ -23,7 +23,8 @@ _labels: dict[tuple[str, types.CodeType | None, int], int] = {}
 @functools.cache
 def _is_passed_over(file: str) -> bool:
     path = PurePath(file)
-    return path.is_relative_to(PACKAGE) or path.name in wrappers or bool(LIBRARIES & set(path.parts))
+    is_a_wrapper = any(map(path.match, wrappers))
+    return path.is_relative_to(PACKAGE) or is_a_wrapper or bool(LIBRARIES & set(path.parts))
 
 
 def engines_frame() -> types.FrameType | None:
