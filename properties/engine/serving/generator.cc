@@ -55,6 +55,7 @@ class Clients {
   void act() {
     if (declaration_.transfers && dice_.percent(85)) add(random_delay(dice_, declaration_));
     const bool crowds = history_.sizes.spare_blocks <= kFewSpareBlocks && dice_.percent(declaration_.transfers ? 20 : 50);
+    if (declaration_.has_host_pool && dice_.percent(40)) outrun_the_copies();
     if (!crowds && dice_.percent(30)) converse();
     for (int32_t made = 0; made < habits_.requests; made += crowds ? 2 : 1)
       crowds ? crowd() : act_once();
@@ -105,6 +106,19 @@ class Clients {
     if (declaration_.is_a_pair && dice_.percent(habits_.upset_percent / 3)) {
       add(Wait{dice_.one_of({10, 25, 60, 1000})});
     }
+  }
+
+  // One slow copy holds up those that follow, while a long request goes on. Then all land at once.
+  void outrun_the_copies() {
+    const int32_t slow = dice_.between(4, 12);
+    const int32_t quick = dice_.between(2, 4);
+    add(Delay{{.downloads = slow, .uploads = slow}});
+    arrive(std::max(longest_ - dice_.between(slow, 2 * slow), 1), false);
+    add(Step{dice_.between(2, 3)});
+    add(Delay{{.downloads = quick, .uploads = quick}});
+    add(Step{slow + dice_.between(0, quick)});
+    if (dice_.percent(70)) add(Abort{earlier_.back().request});
+    add(Step{quick});
   }
 
   // Most lengths are just short of the end of a block, which a few decodes then cross.

@@ -28,7 +28,7 @@ Sizes small_sizes(Dice& dice, const Declaration& declaration, uint64_t turn) {
   const int32_t block = least * std::min(kMultiples[turn % kMultiples.size()],
                                          std::max(1, kLargestBlockTokens / least));
   // One request then goes round the pool, and gets back blocks that its window has left.
-  const bool is_long = declaration.own_window_tokens > 0 && block <= 32 && turn % kMultiples.size() % 4 == 2;
+  const bool is_long = declaration.own_window_tokens > 0 && block <= 32 && turn % kMultiples.size() % (declaration.has_host_pool ? 2 : 4) == 0 && turn % kMultiples.size() > 0;
   const int32_t blocks = is_long       ? dice.between(16, 24)
                          : block <= 32 ? dice.between(5, 12)
                                        : dice.between(block > 256 ? 3 : 4, 6);
@@ -70,8 +70,8 @@ void draw_ranks_and_host_pool(Dice& dice, const Declaration& declaration, uint64
   if (declaration.has_tensor_ranks) sizes.tensor_ranks = start % period == 1 ? 2 : 1;
   if (!declaration.has_host_pool) return;
   const int32_t longest_blocks = (sizes.max_model_len / sizes.block_tokens + 1) * declaration.groups;
-  // The smallest is always full of stores in flight, so that others must wait.
-  const std::array quarters = {16, 1, 5, 40, 2};
+  // Stores in flight fill one that is smaller than a request, so that others must wait.
+  const std::array quarters = {16, 2, 5, 3, 40, 2};
   sizes.host_blocks = longest_blocks * quarters[start % quarters.size()] / 4 + dice.between(1, 4);
 }
 

@@ -12,6 +12,7 @@ from pathlib import Path, PurePath
 from kvproof import _core
 from kvproof._engine.adapter import Adapter
 from kvproof._engine.cards import CARDS
+from kvproof._engine.forks import never_collect
 from kvproof._engine.secrets import is_secret, without_secrets
 from kvproof._engine.starts import Refused, Starts
 from kvproof._outcomes import Undecided
@@ -83,6 +84,7 @@ class Deployment(Subject):
             )
         # What an engine prints must not get into the report.
         os.dup2(2, 1)
+        never_collect()
         from kvproof._vllm import platform
 
         try:

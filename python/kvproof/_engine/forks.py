@@ -1,6 +1,7 @@
 """Processes that begin as a copy of this one, and end with it."""
 
 import ctypes
+import gc
 import os
 import pickle
 import signal
@@ -58,6 +59,12 @@ class Fork:
         process, self.process = self.process, 0
         os.kill(process, signal.SIGKILL)
         return os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
+
+
+def never_collect() -> None:
+    """A collection would copy every page that it looks at, and a fork does not live long."""
+    gc.disable()
+    vars(gc).update(collect=lambda *_: 0, enable=lambda: None)
 
 
 def send_result(connection: Connection, work: Callable[[], object]) -> None:

@@ -4,7 +4,6 @@ So a history finds the engine as every other does, and replays exactly.
 """
 
 import contextlib
-import gc
 import importlib
 import json
 import signal
@@ -110,8 +109,6 @@ class Starts:
         for module in modules:
             with contextlib.suppress(Exception):
                 importlib.import_module(module)
-        gc.collect()
-        gc.freeze()
 
     def _try_to_start(
         self, sizes: Sizes, use: Callable[[Started], T | Concessions]
@@ -236,8 +233,6 @@ class Starts:
             return verdict.packed()
 
         send_result(connection, start)
-        # A collection would copy every page that it looks at.
-        gc.disable()
         with contextlib.suppress(EOFError):
             while True:
                 asked = connection.recv()

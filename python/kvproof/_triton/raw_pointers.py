@@ -37,6 +37,20 @@ def expect_pointers_into(tensors: list[Any]) -> None:
         )
 
 
+def address_taken_of(tensor: Any) -> int:
+    """`data_ptr`. It spares the search for a tensor that fills its storage."""
+    address: int = tensor.data_ptr()
+    if tensor.nbytes == tensor.untyped_storage().nbytes():
+        _remember({address: tensor})
+    return address
+
+
+def _remember(owners: dict[int, Any]) -> None:
+    if len(_owners) > MOST_REMEMBERED:
+        _owners.clear()
+    _owners.update({address: weakref.ref(owner) for address, owner in owners.items()})
+
+
 def pointed_to(
     numbers: list[tuple[str, int]], tensors: list[tuple[str, Any]]
 ) -> list[tuple[str, Any]]:
@@ -88,9 +102,7 @@ def _owners_of(addresses: list[int]) -> dict[int, Any]:
     owners |= _widest(missing, whole)
     if missing := missing - owners.keys():
         owners |= _widest(missing, _tensors_among(_all_objects()))
-    if len(_owners) > MOST_REMEMBERED:
-        _owners.clear()
-    _owners.update({address: weakref.ref(owner) for address, owner in owners.items()})
+    _remember(owners)
     return owners
 
 

@@ -12,6 +12,7 @@ from kvproof._engine.device import arrays, copies, indexing, memory, work
 from kvproof._engine.device.memory import is_on_card, is_pinned
 from kvproof._engine.device.work import DEVICE
 from kvproof._engine.processes.tasks import here
+from kvproof._triton.raw_pointers import address_taken_of
 from kvproof._triton.stand_in import CPU, GPU, names_gpu
 
 Arguments = tuple[Any, ...]
@@ -20,7 +21,7 @@ Meaning = Callable[[Any, Arguments, Options], Any]
 
 # These touch no element. Other views are found out by their results, which is slower.
 TOUCH_NOTHING = frozenset(
-    """__get__ __set__ __len__ __hash__ __repr__ __dir__ size dim numel stride data_ptr view
+    """__get__ __set__ __len__ __hash__ __repr__ __dir__ size dim numel stride view
     element_size storage_offset untyped_storage is_contiguous is_floating_point expand unsqueeze
     squeeze transpose permute t narrow select split chunk unbind as_strided detach set_ resize_
     squeeze_ unsqueeze_ t_ transpose_ as_strided_ detach_ requires_grad_ share_memory_ device
@@ -159,7 +160,7 @@ def _get_item(function: Any, arguments: Arguments, _: Options) -> Any:
 
 def _set_item(function: Any, arguments: Arguments, _: Options) -> None:
     tensor, index, value = arguments
-    is_number = not isinstance(value, torch.Tensor)
+    is_number = not isinstance(value, torch.Tensor) or (value.dim() == 0 and not is_on_card(value))
     if tensor.is_meta:
         function(*arguments)
     elif not indexing.is_basic(index):
@@ -241,6 +242,7 @@ MEANINGS: dict[str, Meaning] = {
     "__setitem__": _set_item,
     "copy_": lambda _, arguments, options: copies.copy(*arguments, **options),
     "to": _to,
+    "data_ptr": lambda _, arguments, __: address_taken_of(arguments[0]),
     "cpu": lambda _, arguments, __: copies.moved(arguments[0], CPU, None, False),
     "cuda": lambda _, arguments, options: _to(_, (arguments[0], GPU), options | {"device": GPU}),
     "get_device": lambda _, arguments, __: 0 if is_on_card(arguments[0]) else -1,
