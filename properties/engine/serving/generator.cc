@@ -53,9 +53,11 @@ class Clients {
   }
 
   void act() {
-    if (declaration_.transfers && dice_.percent(85)) add(random_delay(dice_, declaration_));
     const bool crowds = history_.sizes.spare_blocks <= kFewSpareBlocks && dice_.percent(declaration_.transfers ? 20 : 50);
-    if (declaration_.has_host_pool && dice_.percent(40)) outrun_the_copies();
+    if (declaration_.has_host_pool && dice_.percent(50)) {
+      for (int32_t left = dice_.between(1, 3); left > 0; --left) outrun_the_copies();
+    }
+    if (declaration_.transfers && dice_.percent(85)) add(random_delay(dice_, declaration_));
     if (!crowds && dice_.percent(30)) converse();
     for (int32_t made = 0; made < habits_.requests; made += crowds ? 2 : 1)
       crowds ? crowd() : act_once();
@@ -112,9 +114,12 @@ class Clients {
   void outrun_the_copies() {
     const int32_t slow = dice_.between(4, 12);
     const int32_t quick = dice_.between(2, 4);
-    add(Delay{{.downloads = slow, .uploads = slow}});
+    add(Delay{});
     arrive(std::max(longest_ - dice_.between(slow, 2 * slow), 1), false);
-    add(Step{dice_.between(2, 3)});
+    const int32_t step_tokens = history_.sizes.step_tokens;
+    add(Step{dice_.between(1, step_tokens > 0 ? longest_ / step_tokens + 1 : 1)});
+    add(Delay{{.downloads = slow, .uploads = slow}});
+    add(Step{dice_.between(1, 2)});
     add(Delay{{.downloads = quick, .uploads = quick}});
     add(Step{slow + dice_.between(0, quick)});
     if (dice_.percent(70)) add(Abort{earlier_.back().request});

@@ -71,7 +71,7 @@ void draw_ranks_and_host_pool(Dice& dice, const Declaration& declaration, uint64
   if (!declaration.has_host_pool) return;
   const int32_t longest_blocks = (sizes.max_model_len / sizes.block_tokens + 1) * declaration.groups;
   // Stores in flight fill one that is smaller than a request, so that others must wait.
-  const std::array quarters = {16, 2, 5, 3, 40, 2};
+  const std::array quarters = {16, 1, 5, 1, 40, 2};
   sizes.host_blocks = longest_blocks * quarters[start % quarters.size()] / 4 + dice.between(1, 4);
 }
 
