@@ -155,9 +155,13 @@ void Device::land_if(const std::function<bool(const Landing&)>& is_time) {
   std::erase_if(landings_, [&](const Landing& one) { return landing.covers(one.deed); });
 }
 
+void Device::finish_all_work() {
+  for (const Stream& stream : streams_) synchronize(stream.before);
+}
+
 void Device::start_afresh() {
   tell = nullptr;
-  for (const Stream& stream : streams_) synchronize(stream.before);
+  finish_all_work();
   log.clear();
   reached.clear();
   noted = {};

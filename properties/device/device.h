@@ -74,6 +74,7 @@ class Device {
 
   // What follows is for whoever plays a history.
 
+  void finish_all_work();
   // Finishes all work, and forgets all that has happened.
   void start_afresh();
   // Of one card, or of all.

@@ -129,6 +129,7 @@ class Server {
     tell(words(op));
     reach(situations::kTimeOut);
     may_fail_requests_ = true;
+    device_.finish_all_work();  // No copy takes seconds.
     engine_.wait(op.seconds);
   }
 

@@ -5,7 +5,6 @@ import ctypes
 import importlib
 import importlib.util
 import re
-import sys
 import traceback
 import types
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorBase_V1
 from kvproof._engine import absent
 from kvproof._engine.device import copies, work
 from kvproof._engine.device.standing_in import Runtime
-from kvproof._engine.transports import side_channel
+from kvproof._engine.transports import sockets
 from kvproof._outcomes import Undecided
 
 Extra = dict[str, Any]
@@ -133,9 +132,4 @@ def prepare_for(config: Any) -> None:
     if any(name == "SimpleCPUOffloadConnector" for name, _ in connectors_in(config)):
         hip = types.SimpleNamespace(hipMemcpyBatchAsync=_batch_copy)
         vars(importlib.import_module(BATCH_COPIES))["_load_hip_runtime"] = lambda: hip
-    if not joins_two_engines(config):
-        return
-    importlib.import_module("vllm.distributed.kv_transfer.kv_connector.v1.nixl")
-    for name, module in list(sys.modules.items()):
-        if name.startswith("vllm.") and "nixl" in name and "zmq_ctx" in vars(module):
-            vars(module)["zmq_ctx"] = side_channel.opened
+    sockets.install()

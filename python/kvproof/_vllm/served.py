@@ -58,7 +58,8 @@ class Served:
 
     def _turn(self, act: Callable[[Clients], list[Any]], engines: list[Clients]) -> list[Returned]:
         returned = []
-        for engine in engines:
+        # So a request is known to have left one engine before it runs on the other.
+        for engine in reversed(engines):
             for output in act(engine):
                 one = _returned(output)
                 returned.append(self.proxy.passed_on(output, one) if self.proxy and engine is not self.last else one)

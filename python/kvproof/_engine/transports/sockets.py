@@ -1,0 +1,111 @@
+"""ZeroMQ's sockets for requests and replies. Real ones have threads, which a fork would lack."""
+
+import collections
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import zmq
+
+from kvproof._engine.processes.tasks import here, wait_until
+from kvproof._outcomes import Undecided
+
+KINDS = (zmq.REQ, zmq.REP, zmq.DEALER, zmq.ROUTER, zmq.PUSH, zmq.PULL)
+
+
+class Frame(bytes):
+    buffer = property(memoryview)
+    bytes = property(bytes)
+
+
+class Letter(NamedTuple):
+    sender: "Socket"
+    frames: list[Frame]
+
+
+_bound: list["Socket"] = []
+
+
+class Socket:
+    """The methods have pyzmq's own names."""
+
+    def __init__(self, kind: int) -> None:
+        if kind not in KINDS:
+            raise Undecided(f"kvproof has no model of ZeroMQ's {zmq.SocketType(kind).name} sockets")
+        self.kind, self.engine, self.address = kind, here.process.engine, ""
+        self.inbox: collections.deque[Letter] = collections.deque()
+        self.patience_seconds: float | None = None
+        self.peers: list[Socket] = []  # A peer's place here is its identity.
+        self.asker = self
+
+    def setsockopt(self, option: int, value: Any) -> None:
+        if option == zmq.RCVTIMEO:
+            self.patience_seconds = value / 1000 if value >= 0 else None
+
+    def bind(self, address: str) -> None:
+        self.address = address
+        _bound.append(self)
+
+    def connect(self, address: str) -> None:
+        self.address = address
+
+    def close(self, *_: object, **__: object) -> None:
+        _bound[:] = [one for one in _bound if one is not self]
+
+    def _listener(self) -> "Socket | None":
+        # Both lines of a pair may name one address, as each would have a machine of its own.
+        wants_other = self.address.startswith("tcp:")
+        named = [one for one in _bound if one.address == self.address and one is not self]
+        return max(named, key=lambda one: (one.engine != self.engine) == wants_other, default=None)
+
+    def send_multipart(self, parts: Sequence[Any], *_: object, **__: object) -> None:
+        frames = [Frame(part) for part in parts]
+        if self.kind in (zmq.REQ, zmq.REP):
+            frames.insert(0, Frame())
+        if self.kind == zmq.ROUTER:
+            target: Socket | None = self.peers[int(frames.pop(0))]
+        else:
+            target = self.asker if self.kind == zmq.REP else self._listener()
+        if target is not None:
+            target.inbox.append(Letter(self, frames))
+
+    def poll(self, timeout: float | None = None, *_: object) -> bool:
+        return wait_until(lambda: self.inbox, None if timeout is None else timeout / 1000)
+
+    def recv_multipart(self, flags: int = 0, *_: object, **__: object) -> list[Frame]:
+        if not wait_until(lambda: self.inbox, 0 if flags & zmq.NOBLOCK else self.patience_seconds):
+            raise zmq.Again
+        self.asker, frames = self.inbox.popleft()
+        if self.kind != zmq.ROUTER:
+            return frames[self.kind in (zmq.REQ, zmq.REP) :]
+        if self.asker not in self.peers:
+            self.peers.append(self.asker)
+        return [Frame(b"%d" % self.peers.index(self.asker)), *frames]
+
+    def send(self, message: Any, *_: object, **__: object) -> None:
+        self.send_multipart([message])
+
+    def recv(self, flags: int = 0, *_: object, **__: object) -> Frame:
+        return self.recv_multipart(flags)[0]
+
+
+class Context:
+    def __init__(self, *_: object, **__: object) -> None:
+        self.sockets: list[Socket] = []
+
+    @classmethod
+    def instance(cls) -> "Context":
+        return cls()
+
+    def socket(self, kind: int) -> Socket:
+        self.sockets.append(Socket(kind))
+        return self.sockets[-1]
+
+    def destroy(self, *_: object, **__: object) -> None:
+        for socket in self.sockets:
+            socket.close()
+
+    term = destroy
+
+
+def install() -> None:
+    vars(zmq)["Context"] = Context
