@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstring>
 
@@ -14,7 +15,8 @@ namespace kvproof::engines {
 namespace {
 
 constexpr uint32_t kNumberBits = 24;
-constexpr uint32_t kStampMark = 0xC5;
+constexpr uint32_t kFirstMark = 0xC0;
+constexpr uint32_t kMarks = 8;
 
 uint32_t word_at(const std::byte* place) {
   uint32_t word = 0;
@@ -72,6 +74,12 @@ std::string Layer::words() const {
   return absl::StrCat("layer ", properties::quoted(name), " (", kind, part.empty() ? "" : ", ", part, ")");
 }
 
+// A connector may still hold stamps of the warm-up, which must not pass for this history's.
+Memory::Memory(std::vector<Layer> all) : layers(std::move(all)) {
+  static std::atomic<uint32_t> made;
+  mark_ = (kFirstMark + made++ % kMarks) << kNumberBits;
+}
+
 void Memory::note(std::vector<Rows>& all, const Grid& grid, const std::byte* cell) {
   const bool follows = !all.empty() && all.back().grid == &grid &&
                        all.back().first + all.back().count * grid.row_stride_bytes == cell;
@@ -117,7 +125,7 @@ void Memory::write(const Grid& grid, std::byte* cell, Write write) {
   if (writes_.size() >> kNumberBits != 0) {
     throw search::Undecided("a history writes more cells than can be told apart");
   }
-  fill(grid, cell, kStampMark << kNumberBits | static_cast<uint32_t>(writes_.size()));
+  fill(grid, cell, mark_ | static_cast<uint32_t>(writes_.size()));
   write.cell = cell;
   writes_.push_back(write);
   note(written_, grid, cell);
@@ -134,7 +142,7 @@ bool Memory::is_zero(const Grid& grid, const std::byte* cell) {
 }
 
 const Write* Memory::write_at(const std::byte* word) const {
-  const uint32_t number = word_at(word) ^ (kStampMark << kNumberBits);
+  const uint32_t number = word_at(word) ^ mark_;
   return number < writes_.size() ? &writes_[number] : nullptr;
 }
 

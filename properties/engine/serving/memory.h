@@ -89,7 +89,7 @@ struct Write {
 
 class Memory {
  public:
-  explicit Memory(std::vector<Layer> all) : layers(std::move(all)) {}
+  explicit Memory(std::vector<Layer> all);
 
   // What that layer's cell has at a position.
   Content content(int32_t layer, int32_t position, PrefixHash prefix) const {
@@ -128,6 +128,7 @@ class Memory {
   std::string describe_words(const Grid& grid, const std::byte* cell, const Content& expected) const;
   static void note(std::vector<Rows>& all, const Grid& grid, const std::byte* cell);
 
+  uint32_t mark_;
   std::vector<Write> writes_;
   std::vector<Rows> reads_;
   std::vector<Rows> written_;

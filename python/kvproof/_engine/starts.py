@@ -27,6 +27,7 @@ T = TypeVar("T")
 MOST_CONCESSIONS = 20
 WARM_UP_SPARE_BLOCKS = 64
 WARM_UP_ID = 2**30
+WARM_UP_TOKEN = _core.VOCABULARY_SIZE - 1
 ALREADY_FAILS = (
     ". A short history fails without it, so the engine is broken or kvproof does not fit: "
 )
@@ -54,11 +55,11 @@ def warm_up_history(sizes: Sizes, block_tokens: int, prompts: list[int], all_at_
     lines: list[Any] = [header]
     for request, first in enumerate(prompts):
         prompt, output = (
-            list(range(first, first + tokens)),
+            [WARM_UP_TOKEN, *range(first, first + tokens - 1)],
             list(range(first, first + min(6, sizes.max_model_len - tokens))),
         )
-        # A connector remembers these, so no other history may have their ids or their salt.
-        arrival = {"op": "arrive", "request": WARM_UP_ID + request, "salt": WARM_UP_ID}
+        # A connector remembers these, so no other history may have their ids or their first token.
+        arrival = {"op": "arrive", "request": WARM_UP_ID + request}
         arrival |= {"prompt": prompt, "output": output}
         lines.append(arrival | {"random": request == 2})
         lines += [] if all_at_once else [{"op": "step", "count": 2}]

@@ -5,6 +5,7 @@ import ctypes
 import importlib
 import importlib.util
 import re
+import sys
 import traceback
 import types
 from collections.abc import Iterator
@@ -133,3 +134,5 @@ def prepare_for(config: Any) -> None:
         hip = types.SimpleNamespace(hipMemcpyBatchAsync=_batch_copy)
         vars(importlib.import_module(BATCH_COPIES))["_load_hip_runtime"] = lambda: hip
     sockets.install()
+    # Without these it moves data with torch.
+    vars(sys)["modules"].update(dict.fromkeys(("lmcache.cuda_ops", "lmcache.c_ops")))

@@ -8,6 +8,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from kvproof import _core
@@ -58,6 +59,14 @@ def pin_range(first: int, size_bytes: int) -> None:
 
 def _bytes_at(first: int, size_bytes: int) -> Any:
     return torch.frombuffer((ctypes.c_char * size_bytes).from_address(first), dtype=torch.uint8)
+
+
+def at_its_address(interface: dict[str, Any]) -> Any:
+    """Of a `__cuda_array_interface__` without strides."""
+    elements = np.empty(0, interface["typestr"])
+    whole = _bytes_at(interface["data"][0], math.prod(interface["shape"]) * elements.itemsize)
+    whole.untyped_storage()._kvproof_on_card = None
+    return whole.view(torch.from_numpy(elements).dtype).view(interface["shape"])
 
 
 def view_from_card(tensor: Any) -> Any:

@@ -195,6 +195,8 @@ def _making(function: Any, arguments: Arguments, options: Options) -> Any:
         return function(*arguments, **options)
     if function in OF_DATA and like is not None:
         return copies.moved(like, device, options.get("dtype"), False, function is torch.tensor)
+    if function in OF_DATA and hasattr(arguments[0], "__cuda_array_interface__"):
+        return memory.at_its_address(arguments[0].__cuda_array_interface__)
     options["device"] = CPU
     if "out" in options:
         return compute(function, arguments, options)
