@@ -52,7 +52,8 @@ class Scaled:
 
     def _model(self, model: Model, ranks: Ranks) -> Model:
         if self.sizes != FULL_SIZE:
-            cuts_heads = self.sizes.block_tokens != 0 and not self.concessions.keeps_heads
+            # Ranks share out a context only where there are more of them than heads.
+            cuts_heads = self.line.shares_contexts or (self.sizes.block_tokens != 0 and not self.concessions.keeps_heads)
             small = model_config.scaled(
                 model.config, window_tokens=self.sizes.window_tokens, cuts_heads=cuts_heads, ranks=ranks
             )
