@@ -26,7 +26,14 @@ from kvproof._subjects.checking import budget_of, check
 
 COMPARED_STEPS = 500
 MEMORY_SECONDS = 30
+COSTED_STEPS = 4000
+PLAIN_AND_BUSY = {"eager_rate": ["--enforce-eager"], "offload_rate": ["--kv-offloading-size", "64"]}
 TIMES = "KVPROOF_BENCH_TIMES"
+
+
+def real_seconds() -> float:
+    """An engine's process has a clock of its own."""
+    return time.clock_gettime(time.CLOCK_MONOTONIC)
 
 
 class TimedStarts(Starts):
@@ -38,14 +45,14 @@ class TimedStarts(Starts):
         serve = super()._serve
 
         def seconds() -> float:
-            began = time.perf_counter()
+            began = real_seconds()
             if (verdict := serve(started, history)).rule:
                 raise RuntimeError(verdict.detail)
-            return time.perf_counter() - began
+            return real_seconds() - began
 
         if on_error is as_a_failure:
             ours = in_a_fork(seconds)
-            with mock.patch.object(Kernels, "__call__", lambda _, launch: launch.interpret()):
+            with mock.patch.object(Kernels, "run", lambda _, launch: launch.interpret()):
                 theirs = in_a_fork(seconds)
             with Path(os.environ[TIMES]).open("a") as times:
                 print(ours, theirs, file=times)
@@ -97,6 +104,9 @@ def main() -> None:
         figures = rates(line, folder)
         figures["first_history_seconds"], _, _ = whole_check(line, folder, "--histories", "1")
         _, most_bytes, report = whole_check(line, folder, "--time", str(MEMORY_SECONDS))
+        for name, flags in PLAIN_AND_BUSY.items():
+            _, _, own = whole_check([*line, *flags], folder, "--operations", str(COSTED_STEPS))
+            figures[name] = own["steps"] / own["seconds"]
     figures |= {"megabytes": most_bytes / 1e6, "check_rate": report["steps"] / report["seconds"]}
     print(json.dumps({"engine": figures | {"version": report["engine"]["version"]}}))
 

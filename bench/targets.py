@@ -98,6 +98,9 @@ def engine_rows(one: dict[str, Any]) -> Iterator[Row]:
     rates = f"{one['rate']:,.0f} steps/s", f"interpreter {one['interpreter_rate']:.1f} steps/s"
     yield Row(f"vLLM {one['version']} serving Llama", *rates, f"{ratio:.0f}x", "12x", ratio / 12)
     yield Row("A check of it, with the engine's starts", f"{one['check_rate']:,.0f} steps/s")
+    cost = one["eager_rate"] / one["offload_rate"]
+    rates = f"{one['offload_rate']:,.0f} steps/s", f"without them {one['eager_rate']:,.0f} steps/s"
+    yield Row("The same with graphs and offload", *rates, f"{cost:.1f}x the cost", "2x", 2 / cost)
     seconds, megabytes = one["first_history_seconds"], one["megabytes"]
     yield Row("Its first history", f"{seconds:.0f} s", target="30 s", score=30 / seconds)
     yield Row("Its memory", f"{megabytes:,.0f} MB", target="2,000 MB", score=2000 / megabytes)

@@ -79,11 +79,23 @@ class HostConnector(KVConnectorBase_V1):  # type: ignore[misc]
 
     def start_load_kv(self, *_: object, **__: object) -> None:
         loads = self._get_connector_metadata().loads
-        self._copy([(cache[block], self.on_host[name][row]) for name, cache in self.caches.items() for block, row in loads])
+        self._copy(
+            [
+                (cache[block], self.on_host[name][row])
+                for name, cache in self.caches.items()
+                for block, row in loads
+            ]
+        )
 
     def wait_for_save(self) -> None:
         stores = self._get_connector_metadata().stores
-        self._copy([(self.on_host[name][row], cache[block]) for name, cache in self.caches.items() for block, row in stores])
+        self._copy(
+            [
+                (self.on_host[name][row], cache[block])
+                for name, cache in self.caches.items()
+                for block, row in stores
+            ]
+        )
 
     def _copy(self, pairs: list[tuple[Any, Any]]) -> None:
         self.copy_stream.wait_stream(torch.cuda.current_stream())

@@ -35,7 +35,8 @@ void add_tensor(device::Extents& extents, nb::handle tensor) {
 // Lives as long as a storage does.
 class Lease {
  public:
-  Lease(Device& device, Address first, nb::handle label) : device_(device), first_(first), label_(label) {}
+  Lease(Device& device, Address first, nb::handle label)
+      : device_(device), first_(first), label_(label) {}
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
 
@@ -63,7 +64,8 @@ void copy_pieces(Device& self, StreamId stream, LabelId label, const Addresses& 
   std::vector<device::Piece> pieces;
   pieces.reserve(sizes.size());
   for (size_t at = 0; at < sizes.size(); ++at) {
-    pieces.push_back({static_cast<Address>(targets(at)), static_cast<Address>(sources(at)), sizes(at)});
+    pieces.push_back(
+        {static_cast<Address>(targets(at)), static_cast<Address>(sources(at)), sizes(at)});
   }
   self.copy(stream, label, std::move(pieces));
 }
@@ -74,19 +76,24 @@ void bind_device(nb::module_& module) {
   nb::class_<Mark>(module, "DeviceMark").def(nb::init<>()).def("join", &Mark::join);
   nb::class_<Lease>(module, "DeviceLease")
       // The device and `label` must outlive it.
-      .def("__init__", [](Lease* self, Device& device, Address first, Address bytes, StreamId owner, nb::handle label) {
+      .def("__init__", [](Lease* self, Device& device, Address first, Address bytes, StreamId owner,
+                          nb::handle label) {
         device.allocate({first, first + bytes}, owner);
         new (self) Lease(device, bytes > 0 ? first : 0, label);
       });
   nb::class_<Device>(module, "Device")
       .def(nb::init<>())
       .def("add_stream", &Device::add_stream)
-      .def("add_label",
-           [](Device& self, std::string what, std::string function, std::string file, int64_t line) {
-             return self.log.add_label({std::move(what), std::move(function), std::move(file), line});
-           })
-      .def("allocate", [](Device& self, Address first, Address bytes, StreamId owner) { self.allocate({first, first + bytes}, owner); })
-      .def("release", [](Device& self, Address first) { self.release(first, [] { return device::kNoLabel; }); })
+      .def(
+          "add_label",
+          [](Device& self, std::string what, std::string function, std::string file, int64_t line) {
+            return self.log.add_label(
+                {std::move(what), std::move(function), std::move(file), line});
+          })
+      .def("allocate", [](Device& self, Address first, Address bytes,
+                          StreamId owner) { self.allocate({first, first + bytes}, owner); })
+      .def("release", [](Device& self,
+                         Address first) { self.release(first, [] { return device::kNoLabel; }); })
       .def("protect", &Device::protect)
       .def("is_pinned", &Device::is_pinned)
       .def("reads", [](Device& self, nb::handle tensor) { add_tensor(self.noted.reads, tensor); })
@@ -94,16 +101,18 @@ void bind_device(nb::module_& module) {
       .def("touches",
            [](Device& self, const Addresses& firsts, int64_t run_bytes, bool writes) {
              device::Extents& extents = writes ? self.noted.writes : self.noted.reads;
-             for (size_t at = 0; at < firsts.size(); ++at) extents.emplace_back(firsts(at), firsts(at) + run_bytes);
+             for (size_t at = 0; at < firsts.size(); ++at)
+               extents.emplace_back(firsts(at), firsts(at) + run_bytes);
            })
       .def("prepare", &Device::prepare)
       .def("queue", &Device::queue)
       .def("queue_download", &Device::queue_download)
       .def("copy", copy_pieces)
       .def("note_host", &Device::note_host)
-      .def("note_host_wrote_near", [](Device& self, Address address, nb::handle label) {
-        self.note_host_wrote_near(address, [&] { return nb::cast<LabelId>(label()); });
-      })
+      .def("note_host_wrote_near",
+           [](Device& self, Address address, nb::handle label) {
+             self.note_host_wrote_near(address, [&] { return nb::cast<LabelId>(label()); });
+           })
       .def("is_busy", &Device::is_busy)
       .def("record", &Device::record)
       .def("record_card", &Device::record_card)
@@ -112,12 +121,15 @@ void bind_device(nb::module_& module) {
       .def("query", &Device::query)
       .def("fails", &Device::fails)
       .def("note_replay", [](Device& self) { ++self.reached[device::situations::kReplay]; })
-      .def("has_late_threads", [](const Device& self, int32_t card) { return self.pace_of(card).threads > 0; })
+      .def("has_late_threads",
+           [](const Device& self, int32_t card) { return self.pace_of(card).threads > 0; })
       .def("start_afresh", &Device::start_afresh)
-      .def("delay", [](Device& self, int32_t turns) { self.set_pace({turns, turns, turns, turns}, {}); })
+      .def("delay",
+           [](Device& self, int32_t turns) { self.set_pace({turns, turns, turns, turns}, {}); })
       .def("findings", [](const Device& self) {
         std::vector<std::pair<std::string, std::string>> all;
-        for (const device::Finding& one : self.log.findings()) all.emplace_back(one.failure.name(), one.failure.detail);
+        for (const device::Finding& one : self.log.findings())
+          all.emplace_back(one.failure.name(), one.failure.detail);
         return all;
       });
 }

@@ -40,8 +40,8 @@ struct Arrival {
 std::vector<engines::Returned> returned_in(const nb::object& outputs) {
   std::vector<engines::Returned> all;
   for (const nb::handle one : outputs) {
-    all.push_back(
-        {nb::cast<int64_t>(one[0]), nb::cast<std::vector<Token>>(one[1]), static_cast<engines::Ending>(nb::cast<int32_t>(one[2]))});
+    all.push_back({nb::cast<int64_t>(one[0]), nb::cast<std::vector<Token>>(one[1]),
+                   static_cast<engines::Ending>(nb::cast<int32_t>(one[2]))});
   }
   return all;
 }
@@ -66,7 +66,9 @@ class PythonEngine final : public engines::Engine {
   void abort(int64_t request) override { call("abort", request); }
 
   std::vector<engines::Returned> step(engines::Side side) override {
-    return returned_in(side == engines::Side::kBoth ? call("step") : call("step_one", side == engines::Side::kDecode));
+    return returned_in(side == engines::Side::kBoth
+                           ? call("step")
+                           : call("step_one", side == engines::Side::kDecode));
   }
   std::vector<engines::Returned> step_beside_a_replica() override {
     return returned_in(call("step_beside_a_replica"));
@@ -88,9 +90,11 @@ class PythonEngine final : public engines::Engine {
   }
 
   std::vector<engines::Pool> pools() override {
-    using Told = std::tuple<std::string, std::vector<int64_t>, int64_t, std::vector<int64_t>, int64_t>;
+    using Told =
+        std::tuple<std::string, std::vector<int64_t>, int64_t, std::vector<int64_t>, int64_t>;
     std::vector<engines::Pool> all;
-    for (const nb::handle one : call("pools")) all.push_back(std::make_from_tuple<engines::Pool>(nb::cast<Told>(one)));
+    for (const nb::handle one : call("pools"))
+      all.push_back(std::make_from_tuple<engines::Pool>(nb::cast<Told>(one)));
     if (all.empty()) throw std::invalid_argument("an engine has no pool");
     return all;
   }
@@ -111,8 +115,9 @@ class PythonEngine final : public engines::Engine {
   nb::handle on_error_;
 };
 
-search::Verdict serve_engine(nb::handle started, device::Device& device, const nb::bytes& text, const std::string& declared,
-                             bool fails_on_drafts, nb::handle on_error) {
+search::Verdict serve_engine(nb::handle started, device::Device& device, const nb::bytes& text,
+                             const std::string& declared, bool fails_on_drafts,
+                             nb::handle on_error) {
   const engines::Declaration declaration = nlohmann::json::parse(declared);
   const nb::object held =
       nb::cast(Judge(nb::cast<std::vector<engines::Layer>>(started.attr("layers")()),

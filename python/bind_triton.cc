@@ -129,7 +129,8 @@ const char* rule_of_hazard(ttir::Hazard hazard) {
   return kRules[static_cast<int>(hazard)];
 }
 
-TritonRun run_launch(const ttir::Launch& launch, bool finds_races, bool survives_stray_loads, device::Device* device) {
+TritonRun run_launch(const ttir::Launch& launch, bool finds_races, bool survives_stray_loads,
+                     device::Device* device) {
   ttir::Touched touched;
   int64_t polls = 0;
   const auto poll = [&polls] {
@@ -137,9 +138,11 @@ TritonRun run_launch(const ttir::Launch& launch, bool finds_races, bool survives
     if (++polls % 1024 == 0) const nb::gil_scoped_release for_a_moment;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
   };
-  const auto [finding, is_whole, programs, accesses] = ttir::run(
-      launch,
-      {.poll = poll, .finds_races = finds_races, .survives_stray_loads = survives_stray_loads, .touched = device != nullptr ? &touched : nullptr});
+  const auto [finding, is_whole, programs, accesses] =
+      ttir::run(launch, {.poll = poll,
+                         .finds_races = finds_races,
+                         .survives_stray_loads = survives_stray_loads,
+                         .touched = device != nullptr ? &touched : nullptr});
   if (device != nullptr) device->noted = {std::move(touched.reads), std::move(touched.writes)};
   if (!finding) return {.programs = programs, .accesses = accesses};
   // The line to mend is that of the overflow.

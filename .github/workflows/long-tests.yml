@@ -28,6 +28,7 @@ jobs:
           - scripts/check-engines matrix
           - scripts/check-engines matrix --coverage
           - scripts/check-engines planted
+          - scripts/check-engines waits
           - scripts/test-tritons
           - KVPROOF_KERNELS=200 scripts/test-python tests/python/test_triton_soundness.py
     steps:

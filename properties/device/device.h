@@ -1,8 +1,8 @@
 // Cards whose memory is the host's, with streams and events. They know nothing of any engine.
 //
 // A kernel is run by whoever queues it, at once. A copy lands when the pace says, or when something
-// that has waited for it goes on. No other order can give other bytes unless two accesses clash, and
-// each clash is found whatever the order was.
+// that has waited for it goes on. No other order can give other bytes unless two accesses clash,
+// and each clash is found whatever the order was.
 #pragma once
 
 #include <deque>

@@ -58,7 +58,8 @@ std::string Log::name(const Deed& deed) const {
 
 std::string Log::words(const Deed& deed, Act act) const {
   if (deed.label == kNoLabel) {
-    return act == Act::kFrees ? "the host frees it" : "the host has changed it, through a buffer that is not watched";
+    return act == Act::kFrees ? "the host frees it"
+                              : "the host has changed it, through a buffer that is not watched";
   }
   const Label& label = labels_[deed.label];
   return StrCat(name(deed), " ", verb_of(act), " it",
@@ -76,7 +77,8 @@ void Log::note(const Clash& clash) {
   const auto& [earlier, earlier_act, later, later_act, address, allocation, owner] = clash;
   const bool is_freed = later_act == Act::kFrees;
   const char* rule = is_freed ? kOutlivesItsWork : kOrdersItsAccesses;
-  const std::string place = is_freed ? name(earlier) : StrCat(name(earlier), ", then ", name(later));
+  const std::string place =
+      is_freed ? name(earlier) : StrCat(name(earlier), ", then ", name(later));
   if (!is_new(rule, place)) return;
   const std::string wait = StrCat("a wait of ", actor(is_freed ? owner : later.stream), " for ",
                                   actor(earlier.stream), ", between the two");

@@ -25,7 +25,9 @@ struct Deed {
 // or the host has waited for.
 class Mark {
  public:
-  int64_t count(StreamId stream) const { return stream < std::ssize(counts_) ? counts_[stream] : 0; }
+  int64_t count(StreamId stream) const {
+    return stream < std::ssize(counts_) ? counts_[stream] : 0;
+  }
   bool covers(const Deed& deed) const { return deed.number <= count(deed.stream); }
 
   void raise(StreamId stream, int64_t count) {

@@ -44,14 +44,16 @@ std::string outline(const std::string& subject, std::string_view case_text,
       frames.push_back({std::ssize(frames) + 1, story[at].text});
       if (!has_timeline) continue;
       const auto& turns = failure->timeline.turns;
-      const auto end = std::ranges::upper_bound(turns, story[at].operation, {}, &search::StoryLine::operation);
+      const auto end =
+          std::ranges::upper_bound(turns, story[at].operation, {}, &search::StoryLine::operation);
       frames.back().changes["turn"] = std::to_string(end - turns.begin() - 1);
     } else {
       frames.back().result += story[at].text + "\n";
     }
   }
   // The last operation may have nothing to tell.
-  if (has_timeline && !frames.empty()) frames.back().changes["turn"] = std::to_string(failure->timeline.turns.size() - 1);
+  if (has_timeline && !frames.empty())
+    frames.back().changes["turn"] = std::to_string(failure->timeline.turns.size() - 1);
   for (Frame& frame : frames) film.add(std::move(frame));
   return to_html(film);
 }

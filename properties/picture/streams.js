@@ -1,4 +1,5 @@
-// A device's streams, with a bar for each work from when it was queued to when the host knew it done.
+// A device's streams, with a bar for each work from when it was queued to when the host knew it
+// done.
 
 const MOST_TURNS = 10;
 
@@ -37,7 +38,8 @@ function drawStreams(values) {
     for (const line of linesOf(bars)) {
       ++row;
       for (const {text, first, last, isInFlight, is_blamed} of line) {
-        const made = isInFlight ? cell('held in-flight', text, 'in flight') : cell('droppable', text);
+        const made =
+            isInFlight ? cell('held in-flight', text, 'in flight') : cell('droppable', text);
         made.classList.toggle('marked', is_blamed);
         parts.push(placed(made, row, column(first), column(last)));
       }

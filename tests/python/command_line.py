@@ -15,4 +15,5 @@ def kvproof(line, status=0, **options):
 
 
 def report_of(line, status=0, **options):
-    return json.loads(kvproof(f"{line} --json", status, **options).stdout)
+    command, dashes, engine = line.partition(" -- ")
+    return json.loads(kvproof(f"{command} --json{dashes}{engine}", status, **options).stdout)

@@ -11,6 +11,7 @@ from command_line import kvproof as command
 import kvproof
 from kvproof._engine import model_config
 from kvproof._engine.deployment import Deployment
+from kvproof._engine.grids import pages_kept
 
 HYBRID = {
     "num_hidden_layers": 24,
@@ -49,6 +50,12 @@ def test_a_head_keeps_its_size_where_that_is_not_written():
     }
     small = model_config.scaled(plain, window_tokens=0, cuts_heads=True)
     assert small["hidden_size"] // small["num_attention_heads"] == 128
+
+
+def test_a_smaller_pool_keeps_all_pages_of_its_last_block():
+    assert pages_kept(pages=2048 * 4, blocks=2048, kept_blocks=10) == 40
+    # Blocks of 2 pages that lie 7 pages apart.
+    assert pages_kept(pages=2047 * 7 + 2, blocks=2048, kept_blocks=10) == 9 * 7 + 2
 
 
 def test_a_config_may_have_a_byte_order_mark(tmp_path):

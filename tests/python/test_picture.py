@@ -1,7 +1,6 @@
 """The pages of `replay --html` and of campaigns, in headless Chromium."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
@@ -10,33 +9,6 @@ from test_docs import ROOT, snippets
 
 pytestmark = pytest.mark.usefixtures("in_a_folder")
 MARKUP = "</script><img src=x onerror=alert(1)>/*SCRIPTS*/<!--&amp;"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    sync_api = pytest.importorskip("playwright.sync_api")
-    if shutil.which("chromium") is None:
-        pytest.skip("chromium is not on the PATH")
-    with sync_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-
-@pytest.fixture
-def show(browser):
-    """Opens a page, which must ask for nothing else and raise no error."""
-    page = browser.new_page()
-    trouble = []
-    page.on("pageerror", trouble.append)
-    page.on("console", trouble.append)
-    page.on("request", lambda request: request.is_navigation_request() or trouble.append(request))
-
-    def opened(file="page.html"):
-        page.goto(Path(file).resolve().as_uri())
-        return page
-
-    yield opened
-    page.close()
-    assert trouble == []
 
 
 def op(name, request=0, **fields):

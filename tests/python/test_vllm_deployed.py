@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from command_line import KVPROOF, report_of
 from command_line import kvproof as command
+from test_docs import ROOT
 
 import kvproof
 
@@ -52,16 +53,17 @@ def test_a_sound_deployment_passes_and_no_socket_leaves_loopback(serve):
         "-o",
         "calls",
     ]
-    line = (
-        f"check --json --jobs 1 --seed 1 --operations 400 -- {serve} --port 9 --api-key hush -tp 2"
-    )
+    nixl = '--kv-transfer-config {"kv_connector":"NixlConnector","kv_role":"kv_both"}'
+    pair = f"-- {serve} {nixl} --port 9 --api-key hush -- {serve} {nixl} --port 9 -tp 2"
+    line = f"check --json --jobs 1 --seed 1 --operations 300 {pair}"
     done = subprocess.run([*trace, *KVPROOF, *line.split()], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     report = json.loads(done.stdout)
     assert report["engine"]["name"] == "vllm"
-    assert report["steps"] >= 400
-    assert report["reached"]["a prefix hit"] > 0
-    assert "all but the first tensor-parallel rank" in report["not_checked"]
+    assert report["steps"] >= 300
+    for situation in ("a prefix hit", "a step on several ranks", "a replay of a graph"):
+        assert report["reached"][situation] > 0
+    assert report["reached"]["a copy of blocks to a card"] > 0
     assert any(
         "no effect on the cache" in remark and "--port" in remark for remark in report["remarks"]
     )
@@ -83,6 +85,28 @@ def test_the_priority_bug_is_found_and_replays_with_a_report(serve):
     (script,) = re.findall(r"```python\n(.*?)\n```", Path("report.md").read_text(), re.DOTALL)
     assert "kvproof" not in script
     compile(script, "script", "exec")
+
+
+def test_a_missing_wait_in_an_outside_connector_is_caught_and_drawn(serve, show):
+    source = (ROOT / "examples/host_connector.py").read_text()
+    wait = "self.copy_stream.wait_stream(torch.cuda.current_stream())"
+    Path("mine.py").write_text(source.replace(wait, "pass"))
+    config = {"kv_connector": "HostConnector", "kv_connector_module_path": "mine"}
+    flags = f"--kv-transfer-config '{json.dumps(config | {'kv_role': 'kv_both'})}'"
+    report = report_of(
+        f"check --jobs 1 --seed 1 --histories 1 --shrink-time 2 -- {serve} {flags}", 1
+    )
+    (failure,) = report["failures"]
+    assert failure["invariant"] == "DEVICE-1"
+    assert re.search(r'mine.py:\d+\s+missing +a wait of stream "copy_stream', failure["text"])
+    page = show(failure["picture"])
+    assert "copy_stream" in page.locator("#streams .stream").last.inner_text()
+    assert page.locator("#streams .marked.in-flight").count() == 2
+
+
+def test_what_has_no_model_is_refused(serve):
+    complaint = command(f"check -- {serve} --enable-dbo", 3).stderr
+    assert "no model of microbatches (--enable-dbo)" in complaint
 
 
 def test_the_layout_is_the_engines_own(serve):

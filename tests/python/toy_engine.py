@@ -253,7 +253,9 @@ class Toy(Subject):
         return _core.engine_domain(self)
 
 
-def checked(mistake="", *, kind=Engine, has_states=False, fails_on_drafts=True, out=None, replay=None):
+def checked(
+    mistake="", *, kind=Engine, has_states=False, fails_on_drafts=True, out=None, replay=None
+):
     toy = Toy(kind, mistake, has_states or mistake in WITH_STATES, fails_on_drafts)
     return check(
         toy, budget_of(cases=150, seed=1, timeout=None, shrink_seconds=10, out=out, replay=replay)

@@ -38,14 +38,18 @@ search::Aims aims_of(const Declaration& declaration) {
   add(declaration.has_graphs, device::situations::kReplay, "CUDA graphs");
   add(declaration.has_graphs, situations::kPaddedBatch);
   add(declaration.has_replicas, situations::kDummyStep, "dummy steps");
-  add(declaration.cards > (declaration.is_a_pair ? 2 : 1), situations::kSeveralRanks, "several ranks");
+  add(declaration.cards > (declaration.is_a_pair ? 2 : 1), situations::kSeveralRanks,
+      "several ranks");
   add(declaration.transfers, situations::kCopiedCell, "what the connector loads");
   add(declaration.has_host_pool, device::situations::kCopyToTheHost, "offload");
-  add(declaration.has_host_pool || declaration.is_a_pair, device::situations::kCopyToACard, "loads");
-  add(declaration.has_host_pool || declaration.is_a_pair, device::situations::kLateCopy, "slow transfers");
+  add(declaration.has_host_pool || declaration.is_a_pair, device::situations::kCopyToACard,
+      "loads");
+  add(declaration.has_host_pool || declaration.is_a_pair, device::situations::kLateCopy,
+      "slow transfers");
   add(declaration.is_a_pair, situations::kHandOver, "the decoding engine");
   add(declaration.is_a_pair, situations::kTimeOut);
-  add(declaration.has_transfers_that_fail, device::situations::kFailedTransfer, "transfers that fail");
+  add(declaration.has_transfers_that_fail, device::situations::kFailedTransfer,
+      "transfers that fail");
   return aims;
 }
 

@@ -104,7 +104,8 @@ void Chronicle::note_batch(const Batch& batch) {
   }
   const bool is_padded = !batch.rows.empty() && batch.pads(std::ssize(batch.queries) - 1);
   turns_.back().text = StrCat("step ", judge_.step);
-  tell(StrCat(turns_.back().text, ": ", parts.empty() ? "a dummy batch" : absl::StrJoin(parts, "; "),
+  tell(StrCat(turns_.back().text, ": ",
+              parts.empty() ? "a dummy batch" : absl::StrJoin(parts, "; "),
               is_padded ? StrCat("; padded to ", batch.queries.size()) : ""));
   reach_if(is_padded, situations::kPaddedBatch);
   reach_if(parts.empty(), situations::kDummyStep);

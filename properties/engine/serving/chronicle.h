@@ -22,7 +22,8 @@ class Chronicle {
   // Of the engine's loop, which need not run the model.
   void begin_turn();
   void tell(std::string text);
-  // Weighs the judge's failure against the device's findings, and gives the one that counts its story.
+  // Weighs the judge's failure against the device's findings, and gives the one that counts its
+  // story.
   void conclude(std::optional<search::Failure>& failure);
 
  private:

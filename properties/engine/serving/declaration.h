@@ -54,6 +54,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Declaration, version, least_block_tokens, own
                                    own_max_model_len, groups, has_chunks, has_states, has_entries,
                                    draft_tokens, has_drafter, caches_prefixes, chunks_prefill,
                                    limits_chunks, has_priorities, adapters, takes_images, streams,
-                                   sleeps, has_graphs, has_replicas, has_tensor_ranks, cards, transfers, has_host_pool, is_a_pair, has_transfers_that_fail, remarks, not_checked)
+                                   sleeps, has_graphs, has_replicas, has_tensor_ranks, cards,
+                                   transfers, has_host_pool, is_a_pair, has_transfers_that_fail,
+                                   remarks, not_checked)
 
 }  // namespace kvproof::engines

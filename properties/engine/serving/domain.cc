@@ -110,7 +110,8 @@ class EngineDomain final : public search::Domain<History> {
   search::Verdict run(const History& history, const search::Trial& /*trial*/) override {
     search::Verdict verdict = subject_.run(write(history));
     // A clash has both its sides for its place.
-    const bool may_be_rare = verdict.failure && search::rule_of(verdict.failure->rule).level != "device";
+    const bool may_be_rare =
+        verdict.failure && search::rule_of(verdict.failure->rule).level != "device";
     for (const Rarity& rarity : kRarities) {
       if (!may_be_rare || !needs(rarity, history, *verdict.failure)) continue;
       verdict.failure->place = rarity.words;

@@ -53,7 +53,8 @@ class Clients {
   }
 
   void act() {
-    const bool crowds = history_.sizes.spare_blocks <= kFewSpareBlocks && dice_.percent(declaration_.transfers ? 20 : 50);
+    const bool crowds = history_.sizes.spare_blocks <= kFewSpareBlocks &&
+                        dice_.percent(declaration_.transfers ? 20 : 50);
     if (declaration_.has_host_pool && dice_.percent(50)) {
       for (int32_t left = dice_.between(1, 3); left > 0; --left) outrun_the_copies();
     }
@@ -292,7 +293,9 @@ class Clients {
 
 History random_history(const Declaration& declaration, uint64_t seed, int64_t index) {
   // A start takes about as long as ten histories, or three of a model with states or entries.
-  const int64_t histories = declaration.has_states || declaration.has_entries ? 16 : declaration.has_host_pool ? 32 : 48;
+  const int64_t histories = declaration.has_states || declaration.has_entries ? 16
+                            : declaration.has_host_pool                       ? 32
+                                                                              : 48;
   const auto start = static_cast<uint64_t>(index / histories);
   Dice start_dice(rc::Random(rc::Random::Key{seed, start, 1, 0}));
   const bool keeps_sizes = start % kStartsForOwnSizes == 2 && index % histories < histories / 4;

@@ -118,8 +118,8 @@ struct Sleep {};
 struct Drain {};
 
 // One that cannot be done when its turn comes is passed over, so every shorter history is legal.
-using Operation = std::variant<Arrive, Extend, Step, Abort, Reset, Pause, Sleep, Drain, Idle, Delay,
-                               Fail, Wait>;
+using Operation =
+    std::variant<Arrive, Extend, Step, Abort, Reset, Pause, Sleep, Drain, Idle, Delay, Fail, Wait>;
 
 struct History {
   Deployment deployment;

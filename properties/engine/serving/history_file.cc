@@ -53,7 +53,9 @@ Sizes read_sizes(const Field& field) {
                     size("max_requests", kMaxRequests),
                     size("step_tokens", kMostContextTokens),
                     size("chunk_tokens", kMostContextTokens),
-                    size("spare_blocks", kMostIds), size("tensor_ranks", kMostRanks), size("host_blocks", kMostContextTokens)};
+                    size("spare_blocks", kMostIds),
+                    size("tensor_ranks", kMostRanks),
+                    size("host_blocks", kMostContextTokens)};
   fields.finish();
   return sizes;
 }
@@ -118,8 +120,9 @@ Delay read_delay(Object& fields) {
 }
 
 Operation read_operation(Object& fields, int32_t max_model_len) {
-  static const std::vector<std::string> names = {"arrive", "extend", "step",  "abort", "reset", "pause",  
-                                                 "sleep", "drain", "idle", "delay", "fail", "wait"};
+  static const std::vector<std::string> names = {"arrive", "extend", "step",  "abort",
+                                                 "reset",  "pause",  "sleep", "drain",
+                                                 "idle",   "delay",  "fail",  "wait"};
   const std::string& name = names[fields.get("op").choice(names)];
   if (name == "step") {
     const std::optional<Field> count = fields.find("count");
@@ -236,7 +239,9 @@ std::string to_json_lines(const History& history) {
         {"max_requests", sizes.max_requests},
         {"step_tokens", sizes.step_tokens},
         {"chunk_tokens", sizes.chunk_tokens},
-        {"spare_blocks", sizes.spare_blocks}, {"tensor_ranks", sizes.tensor_ranks}, {"host_blocks", sizes.host_blocks}}}};
+        {"spare_blocks", sizes.spare_blocks},
+        {"tensor_ranks", sizes.tensor_ranks},
+        {"host_blocks", sizes.host_blocks}}}};
   std::string text = header.dump(-1, ' ', false, ordered_json::error_handler_t::replace) + "\n";
   for (const Operation& operation : history.operations) {
     text += std::visit([](const auto& op) { return line_of(op); }, operation).dump() + "\n";

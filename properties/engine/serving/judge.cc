@@ -79,9 +79,12 @@ void Judge::begin(Numbers request_ids, Numbers starts, Numbers symbols, Numbers 
     if (repeats) {
       ++verdict.reached[situations::kSeveralRanks];
       if (rows == first_ranks_rows_) return;
-      const auto words = [](const auto& all) { return absl::StrJoin(std::views::values(all), "; "); };
+      const auto words = [](const auto& all) {
+        return absl::StrJoin(std::views::values(all), "; ");
+      };
       violate(kDescribesItsBatch, "ranks",
-              mismatch(StrCat("step ", step, ", on a later rank"), words(first_ranks_rows_), words(rows)));
+              mismatch(StrCat("step ", step, ", on a later rank"), words(first_ranks_rows_),
+                       words(rows)));
     }
     first_ranks_rows_ = std::move(rows);
     if (on_batch) on_batch(batch_);
@@ -153,8 +156,8 @@ void Judge::read_ring(int32_t layer, Numbers slots) {
       std::byte* cell = own.grid.cell(page, at.value % own.grid.rows);
       memory_.note_read(own.grid, cell);
       check_cell(layer, at.value, batch_.prefix(row, at.value), *first.request, cell, [&] {
-                   return StrCat(place_of(layer, row), ", position ", at.value, ", in page ", page);
-                 });
+        return StrCat(place_of(layer, row), ", position ", at.value, ", in page ", page);
+      });
     }
     // A ring's rows are meant to be overwritten.
     if (std::ssize(first.request->held_cells) > layer) first.request->held_cells[layer].clear();
@@ -184,7 +187,9 @@ void Judge::read(int32_t layer, const Reads& reads) {
       const int32_t position = batch_.queries[first].position;
       const int64_t own_cells = share.count(position + end - first) - share.count(position);
       read_row(layer, {static_cast<int32_t>(first), static_cast<int32_t>(end)},
-               has_length ? std::optional(reads.lengths[at] + (reads.counts_only_context ? own_cells : 0)) : std::nullopt,
+               has_length
+                   ? std::optional(reads.lengths[at] + (reads.counts_only_context ? own_cells : 0))
+                   : std::nullopt,
                reads.table.subspan(at * width, width));
       std::fill(has_read_[layer].begin() + first, has_read_[layer].begin() + end, true);
     }
@@ -209,8 +214,7 @@ int32_t Judge::first_position_of_table(int32_t layer, const Row& tokens, int64_t
   }
   violate(kDescribesItsBatch, own.kind + ", length",
           mismatch(place_of(layer, tokens),
-                   StrCat("a length of ",
-                          whole - (masks_by_itself ? 0 : last_oldest)),
+                   StrCat("a length of ", whole - (masks_by_itself ? 0 : last_oldest)),
                    StrCat("a length of ", length)));
 }
 
@@ -256,7 +260,9 @@ void Judge::read_row(int32_t layer, const Row& tokens, std::optional<int64_t> le
     }
     std::byte* cell = grid.cell(page, index % grid.rows);
     memory_.note_read(grid, cell);
-    if (!check_cell(own.reads_layer.value_or(layer), at.value, batch_.prefix(row, at.value), request, cell, place)) return;
+    if (!check_cell(own.reads_layer.value_or(layer), at.value, batch_.prefix(row, at.value),
+                    request, cell, place))
+      return;
     is_copied |= memory_.write_at(cell)->cell != cell;
   }
   if (index < 0) return;

@@ -71,7 +71,8 @@ bool is_filled_with(const Grid& grid, const std::byte* cell, uint32_t word) {
 }  // namespace
 
 std::string Layer::words() const {
-  return absl::StrCat("layer ", properties::quoted(name), " (", kind, part.empty() ? "" : ", ", part, ")");
+  return absl::StrCat("layer ", properties::quoted(name), " (", kind, part.empty() ? "" : ", ",
+                      part, ")");
 }
 
 // A connector may still hold stamps of the warm-up, which must not pass for this history's.
@@ -93,7 +94,8 @@ void Memory::hand_over(device::Accesses& accesses) {
       if (has_halves(*grid)) {
         // Its other rows belong to the same request.
         const auto begin = reinterpret_cast<device::Address>(first);
-        extents.emplace_back(begin, begin + grid->runs.back().offset_bytes + count * grid->row_stride_bytes);
+        extents.emplace_back(
+            begin, begin + grid->runs.back().offset_bytes + count * grid->row_stride_bytes);
         continue;
       }
       for (const auto [offset_bytes, size_bytes] : grid->runs) {
@@ -109,7 +111,8 @@ void Memory::hand_over(device::Accesses& accesses) {
 std::string Memory::place_words(device::Address address) const {
   for (const Layer& layer : layers) {
     const Grid& grid = layer.grid;
-    const auto offset = static_cast<int64_t>(address - reinterpret_cast<device::Address>(grid.first));
+    const auto offset =
+        static_cast<int64_t>(address - reinterpret_cast<device::Address>(grid.first));
     if (offset < 0 || grid.page_stride_bytes == 0) continue;
     const int64_t page = offset / grid.page_stride_bytes;
     const int64_t end_bytes = (grid.rows - 1) * grid.row_stride_bytes +

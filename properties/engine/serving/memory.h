@@ -125,7 +125,8 @@ class Memory {
   };
 
   bool words_hold(const Grid& grid, const std::byte* cell, const Content& content) const;
-  std::string describe_words(const Grid& grid, const std::byte* cell, const Content& expected) const;
+  std::string describe_words(const Grid& grid, const std::byte* cell,
+                             const Content& expected) const;
   static void note(std::vector<Rows>& all, const Grid& grid, const std::byte* cell);
 
   uint32_t mark_;

@@ -8,7 +8,7 @@
 namespace kvproof::engines {
 
 struct Pool {
-  std::string name;  // As in "the host's pool". Empty for the only one on a card.
+  std::string name;                // As in "the host's pool". Empty for the only one on a card.
   std::vector<int64_t> free_list;  // As far as it can be walked, and then one more.
   int64_t counted_free = 0;
   std::vector<int64_t> held;  // By the requests.

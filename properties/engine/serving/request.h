@@ -52,8 +52,8 @@ class Request {
   bool has_run = false;
   // What came between its last pass and the one before, as in ", after a hit". Causes have it.
   std::string circumstance;
-  int32_t first = 0;  // Its last forward pass computed from here,
-  int32_t end = 0;    // up to here. 0 while it is not running.
+  int32_t first = 0;           // Its last forward pass computed from here,
+  int32_t end = 0;             // up to here. 0 while it is not running.
   int32_t prefill_tokens = 0;  // Those that it had when it last began to run.
   int32_t owed_hit_tokens = 0;
   std::string owed_by;

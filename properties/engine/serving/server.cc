@@ -30,7 +30,8 @@ constexpr int32_t kMostPolls = 8;
 
 class Server {
  public:
-  Server(Engine& engine, Judge& judge, device::Device& device, Declaration declaration, const Sizes& sizes)
+  Server(Engine& engine, Judge& judge, device::Device& device, Declaration declaration,
+         const Sizes& sizes)
       : engine_(engine),
         judge_(judge),
         device_(device),
@@ -191,7 +192,8 @@ class Server {
       if (device_.is_waiting_for_a_turn() && !has_returned && judge_.step == passes) continue;
       stalled = has_returned ? 0 : stalled + 1;
       idle = judge_.step == passes ? idle + 1 : 0;
-      if (declaration_.is_a_pair && idle == kIdleStepsBeforeWaiting) apply(Wait{kLongerThanAnyTimeOut});
+      if (declaration_.is_a_pair && idle == kIdleStepsBeforeWaiting)
+        apply(Wait{kLongerThanAnyTimeOut});
       if (stalled <= patience && idle <= kMostIdleSteps) continue;
       violate(kMakesProgress, idle > kMostIdleSteps ? "nothing runs" : "nothing ends",
               StrCat("no token was returned in ", counted(stalled, "step"), ", with ",
@@ -206,7 +208,8 @@ class Server {
   void let_transfers_end() {
     for (int32_t polls = 0; polls < kMostPolls;) {
       if (std::ranges::all_of(engine_.pools(), &Pool::is_all_free)) return;
-      if (!device_.is_waiting_for_a_turn() && ++polls == kMostPolls / 2) engine_.wait(kLongerThanAnyTimeOut);
+      if (!device_.is_waiting_for_a_turn() && ++polls == kMostPolls / 2)
+        engine_.wait(kLongerThanAnyTimeOut);
       chronicle_.begin_turn();
       engine_.poll();
       look();
@@ -256,8 +259,7 @@ class Server {
     }
     const bool is_complete = request->known_tokens() == request->final_tokens();
     if (returned.ending == Ending::kError) fail("error", "another token", "an error");
-    if (ends_turn && !is_complete)
-      fail("too few", "another token", "the end of its output");
+    if (ends_turn && !is_complete) fail("too few", "another token", "the end of its output");
     if (!ends_turn && is_complete && !request->is_waiting_for_input) {
       fail("too many", "the end of its output", "that it goes on");
     }
@@ -301,10 +303,12 @@ class Server {
 
 }  // namespace
 
-search::Verdict serve(Engine& engine, Judge& judge, device::Device& device, const Declaration& declaration,
-                      const History& history) {
-  // The engine's threads are coroutines. While one of them calls the judge, this stack is elsewhere.
-  return std::make_unique<Server>(engine, judge, device, declaration, history.sizes)->run(history.operations);
+search::Verdict serve(Engine& engine, Judge& judge, device::Device& device,
+                      const Declaration& declaration, const History& history) {
+  // The engine's threads are coroutines. While one of them calls the judge, this stack is
+  // elsewhere.
+  return std::make_unique<Server>(engine, judge, device, declaration, history.sizes)
+      ->run(history.operations);
 }
 
 }  // namespace kvproof::engines

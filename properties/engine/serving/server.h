@@ -52,7 +52,7 @@ class Engine {
   virtual int32_t block_tokens() = 0;
 };
 
-search::Verdict serve(Engine& engine, Judge& judge, device::Device& device, const Declaration& declaration,
-                      const History& history);
+search::Verdict serve(Engine& engine, Judge& judge, device::Device& device,
+                      const Declaration& declaration, const History& history);
 
 }  // namespace kvproof::engines

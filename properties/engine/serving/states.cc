@@ -64,7 +64,8 @@ class StatePass {
   void write_padding(const StateRow& told) const {
     for (const auto& [tokens, slot] : told.saves) {
       for (int32_t at = 0; at < cells() && layer_.grid.has_page(slot); ++at) {
-        memory_.write(layer_.grid, layer_.grid.cell(slot, at), {memory_.content(id_, 0, 0), -1, step_});
+        memory_.write(layer_.grid, layer_.grid.cell(slot, at),
+                      {memory_.content(id_, 0, 0), -1, step_});
       }
     }
   }

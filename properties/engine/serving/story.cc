@@ -47,25 +47,26 @@ std::string delay_words(const Delay& op) {
 }  // namespace
 
 std::string words(const Operation& operation) {
-  return std::visit(properties::Overloaded{
-                        [](const Arrive& op) { return arrival_words(op); },
-                        [](const Extend& op) {
-                          return StrCat("r", op.request, " streams in ",
-                                        properties::words(op.turn.prompt), answer_words(op.turn));
-                        },
-                        [](const Abort& op) { return StrCat("r", op.request, " is aborted"); },
-                        [](const Reset& op) {
-                          return StrCat("the prefix cache is reset",
-                                        op.preempts ? ", with the running requests" : "");
-                        },
-                        [](const Pause&) { return std::string("the engine pauses and resumes"); },
-                        [](const Sleep&) { return std::string("the engine sleeps and wakes"); },
-                        [](const Idle&) { return std::string("another replica is busy"); },
-                        [](const Delay& op) { return delay_words(op); },
-                        [](const Fail&) { return std::string("the next transfer is to fail"); },
-                        [](const Wait& op) { return properties::counted(op.seconds, "second") + " pass"; },
-                        [](const auto&) { return std::string(); }},
-                    operation);
+  return std::visit(
+      properties::Overloaded{
+          [](const Arrive& op) { return arrival_words(op); },
+          [](const Extend& op) {
+            return StrCat("r", op.request, " streams in ", properties::words(op.turn.prompt),
+                          answer_words(op.turn));
+          },
+          [](const Abort& op) { return StrCat("r", op.request, " is aborted"); },
+          [](const Reset& op) {
+            return StrCat("the prefix cache is reset",
+                          op.preempts ? ", with the running requests" : "");
+          },
+          [](const Pause&) { return std::string("the engine pauses and resumes"); },
+          [](const Sleep&) { return std::string("the engine sleeps and wakes"); },
+          [](const Idle&) { return std::string("another replica is busy"); },
+          [](const Delay& op) { return delay_words(op); },
+          [](const Fail&) { return std::string("the next transfer is to fail"); },
+          [](const Wait& op) { return properties::counted(op.seconds, "second") + " pass"; },
+          [](const auto&) { return std::string(); }},
+      operation);
 }
 
 std::vector<search::StoryLine> story_of_wishes(const History& history, int64_t operations) {

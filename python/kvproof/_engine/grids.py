@@ -1,9 +1,15 @@
 """Describes a tensor to the judge as pages of cells."""
 
 import itertools
+import math
 from typing import Any
 
 from kvproof import _core
+
+
+def pages_kept(pages: int, blocks: int, kept_blocks: int) -> int:
+    """Where blocks lie further apart than their pages reach, the last has no gap after it."""
+    return pages - math.ceil(pages / blocks) * (blocks - kept_blocks)
 
 
 def grid_of(tensor: Any, page_axis: int, row_axis: int | None) -> _core.EngineGrid:

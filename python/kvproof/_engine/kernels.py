@@ -39,7 +39,9 @@ class Kernels(Executor):
 
     def finding_in(self, launch: Launch, made: Native) -> _core.TritonRun | None:
         finds_races = math.prod(launch.grid) <= MOST_PROGRAMS_FOR_RACES
-        run = _core.run_launch(made.launch, finds_races, survives_stray_loads=True, device=work.DEVICE)
+        run = _core.run_launch(
+            made.launch, finds_races, survives_stray_loads=True, device=work.DEVICE
+        )
         if run.rule and run.is_whole and (run.file, run.line) not in self.stray_loads:
             self.stray_loads[run.file, run.line] = (_core.operation_noted(), failure_of(run))
         return None if run.is_whole else run

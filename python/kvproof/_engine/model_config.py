@@ -166,7 +166,9 @@ def _cut_heads(text: Config, ranks: Ranks) -> None:
     for key, most in MOST_HEADS.items():
         if type(text.get(key)) is int and not (is_latent and key == "num_key_value_heads"):
             is_shared = "key_value" in key and text[key] < ranks.deployed
-            text[key] = 1 if is_shared and ranks.tensor > 1 else min(text[key], max(most, ranks.tensor))
+            text[key] = (
+                1 if is_shared and ranks.tensor > 1 else min(text[key], max(most, ranks.tensor))
+            )
     if isinstance(linear := text.get("linear_attn_config"), dict) and "num_heads" in linear:
         linear["num_heads"] = ranks.tensor
     if type(heads) is not int or type(text.get("hidden_size")) is not int:

@@ -75,7 +75,9 @@ class Question(Subject):
         )
         proofs = KernelProofs(self.adapter.with_facts)
         with intercepting(proofs):
-            verdict = _core.serve_engine(started, DEVICE, history, self.starts.declaration, False, errors)
+            verdict = _core.serve_engine(
+                started, DEVICE, history, self.starts.declaration, False, errors
+            )
         if errors.first is not None and (
             conceded := self.adapter.concede(errors.first, self.starts.concessions)
         ):

@@ -44,7 +44,9 @@ class Refused(NamedTuple):
     why: str
 
 
-def warm_up_history(sizes: Sizes, block_tokens: int, prompts: list[int], all_at_once: bool = False) -> bytes:
+def warm_up_history(
+    sizes: Sizes, block_tokens: int, prompts: list[int], all_at_once: bool = False
+) -> bytes:
     """Short requests that reach most of the runner's kernels. `prompts` has their first tokens."""
     tokens = max(1, min(block_tokens + 2, sizes.max_model_len - 8, 800))
     header = {

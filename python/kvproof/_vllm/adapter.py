@@ -44,7 +44,11 @@ class Vllm:
             importlib.import_module(module)
         starting.get_ready()
         text = model_config.text_part(self.lines[0].models["model"].config)
-        given = [length for line in self.lines if (length := line.settings.get("max_model_len") or -1) > 0]
+        given = [
+            length
+            for line in self.lines
+            if (length := line.settings.get("max_model_len") or -1) > 0
+        ]
         longest = min(given, default=text.get("max_position_embeddings", FIRST_CONTEXT_TOKENS))
         self.own_max_model_len = min(longest, 2**31 - 1)
 
@@ -58,7 +62,9 @@ class Vllm:
         )
 
     def start(self, sizes: Sizes, concessions: Concessions) -> Served:
-        if sizes != FULL_SIZE and (refused := [one for line in self.lines for one in line.not_modelled]):
+        if sizes != FULL_SIZE and (
+            refused := [one for line in self.lines for one in line.not_modelled]
+        ):
             raise Undecided(f"kvproof has no model of {', or of '.join(refused)}")
         builders.pass_over(concessions.builders)
         use_cards()
@@ -100,7 +106,10 @@ class Vllm:
         if isinstance(error, UnreadableLayer):
             if hasattr(error.passes.modules[error.layer], "get_state_shape"):
                 return concessions._replace(layers=concessions.layers | {error.layer: error.form})
-            builder, why = builders.builder_of(error.passes.runner, error.layer), f"it builds {error.form}"
+            builder, why = (
+                builders.builder_of(error.passes.runner, error.layer),
+                f"it builds {error.form}",
+            )
         if builder is None or builder in concessions.builders:
             return None
         return concessions._replace(builders=concessions.builders | {builder: why})
@@ -113,11 +122,16 @@ class Vllm:
             flags = self.scaled[0].flag_words(more)
         else:
             more = {name: one for name, one in more.items() if name != "kv_transfer_config"}
-            flags = "\nand for the decoding engine ".join(one.flag_words(more) for one in self.scaled)
-        return f"with the further flags {flags}\nand, in the model's config, {self.scaled[0].config_words()}"
+            flags = "\nand for the decoding engine ".join(
+                one.flag_words(more) for one in self.scaled
+            )
+        config = self.scaled[0].config_words()
+        return f"with the further flags {flags}\nand, in the model's config, {config}"
 
     def layout(self) -> tuple[Layout, list[str]]:
-        return layout_of(self.served.last), declaring.missing_from_layout(self.served, self.scaled[-1])
+        return layout_of(self.served.last), declaring.missing_from_layout(
+            self.served, self.scaled[-1]
+        )
 
     def with_facts(self, launch: Any) -> Any:
         return guarantees.with_facts(launch)

@@ -45,7 +45,9 @@ class Binding:
         first = found[0].layer
         if name in passes.without_builder and (first.is_state or first.entry_tokens > 1):
             raise Unreadable("slots that only their builder knows")
-        return by_head(found[0], module) if self.are_heads_regrouped and not first.is_state else found
+        return (
+            by_head(found[0], module) if self.are_heads_regrouped and not first.is_state else found
+        )
 
     def _add_cache(self, passes: Passes, cache: Cache, rank: int, where: str) -> None:
         layer, parallel = cache.layer, passes.config.parallel_config

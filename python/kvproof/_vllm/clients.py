@@ -20,6 +20,7 @@ from vllm.v1.engine import EngineCoreRequest
 
 from kvproof import _core
 from kvproof._engine.adapter import Pool
+from kvproof._engine.grids import pages_kept
 from kvproof._engine.processes.tasks import Process
 from kvproof._vllm.binding import Binding
 from kvproof._vllm.probe import Probe
@@ -44,11 +45,6 @@ def blocks_of_longest_request(group: Any, config: Any) -> int:
         return int(group.max_allocated_blocks_per_request(config))
     spec = group.kv_cache_spec
     return -(-int(spec.max_memory_usage_bytes(config)) // int(spec.page_size_bytes))
-
-
-def pages_kept(pages: int, blocks: int, kept_blocks: int) -> int:
-    """Where blocks lie further apart than their pages reach, the last has no gap after it."""
-    return pages - math.ceil(pages / blocks) * (blocks - kept_blocks)
 
 
 def _pool_of(name: str, pool: Any, held: list[int]) -> Pool:
@@ -113,7 +109,9 @@ class Clients:
         return flags
 
     @_in_its_process
-    def submit(self, arrival: _core.EngineArrival, for_connector: Any = None, max_tokens: int = 0) -> None:
+    def submit(
+        self, arrival: _core.EngineArrival, for_connector: Any = None, max_tokens: int = 0
+    ) -> None:
         first = self.first_turns[arrival.request] = self.first_turns.get(arrival.request, arrival)
         self.arrivals += 1
         sampling = SamplingParams(

@@ -89,7 +89,9 @@ def scale_host_pools(config: Any, pool: Any, blocks: int, has_own_blocks: bool) 
         if name not in WITH_A_HOST_POOL:
             continue
         if extra.get("block_size") and not has_own_blocks:
-            in_a_chunk = min(max(int(extra["block_size"]) // USUAL_BLOCK_TOKENS, 1), MOST_BLOCKS_IN_A_CHUNK)
+            in_a_chunk = min(
+                max(int(extra["block_size"]) // USUAL_BLOCK_TOKENS, 1), MOST_BLOCKS_IN_A_CHUNK
+            )
             extra["block_size"] = in_a_chunk * config.cache_config.block_size
         size_bytes = blocks * -(-_block_bytes(pool) // HOST_PAGE_BYTES) * HOST_PAGE_BYTES
         extra["cpu_bytes_to_use"] = size_bytes * ranks

@@ -24,7 +24,10 @@ def _least_block_tokens(served: Served) -> int:
     """A state decides the size of a block, and so does a backend that has no small ones."""
     engine = served.last
     with set_current_vllm_config(engine.config):
-        fits = all(one.backend.supports_block_size(SMALLEST_BLOCK_TOKENS) for one in _attention_groups(engine))
+        fits = all(
+            one.backend.supports_block_size(SMALLEST_BLOCK_TOKENS)
+            for one in _attention_groups(engine)
+        )
     has_states = any(layer.is_state for layer in served.layers())
     if fits and not has_states:
         return SMALLEST_BLOCK_TOKENS
@@ -114,17 +117,26 @@ def declaration_of(served: Served, all_scaled: list[Scaled], own_max_model_len: 
         draft_tokens=max((drafts.num_speculative_tokens for drafts in all_drafts), default=0),
         has_drafter=any(len(probe.passes.layers) > 1 for probe in engine.probes),
         caches_prefixes=bool(config.cache_config.enable_prefix_caching),
-        chunks_prefill=all(one.config.scheduler_config.enable_chunked_prefill for one in served.engines),
+        chunks_prefill=all(
+            one.config.scheduler_config.enable_chunked_prefill for one in served.engines
+        ),
         limits_chunks=bool(scheduling.long_prefill_token_threshold),
-        has_priorities=all(one.config.scheduler_config.policy == "priority" for one in served.engines),
-        adapters=min(one.config.lora_config.max_loras if one.config.lora_config else 0 for one in served.engines),
+        has_priorities=all(
+            one.config.scheduler_config.policy == "priority" for one in served.engines
+        ),
+        adapters=min(
+            one.config.lora_config.max_loras if one.config.lora_config else 0
+            for one in served.engines
+        ),
         takes_images=all(one.probes[0].runner.supports_mm_inputs for one in served.engines),
         streams=streams,
         sleeps=is_alone and bool(config.model_config.enable_sleep_mode),
         has_graphs=any(_graph_mode(one) != CUDAGraphMode.NONE for one in served.engines),
         has_replicas=any(line.has_replicas for line in lines),
         has_tensor_ranks=any(line.tensor_ranks > 1 for line in lines),
-        cards=sum(min(line.tensor_ranks, MOST_RANKS) * min(line.stages, MOST_RANKS) for line in lines),
+        cards=sum(
+            min(line.tensor_ranks, MOST_RANKS) * min(line.stages, MOST_RANKS) for line in lines
+        ),
         transfers=any(transfers),
         has_host_pool=any(map(connectors.has_host_pool, transfers)),
         is_a_pair=not is_alone,

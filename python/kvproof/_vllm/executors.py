@@ -70,7 +70,9 @@ class AllRanks(MultiprocExecutor):  # type: ignore[misc]
         self._on_each(self._start_rank)
 
     def _on_each(self, work: Callable[[Any], Any]) -> list[Any]:
-        return results_of([process.begin(functools.partial(work, worker)) for process, worker in self.ranks])
+        return results_of(
+            [process.begin(functools.partial(work, worker)) for process, worker in self.ranks]
+        )
 
     def _start_rank(self, worker: Any) -> None:
         config, rank = copy.deepcopy(self.vllm_config), here.process.member.rank
@@ -94,9 +96,14 @@ class AllRanks(MultiprocExecutor):  # type: ignore[misc]
         return super().initialize_from_config(pools)
 
     def collective_rpc(
-        self, method: Any, timeout: float | None = None, args: tuple[Any, ...] = (),
-        kwargs: dict[str, Any] | None = None, non_block: bool = False,
-        unique_reply_rank: int | None = None, **aggregators: Any,
+        self,
+        method: Any,
+        timeout: float | None = None,
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+        non_block: bool = False,
+        unique_reply_rank: int | None = None,
+        **aggregators: Any,
     ) -> Any:
         sent = pickle.dumps((args, kwargs or {}))
         outputs = self._on_each(lambda worker: run_method(worker, method, *pickle.loads(sent)))
@@ -112,7 +119,10 @@ class AllRanks(MultiprocExecutor):  # type: ignore[misc]
             return result
 
         # Answers are read in the order of their calls.
-        earlier, future = getattr(self, "last_answer", None), _Deferred(lambda: (earlier and earlier.result(), answer())[1])
+        earlier, future = (
+            getattr(self, "last_answer", None),
+            _Deferred(lambda: (earlier and earlier.result(), answer())[1]),
+        )
         self.last_answer = future
         return future if non_block else future.result()
 

@@ -19,13 +19,14 @@ from kvproof import _core
 from kvproof._engine.device import work
 from kvproof._engine.device.memory import is_on_card
 from kvproof._engine.hidden_states import decoded, encoded
+from kvproof._engine.processes.tasks import here
 from kvproof._outcomes import Undecided
 from kvproof._vllm.caches import Cache, Unreadable
 from kvproof._vllm.state_slots import state_rows
 from kvproof._vllm.tables import NONE, Numbers, numbers, reads_of
 
-OF_THE_MODEL = work.DEVICE.add_label("the model's layers", "", "", 0)
-OF_THE_DRAFTER = work.DEVICE.add_label("the drafter's layers", "", "", 0)
+OF_THE_MODEL = work.DEVICE.add_label("a pass of the model", "", "", 0)
+OF_THE_DRAFTER = work.DEVICE.add_label("a pass of the drafter", "", "", 0)
 NO_ROWS = np.zeros(1, np.int64)
 
 
@@ -92,7 +93,13 @@ class Passes:
         starts = self._batch.query_start_loc if self._batch else self.runner.query_start_loc.gpu
         return np.array(list(map(int, names)), np.int64), numbers(starts)[: len(names) + 1]
 
-    def _launch(self, label: int, part: Callable[[_core.EngineJudge], None], reads: list[Any], writes: list[Any]) -> None:
+    def _launch(
+        self,
+        label: int,
+        part: Callable[[_core.EngineJudge], None],
+        reads: list[Any],
+        writes: list[Any],
+    ) -> None:
         def kernel() -> None:
             if (judge := self.stamps.judge) is None:
                 for tensor in writes:
@@ -105,7 +112,7 @@ class Passes:
 
     def _told(self) -> dict[str, Any]:
         told = get_forward_context().attn_metadata or {}
-        if work.here.capture is None:
+        if here.capture is None:
             return told
         frozen = {id(one): _frozen(one) for one in told.values()}
         return {name: frozen[id(one)] for name, one in told.items()}
@@ -115,7 +122,7 @@ class Passes:
             requests, self._starts = self._rows()
             self._found.clear()
             self._steps_begun += 1
-            begun, engine = self.stamps.steps_begun, work.here.process.engine
+            begun, engine = self.stamps.steps_begun, here.process.engine
             repeats = self._steps_begun <= begun.get(engine, 0)
             begun[engine] = max(self._steps_begun, begun.get(engine, 0))
             judge.note_running(self.stamps.running())
@@ -144,14 +151,18 @@ class Passes:
 
         self._launch(OF_THE_DRAFTER, begin, [inputs, sources], [])
         self._run_layers(OF_THE_DRAFTER, self.layers[1], told)
-        self._launch(OF_THE_DRAFTER, lambda judge: _fill(hidden, *judge.end(self._all_ids(1))), [], [hidden])
+        self._launch(
+            OF_THE_DRAFTER, lambda judge: _fill(hidden, *judge.end(self._all_ids(1))), [], [hidden]
+        )
 
     def _all_ids(self, model: int) -> Numbers:
-        return np.array([one for name in self.layers[model] for one in self.ids.get(name, ())], np.int64)
+        return np.array(
+            [one for name in self.layers[model] for one in self.ids.get(name, ())], np.int64
+        )
 
     def _run_layers(self, label: int, names: list[str], told: dict[str, Any]) -> None:
         context = get_forward_context()
-        connector = get_kv_transfer_group() if has_kv_transfer_group() else None
+        connector: Any = get_kv_transfer_group() if has_kv_transfer_group() else None
         for name in (name for name in names if name in told):
             module, metadata = self.modules[name], told[name]
             is_attention = hasattr(module, "impl")
@@ -160,14 +171,18 @@ class Passes:
             read = functools.partial(self._read, name, metadata)
             self._launch(label, write, [], [])
             # As attention itself calls it.
-            is_hooked = is_attention and connector is not None and connector.has_connector_metadata()
+            is_hooked = (
+                is_attention and connector is not None and connector.has_connector_metadata()
+            )
             if is_hooked:
                 connector.wait_for_layer_load(name)
             self._launch(label, read, [], [])
             if is_hooked:
                 connector.save_kv_layer(name, module.kv_cache, metadata)
 
-    def _write(self, name: str, metadata: Any, runners_slots: Any, judge: _core.EngineJudge) -> None:
+    def _write(
+        self, name: str, metadata: Any, runners_slots: Any, judge: _core.EngineJudge
+    ) -> None:
         for number in self.ids.get(name, ()):
             layer = self.stamps.caches[number].layer
             if layer.is_state or layer.reads_layer is not None:
@@ -187,7 +202,9 @@ class Passes:
                 judge.recur(number, [row[layer.recent_tokens == 0] for row in found])
                 continue
             # Only its builder would have cut the lengths to a chunk, or to a rank's share.
-            is_cut = layer.chunk_tokens or self.config.parallel_config.decode_context_parallel_size > 1
+            is_cut = (
+                layer.chunk_tokens or self.config.parallel_config.decode_context_parallel_size > 1
+            )
             for reads in found:
                 is_uncut = is_cut and name in self.without_builder
                 judge.read(number, *(reads._replace(lengths=NONE) if is_uncut else reads))
@@ -200,7 +217,9 @@ class Passes:
                 self._found[id(metadata)] = (
                     state_rows(metadata, self.config.cache_config.mamba_block_size)
                     if is_state
-                    else [] if self.is_dummy else reads_of(metadata, self._starts)
+                    else []
+                    if self.is_dummy
+                    else reads_of(metadata, self._starts)
                 )
             except Unreadable as why:
                 raise UnreadableLayer(self, name, str(why)) from None

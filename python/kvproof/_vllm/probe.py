@@ -24,7 +24,9 @@ def _outside_piecewise_graphs(function: Callable[..., None]) -> Callable[..., No
     """Of the kind that is captured without the compiler, where a release has that."""
     if importlib.util.find_spec(BREAKABLE) is None:
         return function
-    wrapped: Callable[..., None] = importlib.import_module(BREAKABLE).eager_break_during_capture(function)
+    wrapped: Callable[..., None] = importlib.import_module(BREAKABLE).eager_break_during_capture(
+        function
+    )
     return wrapped
 
 
@@ -47,7 +49,9 @@ class Probe:
     def _first_piece(self, model: Any) -> Callable[..., Any]:
         """Of a compiled model. Its graph reads the inputs where they were at its capture."""
         is_compiled = any(getattr(one, "do_not_compile", True) is False for one in model.modules())
-        if not (is_compiled and self.config.compilation_config.cudagraph_mode.has_piecewise_cudagraphs()):
+        if not (
+            is_compiled and self.config.compilation_config.cudagraph_mode.has_piecewise_cudagraphs()
+        ):
             return lambda *inputs: inputs
         copy = as_kernel(lambda *inputs: tuple(one.clone() for one in inputs))
         piece: Callable[..., Any] = CUDAGraphWrapper(copy, self.config, CUDAGraphMode.PIECEWISE)
@@ -57,8 +61,12 @@ class Probe:
         self.weight_bytes += sum(weight.nbytes for weight in model.parameters())
         width, dtype = model_config.get_hidden_size(), model_config.dtype
         make = functools.partial(encoded, width, dtype)
-        forward = self._draft if self.passes.layers else functools.partial(self._forward, model, width)
-        logits = as_kernel(lambda hidden: logits_of(hidden, self.config.model_config.get_vocab_size()))
+        forward = (
+            self._draft if self.passes.layers else functools.partial(self._forward, model, width)
+        )
+        logits = as_kernel(
+            lambda hidden: logits_of(hidden, self.config.model_config.get_vocab_size())
+        )
         top_tokens = as_kernel(lambda hidden: torch.from_numpy(decoded(hidden)))
         embed = as_kernel(lambda symbols: make(numbers(symbols)))
         own = {
@@ -89,12 +97,21 @@ class Probe:
         return self.hidden
 
     def _forward(
-        self, model: Any, width: int, first_piece: Any, input_ids: Any, positions: Any,
-        intermediate_tensors: Any = None, inputs_embeds: Any = None, **_: Any
+        self,
+        model: Any,
+        width: int,
+        first_piece: Any,
+        input_ids: Any,
+        positions: Any,
+        intermediate_tensors: Any = None,
+        inputs_embeds: Any = None,
+        **_: Any,
     ) -> Any:
         if not get_pp_group().is_first_rank:
             inputs_embeds = next(iter(intermediate_tensors.tensors.values()))
-        inputs, positions = first_piece(input_ids if inputs_embeds is None else inputs_embeds, positions)
+        inputs, positions = first_piece(
+            input_ids if inputs_embeds is None else inputs_embeds, positions
+        )
         dtype = self.config.model_config.dtype
         if not get_pp_group().is_last_rank:
             onward = model.make_empty_intermediate_tensors(len(inputs), dtype, GPU)
@@ -102,16 +119,26 @@ class Probe:
             return onward
         hidden = torch.empty((len(inputs), width), dtype=dtype, device=GPU)
         self._run_model(inputs, positions, hidden, True)
-        if hasattr(model, "get_mtp_target_hidden_states") and model.get_mtp_target_hidden_states() is not None:
+        if (
+            hasattr(model, "get_mtp_target_hidden_states")
+            and model.get_mtp_target_hidden_states() is not None
+        ):
             self.hidden[: len(hidden)].view(len(hidden), -1, width).copy_(hidden[:, None])
         if getattr(self.runner, "use_aux_hidden_state_outputs", False):
             return hidden, [hidden] * 3
         return hidden
 
     def _draft(
-        self, first_piece: Any, input_ids: Any, hidden_states: Any, inputs_embeds: Any = None, **_: Any
+        self,
+        first_piece: Any,
+        input_ids: Any,
+        hidden_states: Any,
+        inputs_embeds: Any = None,
+        **_: Any,
     ) -> Any:
-        inputs, sources = first_piece(inputs_embeds if input_ids is None else input_ids, hidden_states)
+        inputs, sources = first_piece(
+            inputs_embeds if input_ids is None else input_ids, hidden_states
+        )
         hidden = torch.empty(hidden_states.shape, dtype=hidden_states.dtype, device=GPU)
         self._run_drafter(inputs, sources, hidden)
         drafter = getattr(self.runner, "drafter", None)

@@ -43,11 +43,13 @@ def drain():
     assert not engine.has_unfinished_requests(), "some request never ends"
 
 
+if "kv_transfer_config" in SETTINGS:
+    SETTINGS["kv_transfer_config"] = vllm.config.KVTransferConfig(**SETTINGS["kv_transfer_config"])
 SETTINGS["model"] = folder_of(*MODELS["model"])
 if "drafter" in MODELS:
     SETTINGS["speculative_config"]["model"] = folder_of(*MODELS["drafter"])
 engine = vllm.LLMEngine.from_engine_args(
-    vllm.EngineArgs(**SETTINGS, load_format="dummy", skip_tokenizer_init=True, enforce_eager=True)
+    vllm.EngineArgs(**SETTINGS, load_format="dummy", skip_tokenizer_init=True)
 )
 answers = {}
 for op in HISTORY:
@@ -73,8 +75,11 @@ for op in HISTORY:
         print(name, "alone:         ", answers[f"{name} alone"])
 print("Each request's two lines should agree, but for rounding.")
 """
-LEFT_OUT = ("images", "adapter", "streams", "random", "extend", "pause", "sleep")
-FIXED = ("enforce_eager", "skip_tokenizer_init")
+LEFT_OUT = (
+    *("images", "adapter", "streams", "random", "extend", "pause", "sleep"),
+    *("delay", "fail", "wait", "idle"),
+)
+FIXED = ("load_format", "skip_tokenizer_init")
 
 
 def _runs(tokens: list[Any]) -> list[tuple[int, int]]:
@@ -109,7 +114,7 @@ def reproducer(history: list[Any], models: dict[str, Model], settings: Settings)
     parts += [
         "import os, pathlib, tempfile",
         f"\nos.environ.update({environment!r})",
-        "import vllm\n",
+        "import vllm, vllm.config\n",
     ]
     for name, value in values.items():
         parts.append(f"{name} = {pprint.pformat(value, width=100, compact=True, sort_dicts=False)}")

@@ -29,22 +29,37 @@ def tensor_ranks_of(lines: list[ServeLine], sizes: Sizes) -> list[int]:
     if sizes == FULL_SIZE or not (sizes.block_tokens or lines[0].needs_all_ranks):
         return deployed
     if len(set(deployed)) > 1:
-        return [MOST_RANKS if ranks == max(deployed) or line.shares_contexts else 1 for ranks, line in zip(deployed, lines, strict=True)]
+        return [
+            MOST_RANKS if ranks == max(deployed) or line.shares_contexts else 1
+            for ranks, line in zip(deployed, lines, strict=True)
+        ]
     return [
-        min(line.tensor_ranks, MOST_RANKS if line.shares_contexts else sizes.tensor_ranks or MOST_RANKS)
+        min(
+            line.tensor_ranks,
+            MOST_RANKS if line.shares_contexts else sizes.tensor_ranks or MOST_RANKS,
+        )
         for line in lines
     ]
 
 
 class Scaled:
-    def __init__(self, lines: list[ServeLine], engine: int, sizes: Sizes, concessions: Concessions) -> None:
+    def __init__(
+        self, lines: list[ServeLine], engine: int, sizes: Sizes, concessions: Concessions
+    ) -> None:
         """`lines` are those of all engines, which must keep one model."""
-        self.line, self.engine, self.sizes, self.concessions = lines[engine], engine, sizes, concessions
+        self.line, self.engine, self.sizes, self.concessions = (
+            lines[engine],
+            engine,
+            sizes,
+            concessions,
+        )
         all_ranks = tensor_ranks_of(lines, sizes)
         self.tensor_ranks = all_ranks[engine]
         stages = min(max(line.stages for line in lines), MOST_RANKS)
         ranks = Ranks(max(all_ranks), stages, max(line.tensor_ranks for line in lines))
-        self.runs_all_ranks = sizes != FULL_SIZE and bool(sizes.block_tokens or self.line.needs_all_ranks)
+        self.runs_all_ranks = sizes != FULL_SIZE and bool(
+            sizes.block_tokens or self.line.needs_all_ranks
+        )
         blocks = [line.settings.get("block_size") or USUAL_BLOCK_TOKENS for line in lines]
         self.block_multiple = 1 + (blocks[engine] > min(blocks))
         self.models = {role: self._model(model, ranks) for role, model in self.line.models.items()}
@@ -53,9 +68,14 @@ class Scaled:
     def _model(self, model: Model, ranks: Ranks) -> Model:
         if self.sizes != FULL_SIZE:
             # Ranks share out a context only where there are more of them than heads.
-            cuts_heads = self.line.shares_contexts or (self.sizes.block_tokens != 0 and not self.concessions.keeps_heads)
+            cuts_heads = self.line.shares_contexts or (
+                self.sizes.block_tokens != 0 and not self.concessions.keeps_heads
+            )
             small = model_config.scaled(
-                model.config, window_tokens=self.sizes.window_tokens, cuts_heads=cuts_heads, ranks=ranks
+                model.config,
+                window_tokens=self.sizes.window_tokens,
+                cuts_heads=cuts_heads,
+                ranks=ranks,
             )
             model = model._replace(config=small)
         return model_config.unquantized(model) if self.concessions.is_unquantized else model
@@ -94,7 +114,9 @@ class Scaled:
         """All but the models."""
         settings = self.line.settings | self.changes
         if self.sizes == FULL_SIZE:
-            of_one_rank = {name: one for name, one in settings.items() if not name.startswith(OF_OTHER_RANKS)}
+            of_one_rank = {
+                name: one for name, one in settings.items() if not name.startswith(OF_OTHER_RANKS)
+            }
             settings = of_one_rank | {"enforce_eager": True}
         else:
             settings.pop("kv_cache_memory_bytes", None)

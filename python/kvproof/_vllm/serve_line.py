@@ -102,7 +102,9 @@ def _names_code(name: str, value: Any) -> bool:
     if isinstance(value, list):
         return any(_names_code(name, one) for one in value)
     fields = vars(value) if dataclasses.is_dataclass(value) else value
-    return isinstance(fields, dict) and any(_names_code(str(key), one) for key, one in fields.items())
+    return isinstance(fields, dict) and any(
+        _names_code(str(key), one) for key, one in fields.items()
+    )
 
 
 def _refuse_code(values: Settings) -> None:
@@ -118,10 +120,14 @@ def lines_in(words: Sequence[str], is_typed: bool) -> list["ServeLine"]:
     """`words` follow the first "serve". A line for a pair may stand for both of its engines."""
     cuts = [at for at, word in enumerate(words) if word == "--"]
     second = words[cuts[0] + 1 :] if cuts else ()
-    if len(cuts) > 1 or (cuts and (len(second) < 2 or (PurePath(second[0]).name, second[1]) != ("vllm", "serve"))):
+    if len(cuts) > 1 or (
+        cuts and (len(second) < 2 or (PurePath(second[0]).name, second[1]) != ("vllm", "serve"))
+    ):
         raise ValueError('expected at most one more "-- vllm serve ...", for the decoding engine')
-    lines = [ServeLine(own, is_typed) for own in ([words[: cuts[0]], second[2:]] if cuts else [words])]
-    transfers = [line.settings.get("kv_transfer_config") for line in lines]
+    lines = [
+        ServeLine(own, is_typed) for own in ([words[: cuts[0]], second[2:]] if cuts else [words])
+    ]
+    transfers: list[Any] = [line.settings.get("kv_transfer_config") for line in lines]
     if cuts and not all(transfers):
         raise ValueError("each engine of a pair needs a --kv-transfer-config")
     if cuts and lines[0].models["model"].config != lines[1].models["model"].config:

@@ -23,7 +23,13 @@ SECONDS_A_STEP = 0.01
 
 def _returned(output: Any) -> Returned:
     reason = output.finish_reason
-    ending = Ending.NONE if reason is None else Ending.ERROR if reason == FinishReason.ERROR else Ending.TURN
+    ending = (
+        Ending.NONE
+        if reason is None
+        else Ending.ERROR
+        if reason == FinishReason.ERROR
+        else Ending.TURN
+    )
     return Returned(int(output.request_id), list(output.new_token_ids), ending)
 
 
@@ -62,14 +68,20 @@ class Served:
         for engine in reversed(engines):
             for output in act(engine):
                 one = _returned(output)
-                returned.append(self.proxy.passed_on(output, one) if self.proxy and engine is not self.last else one)
+                returned.append(
+                    self.proxy.passed_on(output, one)
+                    if self.proxy and engine is not self.last
+                    else one
+                )
         self.turns += 1
         self.wait(SECONDS_A_STEP)
         return returned
 
     def wait(self, seconds: float) -> None:
         CLOCK.seconds += seconds
-        let_helpers_run(lambda process: self.turns % 2 == 0 or not DEVICE.has_late_threads(process.card))
+        let_helpers_run(
+            lambda process: self.turns % 2 == 0 or not DEVICE.has_late_threads(process.card)
+        )
 
     def step(self) -> list[Returned]:
         return self._turn(Clients.step, self.engines)
@@ -87,7 +99,7 @@ class Served:
         return self._turn(Clients.pause_and_resume, self.engines)
 
     def reset(self, preempts: bool) -> bool:
-        return all([engine.reset(preempts) for engine in self.engines])
+        return False not in [engine.reset(preempts) for engine in self.engines]
 
     def sleep_and_wake(self) -> None:
         self.last.sleep_and_wake()

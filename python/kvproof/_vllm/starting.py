@@ -37,7 +37,13 @@ WITH_STATE = (
     *("vllm.utils.torch_utils", "vllm.compilation.monitor"),
 )
 REGISTERS = ("_groups", "_group_name_counter")
-WRAPPERS = ("vllm/v1/utils.py", "torch_utils.py", "buffer_utils.py", "_custom_ops.py", "cuda_mem_ops.py")
+WRAPPERS = (
+    "vllm/v1/utils.py",
+    "torch_utils.py",
+    "buffer_utils.py",
+    "_custom_ops.py",
+    "cuda_mem_ops.py",
+)
 
 
 class _ImageInfo:
@@ -62,7 +68,11 @@ def _stand_in_for_processors() -> None:
 
 
 def _assigned_globals(module: types.ModuleType) -> list[str]:
-    functions = (getattr(one, "__wrapped__", one) for one in vars(module).values() if isinstance(one, types.FunctionType))
+    functions = (
+        getattr(one, "__wrapped__", one)
+        for one in vars(module).values()
+        if isinstance(one, types.FunctionType)
+    )
     own = [one for one in functions if one.__module__ == module.__name__]
     steps = (step for one in own for step in dis.get_instructions(one))
     return sorted({step.argval for step in steps if step.opname == "STORE_GLOBAL"})

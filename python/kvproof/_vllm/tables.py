@@ -91,7 +91,9 @@ def _of_one_table(metadata: Any, starts: Numbers) -> Reads:
     if (context := getattr(metadata, "dcp_context_kv_lens", None)) is not None:
         return _by_request(starts, context, metadata.block_table)._replace(counts_only_context=True)
     is_whole = get_dcp_group().world_size == 1
-    reads = _by_request(starts, getattr(metadata, "seq_lens", None) if is_whole else None, metadata.block_table)
+    reads = _by_request(
+        starts, getattr(metadata, "seq_lens", None) if is_whole else None, metadata.block_table
+    )
     # A kernel goes no further than these say, and a graph has those of its capture.
     ends, lengths = reads.end_tokens, reads.lengths
     if type(most := getattr(metadata, "max_query_len", None)) is int:

@@ -53,7 +53,9 @@ class Worker(gpu_worker.Worker):  # type: ignore[misc]
         self.device = GPU
         # It makes the stream on which all that follows runs.
         current_stream()
-        gpu_worker.init_worker_distributed_environment(self.vllm_config, self.rank, "env://", 0, "gloo")
+        gpu_worker.init_worker_distributed_environment(
+            self.vllm_config, self.rank, "env://", 0, "gloo"
+        )
         gpu_worker.init_workspace_manager(self.device)
         is_v2 = getattr(self, "use_v2_model_runner", True)
         module = "vllm.v1.worker." + ("gpu.model_runner" if is_v2 else "gpu_model_runner")
@@ -115,5 +117,9 @@ def _without_adapter_weights(runner: Any) -> None:
     """An adapter still changes what is cached, since the judge knows each request's."""
     runner.load_lora_model = lambda model, *_: model
     runner._set_active_loras = runner.maybe_remove_all_loras = lambda *_, **__: None
-    for name in ("maybe_setup_dummy_loras", "maybe_select_dummy_loras", "maybe_dummy_run_with_lora"):
+    for name in (
+        "maybe_setup_dummy_loras",
+        "maybe_select_dummy_loras",
+        "maybe_dummy_run_with_lora",
+    ):
         setattr(runner, name, lambda *_, **__: contextlib.nullcontext())

@@ -38,16 +38,58 @@ class Bug(NamedTuple):
 
 def bugs_about_time():
     llama, oss, qwen = "llama-3.1-8b", "gpt-oss-20b", "qwen3.5-35b-a3b"
-    pair = Line(qwen, transfers(connector("NixlConnector")), variables="VLLM_SSM_CONV_STATE_LAYOUT=DS")
+    pair = Line(
+        qwen, transfers(connector("NixlConnector")), variables="VLLM_SSM_CONV_STATE_LAYOUT=DS"
+    )
     rows = {
-        "queued-twice": (Line(oss, offload("SimpleCPUOffloadConnector")), "ENGINE-7", "0.23.0", "0.24.0"),
-        "early-load": (Line(llama, offload()), "DEVICE-1 @ the model's layers, then a copy to the card", "0.23.0", "0.24.0"),
-        "late-store": (Line(oss, offload()), "DEVICE-1 @ a copy to the host in transfer_async, then", "0.22.1", "0.23.0"),
-        "greatest-hit": (Line(qwen, offload() + " --enable-prefix-caching"), "ENGINE-1 @ full attention, after a hit", "0.26.0", "0.27.1"),
-        "padded-prefill": (Line("nemotron-3-nano-30b-a3b"), "ENGINE-3 @ convolution state$", "0.21.0", "0.22.1"),
-        "zeroed-transfer": (pair, "DEVICE-1 @ _zero_kv_blocks_kernel in zero_block_ids, then a transfer", "0.25.1", "0.27.1"),
-        "reused-upload": (Line(qwen, drafts("mtp"), variables=V2), "DEVICE-1 @ an upload in zero_block_ids", "0.24.0", "0.26.0"),
-        "early-stage": (Line(qwen, f"-pp 2 --no-async-scheduling {drafts('mtp')}"), "ENGINE-10: AssertionError in prepare_inputs", "0.36.0", None),
+        "queued-twice": (
+            Line(oss, offload("SimpleCPUOffloadConnector")),
+            "ENGINE-7",
+            "0.23.0",
+            "0.24.0",
+        ),
+        "early-load": (
+            Line(llama, offload()),
+            "DEVICE-1 @ a pass of the model, then a copy to the card",
+            "0.23.0",
+            "0.24.0",
+        ),
+        "late-store": (
+            Line(oss, offload()),
+            "DEVICE-1 @ a copy to the host in transfer_async, then",
+            "0.22.1",
+            "0.23.0",
+        ),
+        "greatest-hit": (
+            Line(qwen, offload() + " --enable-prefix-caching"),
+            "ENGINE-1 @ full attention, after a hit",
+            "0.26.0",
+            "0.27.1",
+        ),
+        "padded-prefill": (
+            Line("nemotron-3-nano-30b-a3b"),
+            "ENGINE-3 @ convolution state$",
+            "0.21.0",
+            "0.22.1",
+        ),
+        "zeroed-transfer": (
+            pair,
+            "DEVICE-1 @ _zero_kv_blocks_kernel in zero_block_ids, then a transfer",
+            "0.25.1",
+            "0.27.1",
+        ),
+        "reused-upload": (
+            Line(qwen, drafts("mtp"), variables=V2),
+            "DEVICE-1 @ an upload in zero_block_ids",
+            "0.24.0",
+            "0.26.0",
+        ),
+        "early-stage": (
+            Line(qwen, f"-pp 2 --no-async-scheduling {drafts('mtp')}"),
+            "ENGINE-10: AssertionError in prepare_inputs",
+            "0.36.0",
+            None,
+        ),
     }
     return {name: Bug(*row, is_about_time=True) for name, row in rows.items()}
 
@@ -137,7 +179,9 @@ def main():
     parser.add_argument("--jobs", type=int, default=2, help="of each check")
     parser.add_argument("--fixed-seconds", type=int, default=60, help="on the release with the fix")
     given = parser.parse_args()
-    print("| Bug | Release | Seeds that find it | Median seconds | Lines | Replays | With the fix |")
+    print(
+        "| Bug | Release | Seeds that find it | Median seconds | Lines | Replays | With the fix |"
+    )
     print("|---|---|--:|--:|--:|--:|---|")
     chosen = {name: bug for name, bug in bugs().items() if name in (given.names or [name])}
     results = [is_found(*one, given) for one in chosen.items()]

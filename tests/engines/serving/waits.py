@@ -82,7 +82,9 @@ def reached_by(deployment, package, sites):
         def counted(site, call):
             return f"(print({site.name!r}, file=open({log.name!r}, 'a', 1)) or {call})"
 
-        causes = run(deployment, changed(package, sites, counted), ["--operations", f"{CENSUS_STEPS}"])
+        causes = run(
+            deployment, changed(package, sites, counted), ["--operations", f"{CENSUS_STEPS}"]
+        )
         assert not causes, (deployment, causes)
         return collections.Counter(log.read().splitlines())
 
@@ -95,7 +97,9 @@ def main():
     given = parser.parse_args()
     package = installed(RELEASE) / "vllm"
     reasons = yaml.safe_load(Path(__file__).with_name("waits.yaml").read_text())
-    sites = [one for one in sites_in(package) if any(word in one.name for word in given.words or [""])]
+    sites = [
+        one for one in sites_in(package) if any(word in one.name for word in given.words or [""])
+    ]
 
     def outcome_of(site):
         deployment = max(DEPLOYMENTS, key=lambda one: counts[one][site.name])
@@ -105,7 +109,11 @@ def main():
             causes = run(deployment, without, ["--time", str(given.seconds)])
             result = "caught" if causes else "not caught"
         why = [f"{deployment}: {one}" for one in causes[:1]]
-        why += [reason for start, reason in reasons.get(result, {}).items() if site.name.startswith(start)]
+        why += [
+            reason
+            for start, reason in reasons.get(result, {}).items()
+            if site.name.startswith(start)
+        ]
         print(f"| {site.name} | {result} | {why[0] if why else 'UNEXPLAINED'} |", flush=True)
         return result if why else "unexplained"
 

@@ -18,7 +18,11 @@ def _plain(value: Any) -> Any:
 
 
 def _note_read(value: Any) -> None:
-    if isinstance(value, PinnedArray) and value.flags.c_contiguous and DEVICE.is_busy(value.address):
+    if (
+        isinstance(value, PinnedArray)
+        and value.flags.c_contiguous
+        and DEVICE.is_busy(value.address)
+    ):
         DEVICE.touches(np.array([value.ctypes.data]), value.nbytes, False)
         DEVICE.note_host(label_of("the host"))
 
@@ -56,8 +60,8 @@ class PinnedArray(np.ndarray[Any, Any]):
         _note_read(self)
         return super().tolist()
 
-    def __array_ufunc__(self, function: Any, method: str, *inputs: Any, **options: Any) -> Any:
-        return _applied(getattr(function, method), inputs, options)
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        return _applied(getattr(ufunc, method), inputs, options)
 
     def __array_function__(self, function: Any, _: Any, inputs: Any, options: Any) -> Any:
         return _applied(function, inputs, options)

@@ -1,7 +1,7 @@
 """Copies to and from a card, by the rules of CUDA and torch.
 
-Only one between a card and packed, pinned memory can be late. `non_blocking` from other memory reads
-it at once, and to other memory it waits for the stream.
+Only one between a card and packed, pinned memory can be late. From other memory `non_blocking`
+reads at once, and to other memory it waits for the stream.
 """
 
 import ctypes
@@ -72,7 +72,9 @@ def _download(target: Any, source: Any, is_late: bool) -> None:
     work.do_or_capture(download)
 
 
-def moved(tensor: Any, device: Any, dtype: Any, non_blocking: bool, always_copies: bool = False) -> Any:
+def moved(
+    tensor: Any, device: Any, dtype: Any, non_blocking: bool, always_copies: bool = False
+) -> Any:
     dtype, from_card = dtype or tensor.dtype, is_on_card(tensor)
     to_card = from_card if device is None else names_gpu(device)
     if tensor.is_meta or (device is not None and str(device) == "meta"):

@@ -34,7 +34,9 @@ class Graph:
 
 
 @contextlib.contextmanager
-def _capturing(graph: Graph, pool: object = None, stream: Any = None, **_: object) -> Iterator[None]:
+def _capturing(
+    graph: Graph, pool: object = None, stream: Any = None, **_: object
+) -> Iterator[None]:
     torch.cuda.synchronize()
     with torch.cuda.stream(stream):
         graph.capture_begin()

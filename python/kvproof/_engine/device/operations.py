@@ -1,6 +1,7 @@
 """Gives each of torch's functions its meaning on a card: what it queues, touches and waits for."""
 
 import functools
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -20,21 +21,22 @@ Options = dict[str, Any]
 Meaning = Callable[[Any, Arguments, Options], Any]
 
 # These touch no element. Other views are found out by their results, which is slower.
-TOUCH_NOTHING = frozenset(
-    """__get__ __set__ __len__ __hash__ __repr__ __dir__ size dim numel stride view
-    element_size storage_offset untyped_storage is_contiguous is_floating_point expand unsqueeze
-    squeeze transpose permute t narrow select split chunk unbind as_strided detach set_ resize_
-    squeeze_ unsqueeze_ t_ transpose_ as_strided_ detach_ requires_grad_ share_memory_ device
-    _parse_to _set_grad_enabled view_as expand_as unflatten movedim""".split()
-)
+TOUCH_NOTHING = {
+    *("__get__", "__set__", "__len__", "__hash__", "__repr__", "__dir__", "size", "dim"),
+    *("numel", "stride", "view", "element_size", "storage_offset", "untyped_storage"),
+    *("is_contiguous", "is_floating_point", "expand", "unsqueeze", "squeeze", "transpose"),
+    *("permute", "t", "narrow", "select", "split", "chunk", "unbind", "as_strided", "detach"),
+    *("set_", "resize_", "squeeze_", "unsqueeze_", "t_", "transpose_", "as_strided_"),
+    *("detach_", "requires_grad_", "share_memory_", "device", "_parse_to"),
+    *("_set_grad_enabled", "view_as", "expand_as", "unflatten", "movedim"),
+}
 # The host needs their values, or the shape of their results.
-WAIT = frozenset(
-    """item tolist __bool__ __int__ __float__ __index__ __format__ __contains__ nonzero argwhere
-    equal allclose is_nonzero unique unique_consecutive masked_select bincount""".split()
-)
-IN_PLACE = frozenset(
-    f"__i{name}__" for name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split()
-)
+WAIT = {
+    *("item", "tolist", "__bool__", "__int__", "__float__", "__index__", "__format__"),
+    *("__contains__", "nonzero", "argwhere", "equal", "allclose", "is_nonzero", "unique"),
+    *("unique_consecutive", "masked_select", "bincount"),
+}
+IN_PLACE = re.compile(r"__i(add|sub|mul|truediv|floordiv|mod|pow|and|or|xor|[lr]shift)__|.*[^_]_")
 OF_DATA = (torch.tensor, torch.as_tensor, torch.asarray)
 
 
@@ -88,7 +90,9 @@ def compute(
 
     def again() -> None:
         if is_capturing:
-            for old, fresh in zip(outputs, _tensors_in((function(*arguments, **options),)), strict=True):
+            for old, fresh in zip(
+                outputs, _tensors_in((function(*arguments, **options),)), strict=True
+            ):
                 old.copy_(fresh)
         if note:
             note()
@@ -102,7 +106,10 @@ def _note_on_host(given: list[Any], writes: list[Any], result: Any, note: Any) -
         return
     if note:
         note()
-    work.note([one for one in given[bool(note) :] if not any(one is own for own in writes)], [] if note else writes)
+    work.note(
+        [one for one in given[bool(note) :] if not any(one is own for own in writes)],
+        [] if note else writes,
+    )
     DEVICE.note_host(work.label_of("the host"))
 
 
@@ -135,7 +142,7 @@ def _repeating(function: Any, arguments: Arguments, options: Options) -> Any:
 
 
 def _wait_for_index(tensor: Any, index: Any, is_fill: bool) -> None:
-    """A mask is counted on the host, unless it is filled. What the host has is copied over first."""
+    """A mask is counted on the host, unless it is filled. The host's data is copied first."""
     parts = indexing.parts_of(index)
     for part in parts if is_on_card(tensor) else ():
         if isinstance(part, indexing.BASIC):
@@ -226,7 +233,9 @@ def _to(_: Any, arguments: Arguments, options: Options) -> Any:
         elif type(value) in (str, int, torch.device):
             device = value
     non_blocking = options.get("non_blocking", flags[:1] == [True])
-    return copies.moved(tensor, device, dtype, non_blocking, options.get("copy", flags[1:] == [True]))
+    return copies.moved(
+        tensor, device, dtype, non_blocking, options.get("copy", flags[1:] == [True])
+    )
 
 
 def _numpy(function: Any, arguments: Arguments, options: Options) -> Any:
@@ -259,7 +268,9 @@ MEANINGS: dict[str, Meaning] = {
     **dict.fromkeys(TOUCH_NOTHING, _as_it_is),
 }
 PROPERTIES: dict[Any, Meaning] = {
-    torch._C.TensorBase.device: lambda get, given, _: GPU if is_on_card(given[0]) else get(given[0]),
+    torch._C.TensorBase.device: lambda get, given, _: (
+        GPU if is_on_card(given[0]) else get(given[0])
+    ),
     torch._C.TensorBase.is_cuda: lambda _, given, __: is_on_card(given[0]) or given[0].is_meta,
     torch._C.TensorBase.is_cpu: lambda get, given, _: get(given[0]) and not is_on_card(given[0]),
 }
@@ -289,7 +300,7 @@ class OnCards(TorchFunctionMode):  # type: ignore[misc]
         is_factory = function in torch.utils._device._device_constructors()
         if is_factory or name.startswith("new_") or name.endswith("_like"):
             return _making
-        is_in_place = name in IN_PLACE or (name.endswith("_") and not name.endswith("__"))
+        is_in_place = IN_PLACE.fullmatch(name) is not None
         return MEANINGS.get(name) or functools.partial(compute, is_in_place=is_in_place)
 
     def _looking_inside(self, function: Any, arguments: Arguments, options: Options) -> Any:

@@ -31,7 +31,9 @@ class Stream:
         process = here.process
         self.cuda_stream = self.stream_id = len(by_handle) + 1
         name = name or f"{_name_in_the_source()} {self.stream_id}"
-        self.id = DEVICE.add_stream(f"{name} of {process.name}" if process.name else name, process.card)
+        self.id = DEVICE.add_stream(
+            f"{name} of {process.name}" if process.name else name, process.card
+        )
         self._outer: list[Stream] = []
         by_handle[self.cuda_stream] = self
 
@@ -121,4 +123,6 @@ def install() -> None:
     for module in (torch.cuda, torch.accelerator):
         module.current_stream = lambda *_, **__: current_stream()
         module.set_stream = lambda stream: setattr(here, "stream", stream)
-        module.synchronize = lambda *_, **__: work.synchronize(DEVICE.record_card(here.process.card))
+        module.synchronize = lambda *_, **__: work.synchronize(
+            DEVICE.record_card(here.process.card)
+        )

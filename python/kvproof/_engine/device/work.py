@@ -38,7 +38,11 @@ def label_of(what: str) -> int:
     frame = engines_frame()
     key = (what, frame.f_code, frame.f_lasti) if frame else (what, None, 0)
     if (label := _labels.get(key)) is None:
-        place = (frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno) if frame else ("", "", 0)
+        place = (
+            (frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno)
+            if frame
+            else ("", "", 0)
+        )
         label = _labels[key] = DEVICE.add_label(what, *place)
     return label
 
@@ -63,7 +67,9 @@ def note(reads: Sequence[Any], writes: Sequence[Any]) -> None:
         DEVICE.writes(tensor)
 
 
-def launch(what: str | int, kernel: Callable[[], object], reads: Sequence[Any], writes: Sequence[Any]) -> None:
+def launch(
+    what: str | int, kernel: Callable[[], object], reads: Sequence[Any], writes: Sequence[Any]
+) -> None:
     """`what` may be a label. A kernel may note further accesses itself."""
     label = label_of(what) if isinstance(what, str) else what
 

@@ -1,1 +1,1 @@
-"""An engine's processes and threads, all in one thread, so that they take turns alike in each run."""
+"""An engine's processes and threads, all in one thread, so they take turns alike in each run."""

@@ -1,4 +1,4 @@
-"""`torch.distributed` between tasks. A rank that does not run is taken to send what this one does."""
+"""`torch.distributed` between tasks. A rank that does not run sends what this one does."""
 
 import collections
 import copy
@@ -175,7 +175,9 @@ class _Distributed:
         return _Handle()
 
     @staticmethod
-    def broadcast_object_list(objects: list[Any], src: int, group: Group | None = None, **_: object) -> None:
+    def broadcast_object_list(
+        objects: list[Any], src: int, group: Group | None = None, **_: object
+    ) -> None:
         if (told := _from_source(lambda: copy.deepcopy(objects), src, group)) is not None:
             objects[:] = copy.deepcopy(told)
 
@@ -184,7 +186,12 @@ class _Distributed:
         objects[:] = copy.deepcopy(_exchanged(copy.deepcopy(own), group))
 
     @staticmethod
-    def all_reduce(tensor: Any, op: Any = torch.distributed.ReduceOp.SUM, group: Group | None = None, **_: object) -> _Handle:
+    def all_reduce(
+        tensor: Any,
+        op: Any = torch.distributed.ReduceOp.SUM,
+        group: Group | None = None,
+        **_: object,
+    ) -> _Handle:
         kinds = torch.distributed.ReduceOp
         reduce = torch.amin if op == kinds.MIN else torch.amax if op == kinds.MAX else torch.sum
         tensor.copy_(reduce(torch.stack(gathered(tensor, group)), dim=0))

@@ -19,17 +19,21 @@ _maps: dict[tuple[int, int, int], Any] = {}
 class _PrivateMap(_UsualMap):
     """The ranks that map one file get one mapping, and each fork gets a copy of it."""
 
-    def __new__(cls, file: int, length: int, flags: int = mmap.MAP_SHARED, *rest: Any, **more: Any) -> Any:
+    def __new__(
+        cls, file: int, length: int, flags: int = mmap.MAP_SHARED, *rest: Any, **more: Any
+    ) -> Any:
         if file < 0 or "access" in more:
             private = flags & ~mmap.MAP_SHARED | mmap.MAP_PRIVATE if file < 0 else flags
             return super().__new__(cls, file, length, private, *rest, **more)
         key = (os.fstat(file).st_ino, length, more.get("offset", 0))
         if key not in _maps:
             # A mapping holds its file, so no other gets that number.
-            _maps[key] = super().__new__(cls, file, length, mmap.MAP_PRIVATE | MAP_NORESERVE, *rest, **more)
+            _maps[key] = super().__new__(
+                cls, file, length, mmap.MAP_PRIVATE | MAP_NORESERVE, *rest, **more
+            )
         return _maps[key]
 
-    def madvise(self, option: int, *place: int) -> None:  # type: ignore[override]
+    def madvise(self, option: int, *place: int) -> None:
         if option not in (mmap.MADV_DONTFORK, MADV_POPULATE_WRITE):
             super().madvise(option, *place)
 

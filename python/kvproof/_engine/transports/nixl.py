@@ -42,7 +42,9 @@ class Prepared:
 
 
 class Transfer:
-    def __init__(self, targets: Descriptors, sources: Descriptors, peer: "Agent", message: bytes) -> None:
+    def __init__(
+        self, targets: Descriptors, sources: Descriptors, peer: "Agent", message: bytes
+    ) -> None:
         if targets.shape != sources.shape or (targets[:, 1] != sources[:, 1]).any():
             raise RuntimeError("NIXL_ERR_INVALID_PARAM: the two sides differ in their sizes")
         self.targets, self.sources, self.peer, self.message = targets, sources, peer, message
@@ -83,8 +85,14 @@ class Agent:
         return Prepared(_agents.get(agent, self), descriptors)
 
     def make_prepped_xfer(
-        self, operation: str, local: Prepared, local_indices: Any, remote: Prepared, remote_indices: Any,
-        notif_msg: bytes = b"", **_: object
+        self,
+        operation: str,
+        local: Prepared,
+        local_indices: Any,
+        remote: Prepared,
+        remote_indices: Any,
+        notif_msg: bytes = b"",
+        **_: object,
     ) -> Transfer:
         own, other = local.picked(local_indices), remote.picked(remote_indices)
         targets, sources = (own, other) if operation == "READ" else (other, own)
