@@ -292,15 +292,17 @@ void bind_engine(nb::module_& module) {
   nb::class_<Verdict>(module, "EngineVerdict")
       .def_prop_ro("rule",
                    [](const Verdict& self) { return self.failure ? self.failure->rule : ""; })
-      .def_prop_rw(
-          "detail", [](const Verdict& self) { return self.failure.value().detail; },
-          [](Verdict& self, std::string detail) {
-            self.failure.value().detail = std::move(detail);
-          })
+      .def_prop_ro("detail", [](const Verdict& self) { return self.failure.value().detail; })
+      .def("add_to_details",
+           [](Verdict& self, const std::string& words) {
+             self.failure.value().detail += words;
+             for (search::Failure& further : self.further_failures) further.detail += words;
+           })
       .def("fail_after",
            [](Verdict& self, int64_t operations, const std::string& rule, nb::handle trouble) {
-             self.failure = failure_of(trouble, rule);
-             self.failure->operations = operations;
+             search::Failure failure = failure_of(trouble, rule);
+             failure.operations = operations;
+             (self.failure ? self.further_failures.emplace_back() : self.failure.emplace()) = failure;
            })
       .def("note_unchecked_kernel",
            [](Verdict& self, const std::string& kernel) {

@@ -38,10 +38,12 @@ json result_or_throw(const std::string& bytes) {
 }
 
 // A finding's name must be fit for a line of a --known file.
-void make_plain(std::string& text) {
+void make_name_plain(Failure& failure) {
   const auto is_special = [](char c) { return c == '#' || c == '"' || absl::ascii_iscntrl(c); };
-  std::ranges::replace_if(text, is_special, ' ');
-  absl::RemoveExtraAsciiWhitespace(&text);
+  for (std::string* text : {&failure.trouble, &failure.place}) {
+    std::ranges::replace_if(*text, is_special, ' ');
+    absl::RemoveExtraAsciiWhitespace(text);
+  }
 }
 
 }  // namespace
@@ -89,8 +91,11 @@ Verdict Job::run(const Trial& trial, Seconds timeout) {
   }
   if (!verdict.failure) return verdict;
   Failure& failure = *verdict.failure;
-  make_plain(failure.trouble);
-  make_plain(failure.place);
+  make_name_plain(failure);
+  for (Failure& further : std::exchange(verdict.further_failures, {})) {
+    make_name_plain(further);
+    if (known_.contains(failure) && !known_.contains(further)) failure = std::move(further);
+  }
   is_lost_ = failure.is_fatal && !worker_;
   if (failure.is_fatal && worker_) {
     is_loaded_ = false;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "properties/search/domain.h"
+#include "properties/search/known_failures.h"
 #include "properties/search/worker.h"
 
 namespace kvproof::search {
@@ -22,6 +23,8 @@ class Job {
 
   // The first call. A subject that crashes or hangs here throws files::InputError.
   const Profile& load(Seconds timeout);
+  // From now on, a case that has other failures too gives one of those.
+  void look_past(KnownFailures known) { known_ = std::move(known); }
   Verdict run(const Trial& trial, Seconds timeout);
   // The page names `file`, unless that is empty.
   std::string picture(const std::string& text, const std::optional<Failure>& failure,
@@ -39,6 +42,7 @@ class Job {
   std::shared_ptr<AnyDomain> domain_;
   std::unique_ptr<Worker> worker_;
   std::optional<Profile> profile_;
+  KnownFailures known_;
   Seconds load_time_{};
   bool is_loaded_ = false;  // In the worker's present process.
   bool is_lost_ = false;

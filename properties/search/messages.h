@@ -34,7 +34,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Failure, rule, detail, operations, place, tro
                                    story, timeline)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, seed, index, text, time_left)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, operations, has_checked, reached, sizes, totals, marks,
-                                   failure)
+                                   failure, further_failures)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(EngineName, name, version)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, backend, device, declaration, engine)
 

@@ -62,6 +62,7 @@ class Search {
     watch();
     if (corpus_) stored_ = corpus_->stored_files();
     on_jobs(jobs_, [&](Job& job) {
+      job.look_past(plan_.known);
       const Profile& profile = job.load(plan_.timeout);
       ledger_.note_loaded(profile, job.domain().aims());
     });

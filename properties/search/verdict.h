@@ -42,6 +42,8 @@ struct Verdict {
   // Hashes of what else sets this case apart. There must be only so many different ones.
   std::vector<uint64_t> marks;
   std::optional<Failure> failure;
+  // Of a case that goes on after a failure. They count only if that one is known.
+  std::vector<Failure> further_failures;
 };
 
 inline void raise_to(int64_t& peak, int64_t value) { peak = std::max(peak, value); }

@@ -20,6 +20,7 @@ def tensors():
         mask=torch.ones(SIZE, dtype=torch.bool, device="cuda"),
         pinned=torch.zeros(SIZE, pin_memory=True),
         strided=torch.zeros(2 * SIZE, pin_memory=True)[::2],
+        turned=torch.zeros((2, SIZE // 2), pin_memory=True).t(),
         plain=torch.zeros(SIZE),
         side=torch.cuda.Stream(),
     )
@@ -39,6 +40,9 @@ WAITS = {
     "t.pinned.copy_(t.card, non_blocking=True)": False,
     "t.plain.copy_(t.card, non_blocking=True)": True,
     "t.strided.copy_(t.card, non_blocking=True)": True,
+    "t.turned.copy_(t.card.view(2, -1).t(), non_blocking=True)": False,
+    "t.turned.copy_(t.card.view(-1, 2), non_blocking=True)": True,
+    "t.card.view(2, -1).t().to('cpu', non_blocking=True)": False,
     "t.pinned.copy_(t.card)": True,
     "t.card.to('cpu', non_blocking=True)": False,
     "t.plain.to('cuda', non_blocking=True)": False,
@@ -85,6 +89,15 @@ def kernel_after_another_streams(t, busy, is_guarded):
     with torch.cuda.stream(t.side):
         busy()
         t.card.fill_(1)
+    if is_guarded:
+        torch.cuda.current_stream().wait_stream(t.side)
+    return t.card.clone()
+
+
+def operator_after_another_streams(t, busy, is_guarded):
+    with torch.cuda.stream(t.side):
+        busy()
+        torch.ops.aten.index_fill_(t.card, 0, t.index, 1)
     if is_guarded:
         torch.cuda.current_stream().wait_stream(t.side)
     return t.card.clone()
@@ -206,6 +219,7 @@ def graph_keeps_the_numbers_of_its_capture(t, _, is_guarded):
 
 GUARDED = (
     kernel_after_another_streams,
+    operator_after_another_streams,
     event_stands_for_earlier_work_alone,
     wait_takes_the_event_as_it_is_then,
     order_passes_through_a_third_stream,

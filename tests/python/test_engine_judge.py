@@ -88,6 +88,22 @@ def test_a_race_is_reported_although_its_order_was_lucky(tmp_path):
     assert re.search(r'missing +a wait of stream "store" for stream "compute"', text)
 
 
+def test_a_known_race_hides_no_other_of_its_history(tmp_path):
+    known, options = tmp_path / "known.txt", {"kind": Offloading, "out": tmp_path}
+    other = ARRIVE | {"request": 1, "prompt": [{"from": 300, "count": 62}]}
+    file = saved(tmp_path, HEADER, ARRIVE, {"op": "drain"}, other, {"op": "drain"})
+    assert "first    a store reads" in str(failure_of("never waits", replay=file, **options))
+    known.write_text("DEVICE-1 @ a store, then a compute\n")
+    hidden = failure_of("never waits", replay=file, known=known, **options)
+    assert "first    a compute writes" in str(hidden)
+
+
+def test_a_connector_that_never_loads_is_no_pass():
+    idle = type("Idle", (Offloading,), {"store": lambda *_: None})
+    with pytest.raises(kvproof.Undecided, match="a load by the connector was asked for"):
+        checked(kind=idle)
+
+
 def test_a_wrong_draft_costs_only_speed():
     report = checked("feeds the drafter the same token", fails_on_drafts=False)
     assert "harms only drafts, and so only speed: drafter" in str(report)

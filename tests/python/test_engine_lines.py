@@ -84,6 +84,7 @@ def test_secrets_are_neither_shown_nor_saved(monkeypatch):
         "9",
     ]
     line += ["--kv-transfer-config", '{"password": "hush", "url": "redis://me:hush@localhost"}']
+    line += ["--additional-config", '{"session_token": "hush", "url": "redis://:hush@localhost"}']
     deployment = Deployment(["vllm", "serve", *line], "h100")
     assert "hush" not in deployment.name
     assert deployment.command[2:7] == ["m", "-tp", "8", "--max-num-batched-tokens", "9"]

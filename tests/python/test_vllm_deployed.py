@@ -121,8 +121,15 @@ def test_the_layout_is_the_engines_own(serve):
     assert layout["left_out"] == ["other ranks (--pipeline-parallel-size)"]
 
 
-def test_a_saved_command_runs_no_code(serve):
-    engine = {"command": [*serve.split(), "--scheduler-cls", "mine.Scheduler"], "gpu": "h100"}
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [
+        ("--scheduler-cls", "mine.Scheduler"),
+        ("--kv-transfer-config", '{"kv_connector": "LMCacheConnectorV1", "kv_role": "kv_both"}'),
+    ],
+)
+def test_a_saved_command_runs_no_code(serve, flag, value):
+    engine = {"command": [*serve.split(), flag, value], "gpu": "h100"}
     header = {"version": 1, "engine": engine, "sizes": {"max_model_len": 64}}
     Path("history.jsonl").write_text(json.dumps(header))
-    assert "--scheduler-cls, which names code" in command("replay history.jsonl", 2).stderr
+    assert f"{flag}, which names code" in command("replay history.jsonl", 2).stderr

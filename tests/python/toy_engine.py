@@ -254,12 +254,11 @@ class Toy(Subject):
 
 
 def checked(
-    mistake="", *, kind=Engine, has_states=False, fails_on_drafts=True, out=None, replay=None
+    mistake="", *, kind=Engine, has_states=False, fails_on_drafts=True, out=None, replay=None, known=""
 ):
     toy = Toy(kind, mistake, has_states or mistake in WITH_STATES, fails_on_drafts)
-    return check(
-        toy, budget_of(cases=150, seed=1, timeout=None, shrink_seconds=10, out=out, replay=replay)
-    )
+    budget = budget_of(cases=150, seed=1, timeout=None, shrink_seconds=10, out=out, replay=replay)
+    return check(toy, budget._replace(known=bytes(known or b"")))
 
 
 def failing(mistake, kind=Engine):

@@ -32,7 +32,7 @@ class Offloading(Engine):
         self.on_host, self.stores, self.buffers = {}, {}, []
 
     def order(self, name, event, unless=None):
-        if event is not None and self.mistake != unless:
+        if event is not None and self.mistake not in (unless, "never waits"):
             self.device.wait(self.streams[name], event)
 
     def event(self, name):

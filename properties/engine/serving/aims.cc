@@ -40,7 +40,10 @@ search::Aims aims_of(const Declaration& declaration) {
   add(declaration.has_replicas, situations::kDummyStep, "dummy steps");
   add(declaration.cards > (declaration.is_a_pair ? 2 : 1), situations::kSeveralRanks,
       "several ranks");
-  add(declaration.transfers, situations::kCopiedCell, "what the connector loads");
+  if (declaration.transfers) {
+    aims.situations.emplace_back(situations::kCopiedCell);
+    aims.needs.push_back({situations::kCopiedCell, "a load by the connector", true});
+  }
   add(declaration.has_host_pool, device::situations::kCopyToTheHost, "offload");
   add(declaration.has_host_pool || declaration.is_a_pair, device::situations::kCopyToACard,
       "loads");

@@ -61,27 +61,36 @@ void Chronicle::begin_turn() {
   device_.next_turn();
 }
 
+search::Failure Chronicle::clash(size_t index) const {
+  const device::Finding& found = device_.log.findings()[index];
+  search::Failure failure = found.failure;
+  if (const std::string page = judge_.memory().place_words(found.address); !page.empty()) {
+    failure.detail = page + "\n" + failure.detail;
+  }
+  failure.operations = findings_[index].operation;
+  failure.story = story_;
+  failure.story.resize(findings_[index].story_lines - 1);
+  failure.timeline = {turns_, device_.log.works(found.turn, found.blamed)};
+  failure.timeline.turns.resize(found.turn + 1);
+  return failure;
+}
+
 // A clash may be harmless, and be in every history. So it must not hide a wrong read, nor a rarer
 // clash, which comes later. But it explains whatever goes wrong in its own turn.
-void Chronicle::conclude(std::optional<search::Failure>& failure) {
+void Chronicle::conclude(search::Verdict& verdict) {
   note_findings();
-  const std::vector<device::Finding>& findings = device_.log.findings();
-  std::vector<device::Deed> blamed;
-  if (!findings.empty() && (!failure || findings.back().turn == device_.turn())) {
-    const device::Finding& last = findings.back();
-    failure = last.failure;
-    if (const std::string page = judge_.memory().place_words(last.address); !page.empty()) {
-      failure->detail = page + "\n" + failure->detail;
-    }
-    blamed = last.blamed;
-    operation_ = findings_.back().operation;
-    story_.resize(findings_.back().story_lines - 1);
-    turns_.resize(last.turn + 1);
+  std::vector<search::Failure>& all = verdict.further_failures;
+  for (size_t left = findings_.size(); left > 0; --left) all.push_back(clash(left - 1));
+  if (std::optional<search::Failure>& own = verdict.failure) {
+    own->operations = operation_;
+    own->story = story_;
+    own->timeline = {turns_, device_.log.works(std::ssize(turns_) - 1, {})};
+    const bool is_explained = !all.empty() && device_.log.findings().back().turn == device_.turn();
+    all.insert(all.begin() + (is_explained ? 1 : 0), std::move(*own));
   }
-  if (!failure) return;
-  failure->operations = operation_;
-  failure->story = story_;
-  failure->timeline = {turns_, device_.log.works(std::ssize(turns_) - 1, blamed)};
+  if (all.empty()) return;
+  verdict.failure = std::move(all.front());
+  all.erase(all.begin());
 }
 
 void Chronicle::note_batch(const Batch& batch) {

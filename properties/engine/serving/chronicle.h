@@ -22,11 +22,11 @@ class Chronicle {
   // Of the engine's loop, which need not run the model.
   void begin_turn();
   void tell(std::string text);
-  // Weighs the judge's failure against the device's findings, and gives the one that counts its
-  // story.
-  void conclude(std::optional<search::Failure>& failure);
+  // Weighs the judge's failure against the device's findings, and gives each its story.
+  void conclude(search::Verdict& verdict);
 
  private:
+  search::Failure clash(size_t index) const;
   struct Moment {
     int64_t operation;
     size_t story_lines;

@@ -51,7 +51,7 @@ class Server {
       // What the engine raises after the judge has found a fault may only follow from it.
       if (!verdict.failure) verdict.failure = std::move(violation.failure);
     }
-    chronicle_.conclude(verdict.failure);
+    chronicle_.conclude(verdict);
     search::add_each(verdict.reached, device_.reached);
     verdict.operations = judge_.step;
     if (sizes_.block_tokens == 0 && verdict.has_checked) reach(situations::kOwnSizes);
@@ -139,7 +139,7 @@ class Server {
     if (request == nullptr) return;
     tell(words(op));
     reach_if(request->is_running, situations::kAbortWhileRunning);
-    request->has_ended = true;
+    request->has_ended = has_aborted_ = true;
     engine_.abort(op.request);
     look();
   }
@@ -192,7 +192,7 @@ class Server {
       if (device_.is_waiting_for_a_turn() && !has_returned && judge_.step == passes) continue;
       stalled = has_returned ? 0 : stalled + 1;
       idle = judge_.step == passes ? idle + 1 : 0;
-      if (declaration_.is_a_pair && idle == kIdleStepsBeforeWaiting)
+      if (declaration_.is_a_pair && may_strand_blocks() && idle == kIdleStepsBeforeWaiting)
         apply(Wait{kLongerThanAnyTimeOut});
       if (stalled <= patience && idle <= kMostIdleSteps) continue;
       violate(kMakesProgress, idle > kMostIdleSteps ? "nothing runs" : "nothing ends",
@@ -204,11 +204,14 @@ class Server {
     for (const Pool& pool : engine_.pools()) require_all_free(pool);
   }
 
+  // Otherwise a time-out would only cover up a lost message.
+  bool may_strand_blocks() const { return has_aborted_ || may_fail_requests_; }
+
   // An idle engine may hold their blocks until its next request.
   void let_transfers_end() {
     for (int32_t polls = 0; polls < kMostPolls;) {
       if (std::ranges::all_of(engine_.pools(), &Pool::is_all_free)) return;
-      if (!device_.is_waiting_for_a_turn() && ++polls == kMostPolls / 2)
+      if (!device_.is_waiting_for_a_turn() && ++polls == kMostPolls / 2 && may_strand_blocks())
         engine_.wait(kLongerThanAnyTimeOut);
       chronicle_.begin_turn();
       engine_.poll();
@@ -299,6 +302,7 @@ class Server {
   Chronicle chronicle_;
   int64_t asked_blocks_ = 0;
   bool may_fail_requests_ = false;
+  bool has_aborted_ = false;
 };
 
 }  // namespace

@@ -158,7 +158,7 @@ class Starts:
         )
         for kernel in kernels.unchecked:
             verdict.note_unchecked_kernel(kernel)
-        if kernels.stray_loads and not verdict.rule and on_error is as_a_failure:
+        if kernels.stray_loads and on_error is as_a_failure:
             # One that is in every step comes first, and has other histories to show in.
             operation, failure = list(kernels.stray_loads.values())[-1]
             verdict.fail_after(operation, *rule_and_trouble(failure))
@@ -232,7 +232,7 @@ class Starts:
             with in_a_copy_of_this_folder():
                 verdict = self._serve(engines[0], history)
             if verdict.rule:
-                verdict.detail += "\n" + self.adapter.sizes_words(more)
+                verdict.add_to_details("\n" + self.adapter.sizes_words(more))
             return verdict.packed()
 
         send_result(connection, start)

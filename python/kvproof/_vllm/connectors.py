@@ -24,7 +24,8 @@ from kvproof._outcomes import Undecided
 Extra = dict[str, Any]
 
 WITH_A_HOST_POOL = ("OffloadingConnector", "SimpleCPUOffloadConnector")
-NAMES_A_PLACE = re.compile(r"(?!.*module)(\w+_)?(path|dir|directory)")
+SELF_CONTAINED = (*WITH_A_HOST_POOL, "NixlConnector", "MultiConnector")
+NAMES_A_PLACE = re.compile(r"(?!.*module)([\w.]+[_.])?(path|dir|directory|local_disk)")
 BATCH_COPIES = "vllm.v1.simple_kv_offload.cuda_mem_ops"
 HOST_PAGE_BYTES = 4096
 USUAL_BLOCK_TOKENS = 16
@@ -40,6 +41,17 @@ def connectors_in(config: Any) -> Iterator[tuple[str, Extra]]:
         yield fields["kv_connector"], extra
         for inner in extra.get("connectors", ()):
             yield from connectors_in(inner)
+
+
+def may_run_other_code(setting: str, value: Any) -> bool:
+    """Other connectors and tiers have settings of their own that start programs or import them."""
+    if setting != "kv_transfer_config":
+        return setting == "kv_offloading_backend"
+    all_tiers = (
+        (name, {tier.get("type") for tier in extra.get("secondary_tiers", ())})
+        for name, extra in connectors_in(value)
+    )
+    return any(name not in SELF_CONTAINED or tiers - {"fs"} for name, tiers in all_tiers)
 
 
 def joins_two_engines(config: Any) -> bool:
@@ -93,6 +105,9 @@ def scale_host_pools(config: Any, pool: Any, blocks: int, has_own_blocks: bool) 
                 max(int(extra["block_size"]) // USUAL_BLOCK_TOKENS, 1), MOST_BLOCKS_IN_A_CHUNK
             )
             extra["block_size"] = in_a_chunk * config.cache_config.block_size
+        if extra.get("blocks_per_chunk") and not has_own_blocks:
+            extra["blocks_per_chunk"] = min(int(extra["blocks_per_chunk"]), MOST_BLOCKS_IN_A_CHUNK)
+        extra.pop("num_cpu_blocks", None)
         size_bytes = blocks * -(-_block_bytes(pool) // HOST_PAGE_BYTES) * HOST_PAGE_BYTES
         extra["cpu_bytes_to_use"] = size_bytes * ranks
         for key in ("cpu_bytes_to_use_per_rank", "disk_capacity_bytes"):

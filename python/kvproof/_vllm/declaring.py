@@ -52,17 +52,17 @@ def _engine_words(engine: Clients) -> str:
     return (engine.process.name and f"{engine.process.name}: ") + ", ".join(parts)
 
 
-def _remarks(served: Served, scaled: Scaled) -> list[str]:
-    line = scaled.line
+def _remarks(served: Served, all_scaled: list[Scaled]) -> list[str]:
+    scaled, lines = all_scaled[-1], [one.line for one in all_scaled]
     remarks = [
         *map(_engine_words, served.engines),
         f"scaled down: {scaled.config_words()}",
         f"most histories draw blocks from {_least_block_tokens(served)} tokens up, "
         "and a small window, budget and pool",
     ]
-    if max(line.tensor_ranks, line.stages) > MOST_RANKS:
+    if any(max(line.tensor_ranks, line.stages) > MOST_RANKS for line in lines):
         remarks.append(f"at most {MOST_RANKS} ranks of each kind run")
-    if flags := line.without_effect:
+    if flags := dict.fromkeys(flag for line in lines for flag in line.without_effect):
         remarks.append(f"accepted, with no effect on the cache: {', '.join(flags)}")
     return remarks
 
@@ -81,8 +81,13 @@ def missing_from_layout(served: Served, scaled: Scaled) -> list[str]:
     return scaled.line.not_modelled + missing
 
 
-def _not_checked(served: Served, scaled: Scaled, streams: bool) -> list[str]:
-    missing = missing_from_layout(served, scaled) + scaled.line.not_run
+def _not_checked(served: Served, all_scaled: list[Scaled], streams: bool) -> list[str]:
+    scaled = all_scaled[-1]
+    missing = missing_from_layout(served, scaled)
+    missing += dict.fromkeys(what for one in all_scaled for what in one.line.not_run)
+    if served.proxy is not None:
+        missing.append("sleep and streaming input, in a pair of engines")
+        missing.append("adapters, priorities and images, unless both engines take them")
     for builder, why in scaled.concessions.builders.items():
         missing.append(f"{builder}, as {why}; the runner's tables are checked in its place")
     if not streams and served.proxy is None:
@@ -141,6 +146,6 @@ def declaration_of(served: Served, all_scaled: list[Scaled], own_max_model_len: 
         has_host_pool=any(map(connectors.has_host_pool, transfers)),
         is_a_pair=not is_alone,
         has_transfers_that_fail=any(map(connectors.has_transfers_that_fail, transfers)),
-        remarks=_remarks(served, scaled),
-        not_checked=_not_checked(served, scaled, streams),
+        remarks=_remarks(served, all_scaled),
+        not_checked=_not_checked(served, all_scaled, streams),
     )

@@ -5,6 +5,7 @@ import pprint
 from typing import Any
 
 from kvproof._engine.model_config import Model, folder_name
+from kvproof._engine.secrets import without_secrets
 from kvproof._vllm.serve_line import Settings, plain
 
 PLAYER = """
@@ -102,8 +103,12 @@ def _files_of(model: Model) -> tuple[str, dict[str, str]]:
 def reproducer(history: list[Any], models: dict[str, Model], settings: Settings) -> str:
     header, *lines = history
     environment = header["engine"].get("environment", {}) | {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
+    kept = {name: plain(value) for name, value in settings.items() if name not in FIXED}
+    if "kv_transfer_config" in kept:
+        (text,) = without_secrets([json.dumps(kept["kv_transfer_config"])])
+        kept["kv_transfer_config"] = json.loads(text)
     values = {
-        "SETTINGS": {name: plain(value) for name, value in settings.items() if name not in FIXED},
+        "SETTINGS": kept,
         "HISTORY": [_plain_operation(line) for line in lines if line["op"] not in LEFT_OUT],
         "MODELS": {role: _files_of(model) for role, model in models.items()},
     }

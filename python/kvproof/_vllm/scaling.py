@@ -6,6 +6,7 @@ from pathlib import Path
 from kvproof._engine import model_config
 from kvproof._engine.adapter import FULL_SIZE, Concessions, Sizes
 from kvproof._engine.model_config import Model, Ranks
+from kvproof._engine.secrets import without_secrets
 from kvproof._vllm import connectors
 from kvproof._vllm.serve_line import OF_OTHER_RANKS, ServeLine, Settings, flags_of
 
@@ -145,4 +146,4 @@ class Scaled:
         )
 
     def flag_words(self, more: Settings) -> str:
-        return shlex.join(flags_of(self.changes | more))
+        return shlex.join(without_secrets(flags_of(self.changes | more)))

@@ -109,7 +109,7 @@ def _names_code(name: str, value: Any) -> bool:
 
 def _refuse_code(values: Settings) -> None:
     for name, value in values.items():
-        if _names_code(name, value):
+        if _names_code(name, value) or connectors.may_run_other_code(name, value):
             raise ValueError(
                 f"the saved command has {flag_of(name)}, which names code to run; if you trust it, "
                 'type the command after "--"'

@@ -14,6 +14,8 @@ from kvproof._engine.device import work
 from kvproof._engine.device.memory import is_on_card, is_pinned, pin, put_on_card
 from kvproof._engine.device.streams import by_handle
 from kvproof._engine.device.work import DEVICE
+from kvproof._engine.processes.tasks import here
+from kvproof._outcomes import Undecided
 from kvproof._triton.stand_in import names_gpu
 
 # That of cuMemcpyBatchAsync in CUDA 12.8, and of hipMemcpyBatchAsync.
@@ -33,6 +35,11 @@ def note_host(reads: list[Any], writes: list[Any]) -> None:
         DEVICE.note_host(work.label_of("the host"))
 
 
+def _are_packed_alike(target: Any, source: Any) -> bool:
+    is_packed = torch.ops.aten.is_non_overlapping_and_dense(target)
+    return bool(is_packed and target.stride() == source.stride())
+
+
 def copy(target: Any, source: Any, non_blocking: bool = False) -> Any:
     if not isinstance(source, torch.Tensor) or target.is_meta or source.is_meta:
         return target.copy_(source)
@@ -45,7 +52,7 @@ def copy(target: Any, source: Any, non_blocking: bool = False) -> Any:
         note_host([source], [target])
         return target
     on_host = source if to_card else target
-    can_be_late = is_pinned(on_host) and on_host.is_contiguous()
+    can_be_late = is_pinned(on_host) and (on_host.is_contiguous() or _are_packed_alike(target, source))
     if can_be_late:
         DEVICE.protect(on_host.data_ptr(), work.current_stream().id)
     if to_card:
@@ -91,6 +98,8 @@ def moved(
 
 def copy_batch(targets: Any, sources: Any, sizes: Any, stream: Any, what: str = "") -> None:
     """Of raw addresses."""
+    if here.capture is not None:
+        raise Undecided("kvproof has no model of a batch of copies inside a graph")
     columns = [np.ascontiguousarray(one).astype(np.int64) for one in (targets, sources, sizes)]
     if not what:
         is_to_host = len(columns[0]) > 0 and DEVICE.is_pinned(int(columns[0][0]))

@@ -183,7 +183,7 @@ def _set_item(function: Any, arguments: Arguments, _: Options) -> None:
 
 def _along_an_axis(function: Any, arguments: Arguments, options: Options) -> Any:
     """`index_select`, `index_copy_` and their like."""
-    writes = function.__name__.endswith("_")
+    writes = function.__name__.partition(".")[0].endswith("_")
     if len(arguments) < 3 or "out" in options:
         return compute(function, arguments, options, is_in_place=writes)
     tensor, axis, index = arguments[:3]
@@ -296,7 +296,11 @@ class OnCards(TorchFunctionMode):  # type: ignore[misc]
         if name == "__get__":
             return PROPERTIES.get(function.__self__, _as_it_is)
         if isinstance(function, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
-            return compute if str(function).startswith("aten") else self._looking_inside
+            if not str(function).startswith("aten"):
+                return self._looking_inside
+            name = name.partition(".")[0]
+            is_in_place = name.endswith("_")
+            return (is_in_place and MEANINGS.get(name)) or functools.partial(compute, is_in_place=is_in_place)
         is_factory = function in torch.utils._device._device_constructors()
         if is_factory or name.startswith("new_") or name.endswith("_like"):
             return _making

@@ -1,10 +1,13 @@
 """ZeroMQ's sockets for requests and replies. Real ones have threads, which a fork would lack."""
 
 import collections
+import itertools
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import zmq
+import zmq.asyncio
 
 from kvproof._engine.processes.tasks import here, wait_until
 from kvproof._outcomes import Undecided
@@ -23,6 +26,13 @@ class Letter(NamedTuple):
 
 
 _bound: list["Socket"] = []
+_early: dict[str, list[Letter]] = collections.defaultdict(list)  # Sent before anyone listens.
+_numbers = itertools.count()
+
+
+def _place_of(address: str) -> str:
+    """All hosts are this one."""
+    return re.sub(r"^tcp://.*:", "tcp:", address)
 
 
 class Socket:
@@ -34,22 +44,33 @@ class Socket:
         self.kind, self.engine, self.address = kind, here.process.engine, ""
         self.inbox: collections.deque[Letter] = collections.deque()
         self.patience_seconds: float | None = None
-        self.peers: list[Socket] = []  # A peer's place here is its identity.
-        self.asker = self
+        self.peers: dict[bytes, Socket] = {}
+        self.asker, self.identity = self, b"%d" % next(_numbers)
+
+    def __getattr__(self, name: str) -> Any:
+        raise Undecided(f"kvproof has no model of {name} of a ZeroMQ socket")
+
+    def __enter__(self) -> "Socket":
+        return self
 
     def setsockopt(self, option: int, value: Any) -> None:
         if option == zmq.RCVTIMEO:
             self.patience_seconds = value / 1000 if value >= 0 else None
+        elif option == zmq.IDENTITY:
+            self.identity = bytes(value)
 
     def bind(self, address: str) -> None:
-        self.address = address
+        self.connect(address)
         _bound.append(self)
+        self.inbox.extend(_early.pop(self.address, ()))
 
     def connect(self, address: str) -> None:
-        self.address = address
+        self.address = _place_of(address)
 
     def close(self, *_: object, **__: object) -> None:
         _bound[:] = [one for one in _bound if one is not self]
+
+    __exit__ = close
 
     def _listener(self) -> "Socket | None":
         # Both lines of a pair may name one address, as each would have a machine of its own.
@@ -62,11 +83,10 @@ class Socket:
         if self.kind in (zmq.REQ, zmq.REP):
             frames.insert(0, Frame())
         if self.kind == zmq.ROUTER:
-            target: Socket | None = self.peers[int(frames.pop(0))]
+            target: Socket | None = self.peers[frames.pop(0)]
         else:
             target = self.asker if self.kind == zmq.REP else self._listener()
-        if target is not None:
-            target.inbox.append(Letter(self, frames))
+        (_early[self.address] if target is None else target.inbox).append(Letter(self, frames))
 
     def poll(self, timeout: float | None = None, *_: object) -> bool:
         return wait_until(lambda: self.inbox, None if timeout is None else timeout / 1000)
@@ -77,9 +97,8 @@ class Socket:
         self.asker, frames = self.inbox.popleft()
         if self.kind != zmq.ROUTER:
             return frames[self.kind in (zmq.REQ, zmq.REP) :]
-        if self.asker not in self.peers:
-            self.peers.append(self.asker)
-        return [Frame(b"%d" % self.peers.index(self.asker)), *frames]
+        self.peers[self.asker.identity] = self.asker
+        return [Frame(self.asker.identity), *frames]
 
     def send(self, message: Any, *_: object, **__: object) -> None:
         self.send_multipart([message])
@@ -107,5 +126,11 @@ class Context:
     term = destroy
 
 
+class _AsyncContext(Context):
+    def socket(self, kind: int) -> Socket:
+        raise Undecided("kvproof has no model of ZeroMQ's sockets for asyncio")
+
+
 def install() -> None:
+    vars(zmq.asyncio)["Context"] = _AsyncContext
     vars(zmq)["Context"] = Context
