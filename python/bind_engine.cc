@@ -302,7 +302,8 @@ void bind_engine(nb::module_& module) {
            [](Verdict& self, int64_t operations, const std::string& rule, nb::handle trouble) {
              search::Failure failure = failure_of(trouble, rule);
              failure.operations = operations;
-             (self.failure ? self.further_failures.emplace_back() : self.failure.emplace()) = failure;
+             (self.failure ? self.further_failures.emplace_back() : self.failure.emplace()) =
+                 failure;
            })
       .def("note_unchecked_kernel",
            [](Verdict& self, const std::string& kernel) {

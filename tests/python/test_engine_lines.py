@@ -13,6 +13,7 @@ from kvproof._engine import model_config
 from kvproof._engine.deployment import Deployment
 from kvproof._engine.grids import pages_kept
 
+ONE_RANK = model_config.Ranks(1, 1, 1)
 HYBRID = {
     "num_hidden_layers": 24,
     "layer_types": (["linear"] * 5 + ["full"]) * 4,
@@ -28,9 +29,9 @@ HYBRID = {
 
 
 def test_scaling_keeps_each_kind_of_layer_and_the_size_of_a_head():
-    small = model_config.scaled({"text_config": HYBRID}, window_tokens=24, cuts_heads=True)[
-        "text_config"
-    ]
+    small = model_config.scaled(
+        {"text_config": HYBRID}, window_tokens=24, cuts_heads=True, ranks=ONE_RANK
+    )["text_config"]
     assert small["layer_types"] == ["linear"] * 5 + ["full"]
     assert small["compress_ratios"] == [4] * 6 + [0]
     assert small["linear_attn_config"] == {"num_heads": 1, "full_attn_layers": [5]}
@@ -48,7 +49,7 @@ def test_a_head_keeps_its_size_where_that_is_not_written():
         "num_attention_heads": 32,
         "num_key_value_heads": 8,
     }
-    small = model_config.scaled(plain, window_tokens=0, cuts_heads=True)
+    small = model_config.scaled(plain, window_tokens=0, cuts_heads=True, ranks=ONE_RANK)
     assert small["hidden_size"] // small["num_attention_heads"] == 128
 
 

@@ -254,7 +254,14 @@ class Toy(Subject):
 
 
 def checked(
-    mistake="", *, kind=Engine, has_states=False, fails_on_drafts=True, out=None, replay=None, known=""
+    mistake="",
+    *,
+    kind=Engine,
+    has_states=False,
+    fails_on_drafts=True,
+    out=None,
+    replay=None,
+    known="",
 ):
     toy = Toy(kind, mistake, has_states or mistake in WITH_STATES, fails_on_drafts)
     budget = budget_of(cases=150, seed=1, timeout=None, shrink_seconds=10, out=out, replay=replay)

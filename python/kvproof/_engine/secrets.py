@@ -3,7 +3,9 @@
 import re
 from collections.abc import Sequence
 
-SECRET_NAME = r"[\w.-]*?(key|secret|password|credentials?|(hf|access|auth|api|session|bearer)[-_]?token)"
+SECRET_NAME = (
+    r"[\w.-]*?(key|secret|password|credentials?|(hf|access|auth|api|session|bearer)[-_]?token)"
+)
 SECRET = re.compile(rf"(?i){SECRET_NAME}")
 IN_JSON = re.compile(rf'(?i)("{SECRET_NAME}"\s*:\s*)"(\\.|[^"\\])*"')
 IN_URL = re.compile(r"(?<=://)[^/@\s\"]*:[^/@\s\"]*@")

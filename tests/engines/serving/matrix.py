@@ -28,14 +28,16 @@ def with_transfers_and_ranks():
     prefill = transfers(connector("NixlConnector", "kv_producer"))
     decode = connector("NixlConnector", "kv_consumer") | {"kv_load_failure_policy": "recompute"}
     both = [connector("NixlConnector"), connector("OffloadingConnector", cpu_bytes_to_use=2**36)]
+    on_disk = {"kv_offload_backend": "disk", "disk_path": "/nvme/kv", "disk_capacity_bytes": 2**40}
     outside = connector("HostConnector") | {"kv_connector_module_path": "host_connector"}
     return {
         "offload": Line(oss, "--kv-offloading-size 64"),
-        "offload-without-overlap": Line(llama, offload(block_size=48) + " --no-async-scheduling"),
+        "offload-without-overlap": Line(llama, offload(block_size=128) + " --no-async-scheduling"),
         "offload-with-ranks": Line(llama, offload() + " -tp 2"),
         "hybrid-with-everything": Line(qwen, f"{offload()} {drafts('mtp')} --async-scheduling"),
         "simple-offload": Line(oss, offload(simple)),
         "lazy-offload": Line(llama, offload(simple, lazy_offload=True), "mi300x"),
+        "simple-offload-to-disk": Line(llama, offload(simple, **on_disk)),
         "simple-offload-of-states": Line(nemotron, offload(simple)),
         "outside-connector": Line(llama, transfers(outside)),
         "pair": Line(llama, nixl),

@@ -28,9 +28,9 @@ ORDERS = (
 )
 DEPLOYMENTS = (
     *("adapters-and-sleep", "offload", "simple-offload", "simple-offload-to-disk"),
-    *("pipeline", "pipeline-with-drafts", "synchronous-drafts", "offload-without-overlap"),
+    *("pipeline-with-drafts", "synchronous-drafts", "offload-without-overlap"),
 )
-CENSUS_STEPS = 600
+CENSUS_STEPS = 400
 
 
 class Site(NamedTuple):

@@ -52,7 +52,9 @@ def copy(target: Any, source: Any, non_blocking: bool = False) -> Any:
         note_host([source], [target])
         return target
     on_host = source if to_card else target
-    can_be_late = is_pinned(on_host) and (on_host.is_contiguous() or _are_packed_alike(target, source))
+    can_be_late = is_pinned(on_host) and (
+        on_host.is_contiguous() or _are_packed_alike(target, source)
+    )
     if can_be_late:
         DEVICE.protect(on_host.data_ptr(), work.current_stream().id)
     if to_card:

@@ -300,7 +300,9 @@ class OnCards(TorchFunctionMode):  # type: ignore[misc]
                 return self._looking_inside
             name = name.partition(".")[0]
             is_in_place = name.endswith("_")
-            return (is_in_place and MEANINGS.get(name)) or functools.partial(compute, is_in_place=is_in_place)
+            return (is_in_place and MEANINGS.get(name)) or functools.partial(
+                compute, is_in_place=is_in_place
+            )
         is_factory = function in torch.utils._device._device_constructors()
         if is_factory or name.startswith("new_") or name.endswith("_like"):
             return _making
