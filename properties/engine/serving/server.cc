@@ -27,6 +27,7 @@ constexpr int32_t kMostIdleSteps = 50;
 constexpr int32_t kIdleStepsBeforeWaiting = 20;
 constexpr int32_t kLongerThanAnyTimeOut = 100'000;
 constexpr int32_t kMostPolls = 8;
+constexpr int32_t kMostStepsWaiting = 3000;  // For copies. An engine may go on copying for ever.
 
 class Server {
  public:
@@ -180,7 +181,7 @@ class Server {
         sizes_.chunk_tokens > 0 ? sizes_.chunk_tokens : engine_.block_tokens();
     const int64_t patience = kMostIdleSteps + 4 * std::ssize(judge_.requests) *
                                                   (sizes_.max_model_len / chunk_tokens + 1);
-    for (int64_t stalled = 0, idle = 0;;) {
+    for (int64_t stalled = 0, idle = 0, waits = 0;;) {
       std::vector<std::string> open;
       for (auto& [id, request] : judge_.requests) {
         if (request.is_waiting_for_input) apply(Abort{id});
@@ -189,7 +190,10 @@ class Server {
       if (open.empty() && !engine_.is_busy()) break;
       const int32_t passes = judge_.step;
       const bool has_returned = step(Side::kBoth);
-      if (device_.is_waiting_for_a_turn() && !has_returned && judge_.step == passes) continue;
+      const bool only_waits =
+          device_.is_waiting_for_a_turn() && !has_returned && judge_.step == passes;
+      waits = only_waits ? waits + 1 : judge_.step == passes ? waits : 0;
+      if (only_waits && waits <= kMostStepsWaiting) continue;
       stalled = has_returned ? 0 : stalled + 1;
       idle = judge_.step == passes ? idle + 1 : 0;
       if (declaration_.is_a_pair && may_strand_blocks() && idle == kIdleStepsBeforeWaiting)
@@ -209,7 +213,7 @@ class Server {
 
   // An idle engine may hold their blocks until its next request.
   void let_transfers_end() {
-    for (int32_t polls = 0; polls < kMostPolls;) {
+    for (int32_t polls = 0, turns = 0; polls < kMostPolls && turns < kMostStepsWaiting; ++turns) {
       if (std::ranges::all_of(engine_.pools(), &Pool::is_all_free)) return;
       if (!device_.is_waiting_for_a_turn() && ++polls == kMostPolls / 2 && may_strand_blocks())
         engine_.wait(kLongerThanAnyTimeOut);

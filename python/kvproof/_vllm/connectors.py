@@ -108,7 +108,14 @@ def scale_host_pools(config: Any, pool: Any, blocks: int, has_own_blocks: bool) 
         if extra.get("blocks_per_chunk") and not has_own_blocks:
             extra["blocks_per_chunk"] = min(int(extra["blocks_per_chunk"]), MOST_BLOCKS_IN_A_CHUNK)
         extra.pop("num_cpu_blocks", None)
-        size_bytes = blocks * -(-_block_bytes(pool) // HOST_PAGE_BYTES) * HOST_PAGE_BYTES
+        # A lazy one copies two steps' worth of free blocks ahead, and for ever if those do not fit.
+        step_blocks = -(
+            -config.scheduler_config.max_num_batched_tokens // config.cache_config.block_size
+        )
+        ahead = (
+            2 * (step_blocks + 2) * len(pool.kv_cache_groups) if extra.get("lazy_offload") else 0
+        )
+        size_bytes = (blocks + ahead) * -(-_block_bytes(pool) // HOST_PAGE_BYTES) * HOST_PAGE_BYTES
         extra["cpu_bytes_to_use"] = size_bytes * ranks
         for key in ("cpu_bytes_to_use_per_rank", "disk_capacity_bytes"):
             if key in extra:

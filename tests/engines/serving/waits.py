@@ -7,6 +7,7 @@ import argparse
 import ast
 import collections
 import concurrent.futures
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -26,6 +27,7 @@ ORDERS = (
     *("synchronize", "wait", "wait_stream", "wait_event", "record", "record_stream", "query"),
     *("wait_for", "wait_for_compute", "wait_for_stream", "make_compute_wait"),
 )
+COUNTS = re.compile(r"stats|metrics")  # These have a `record` too.
 DEPLOYMENTS = (
     *("adapters-and-sleep", "offload", "simple-offload", "simple-offload-to-disk"),
     *("pipeline-with-drafts", "synchronous-drafts", "offload-without-overlap"),
@@ -46,7 +48,9 @@ def sites_in(package):
         tree = ast.parse(path.read_text())
         for function in (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)):
             for call in (node for node in ast.walk(function) if isinstance(node, ast.Call)):
-                if getattr(call.func, "attr", "") in ORDERS:
+                if getattr(call.func, "attr", "") in ORDERS and not COUNTS.search(
+                    ast.unparse(call.func)
+                ):
                     name = f"{file.removeprefix('v1/')} {function.name} {ast.unparse(call.func)}"
                     seen[name] += 1
                     yield Site(file, name + f" {seen[name]}" * (seen[name] > 1), call)
