@@ -293,6 +293,13 @@ void bind_engine(nb::module_& module) {
       .def_prop_ro("rule",
                    [](const Verdict& self) { return self.failure ? self.failure->rule : ""; })
       .def_prop_ro("detail", [](const Verdict& self) { return self.failure.value().detail; })
+      .def_prop_ro("further_rules",
+                   [](const Verdict& self) {
+                     std::vector<std::string> rules;
+                     rules.reserve(self.further_failures.size());
+                     for (const search::Failure& one : self.further_failures) rules.push_back(one.rule);
+                     return rules;
+                   })
       .def("add_to_details",
            [](Verdict& self, const std::string& words) {
              self.failure.value().detail += words;

@@ -44,9 +44,7 @@ class Refused(NamedTuple):
     why: str
 
 
-def warm_up_history(
-    sizes: Sizes, block_tokens: int, prompts: list[int], all_at_once: bool = False
-) -> bytes:
+def warm_up_history(sizes: Sizes, block_tokens: int, prompts: list[int]) -> bytes:
     """Short requests that reach most of the runner's kernels. `prompts` has their first tokens."""
     tokens = max(1, min(block_tokens + 2, sizes.max_model_len - 8, 800))
     header = {
@@ -63,8 +61,7 @@ def warm_up_history(
         # A connector remembers these, so no other history may have their ids or their first token.
         arrival = {"op": "arrive", "request": WARM_UP_ID + request}
         arrival |= {"prompt": prompt, "output": output}
-        lines.append(arrival | {"random": request == 2})
-        lines += [] if all_at_once else [{"op": "step", "count": 2}]
+        lines += [arrival | {"random": request == 2}, {"op": "step", "count": 2}]
     return "\n".join(map(json.dumps, [*lines, {"op": "drain"}])).encode()
 
 
@@ -168,10 +165,10 @@ class Starts:
         """What is found in its place."""
         started.renew(WARM_UP_SPARE_BLOCKS, 0)
         started.plant_mistake()
-        history = warm_up_history(sizes, started.block_tokens(), [100, 200], all_at_once=True)
+        history = warm_up_history(sizes, started.block_tokens(), [100, 200])
         with in_a_copy_of_this_folder():
             verdict = self._serve(started, history, rule_and_trouble)
-        if verdict.rule in ("ENGINE-1", "ENGINE-2", "ENGINE-3"):
+        if {verdict.rule, *verdict.further_rules} & {"ENGINE-1", "ENGINE-2", "ENGINE-3"}:
             return None
         return verdict.rule and f". It broke {verdict.rule} instead: {verdict.detail}"
 
