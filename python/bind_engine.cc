@@ -297,7 +297,8 @@ void bind_engine(nb::module_& module) {
                    [](const Verdict& self) {
                      std::vector<std::string> rules;
                      rules.reserve(self.further_failures.size());
-                     for (const search::Failure& one : self.further_failures) rules.push_back(one.rule);
+                     for (const search::Failure& one : self.further_failures)
+                       rules.push_back(one.rule);
                      return rules;
                    })
       .def("add_to_details",

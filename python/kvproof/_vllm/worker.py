@@ -15,6 +15,7 @@ from vllm.platforms import current_platform
 from vllm.utils.torch_utils import current_stream
 from vllm.v1.worker import gpu_worker
 
+from kvproof._engine.device import streams
 from kvproof._engine.device.memory import zero_storages
 from kvproof._engine.device.standing_in import without_weights
 from kvproof._engine.processes import collectives
@@ -52,7 +53,8 @@ class Worker(gpu_worker.Worker):  # type: ignore[misc]
         global probe
         self.device = GPU
         # It makes the stream on which all that follows runs.
-        current_stream()
+        with patched(streams, name_in_the_source=lambda: "compute"):
+            current_stream()
         gpu_worker.init_worker_distributed_environment(
             self.vllm_config, self.rank, "env://", 0, "gloo"
         )

@@ -28,6 +28,7 @@ def with_transfers_and_ranks():
     prefill = transfers(connector("NixlConnector", "kv_producer"))
     decode = connector("NixlConnector", "kv_consumer") | {"kv_load_failure_policy": "recompute"}
     both = [connector("NixlConnector"), connector("OffloadingConnector", cpu_bytes_to_use=2**36)]
+    in_files = connector("OffloadingConnector", spec_name="FSOffloadingSpec", root_dir="/nvme/kv")
     on_disk = {"kv_offload_backend": "disk", "disk_path": "/nvme/kv", "disk_capacity_bytes": 2**40}
     outside = connector("HostConnector") | {"kv_connector_module_path": "host_connector"}
     return {
@@ -35,6 +36,8 @@ def with_transfers_and_ranks():
         "offload-without-overlap": Line(llama, offload(block_size=128) + " --no-async-scheduling"),
         "offload-with-ranks": Line(llama, offload() + " -tp 2"),
         "hybrid-with-everything": Line(qwen, f"{offload()} {drafts('mtp')} --async-scheduling"),
+        "offload-with-sync-loads": Line(llama, offload(sync_load_budget_bytes=2**30)),
+        "offload-to-files": Line(llama, transfers(in_files)),
         "simple-offload": Line(oss, offload(simple)),
         "lazy-offload": Line(llama, offload(simple, lazy_offload=True), "mi300x"),
         "simple-offload-to-disk": Line(llama, offload(simple, **on_disk)),
@@ -42,6 +45,7 @@ def with_transfers_and_ranks():
         "outside-connector": Line(llama, transfers(outside)),
         "pair": Line(llama, nixl),
         "unequal-pair": Line(oss, f"{prefill} -tp 2", decode_flags=f"{transfers(decode)} -tp 4"),
+        "pair-with-drafts": Line(llama, f"{nixl} {drafts('eagle')}"),
         "pair-with-states": Line(qwen, nixl),
         "pair-with-offload": Line(llama, transfers(connector("MultiConnector", connectors=both))),
         "pipeline": Line(llama, "-pp 2"),

@@ -27,9 +27,10 @@ ORDERS = (
     *("synchronize", "wait", "wait_stream", "wait_event", "record", "record_stream", "query"),
     *("wait_for", "wait_for_compute", "wait_for_stream", "make_compute_wait"),
 )
-COUNTS = re.compile(r"stats|metrics")  # These have a `record` too.
+COUNTS = re.compile(r"stats|metrics|actions")  # These have a `record` too.
 DEPLOYMENTS = (
     *("adapters-and-sleep", "offload", "simple-offload", "simple-offload-to-disk"),
+    *("offload-with-sync-loads", "offload-to-files", "pair-with-drafts"),
     *("pipeline-with-drafts", "synchronous-drafts", "offload-without-overlap"),
 )
 CENSUS_STEPS = 400
@@ -96,6 +97,7 @@ def reached_by(deployment, package, sites):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="only the waits whose names have one of these")
+    parser.add_argument("--deployments", nargs="+", default=DEPLOYMENTS)
     parser.add_argument("--seconds", type=int, default=20)
     parser.add_argument("--jobs", type=int, default=2)
     given = parser.parse_args()
@@ -106,7 +108,7 @@ def main():
     ]
 
     def outcome_of(site):
-        deployment = max(DEPLOYMENTS, key=lambda one: counts[one][site.name])
+        deployment = max(given.deployments, key=lambda one: counts[one][site.name])
         result, causes = "not run", []
         if counts[deployment][site.name]:
             without = changed(package, [site], lambda *_: "True")
@@ -123,8 +125,8 @@ def main():
 
     print("| Wait | Result | Cause, or why not |\n|---|---|---|")
     with concurrent.futures.ThreadPoolExecutor(given.jobs) as pool:
-        reached = pool.map(lambda one: reached_by(one, package, sites), DEPLOYMENTS)
-        counts = dict(zip(DEPLOYMENTS, reached, strict=True))
+        reached = pool.map(lambda one: reached_by(one, package, sites), given.deployments)
+        counts = dict(zip(given.deployments, reached, strict=True))
         results = collections.Counter(pool.map(outcome_of, sites))
     print("\n" + ", ".join(f"{count} {result}" for result, count in results.items()))
     return bool(results["unexplained"])

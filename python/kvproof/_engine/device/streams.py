@@ -14,14 +14,14 @@ from kvproof._engine.device.work import DEVICE, current_stream
 from kvproof._engine.processes.tasks import here
 from kvproof._triton.stand_in import GPU
 
-ASSIGNMENT = re.compile(r"\s*(?:\w+\.)*_*(\w+)\s*(?::[^=]+)?=")
+ASSIGNMENT = re.compile(r"_*(\w*stream\w*)\s*(?::[^=]+)?=")
 by_handle: dict[int, "Stream"] = {}
 
 
-def _name_in_the_source() -> str:
+def name_in_the_source() -> str:
     frame = work.engines_frame()
     line = linecache.getline(frame.f_code.co_filename, frame.f_lineno) if frame else ""
-    return found[1] if (found := ASSIGNMENT.match(line)) else "stream"
+    return found[1] if (found := ASSIGNMENT.search(line)) else "stream"
 
 
 class Stream:
@@ -30,7 +30,7 @@ class Stream:
     def __init__(self, *_: object, name: str = "", **__: object) -> None:
         process = here.process
         self.cuda_stream = self.stream_id = len(by_handle) + 1
-        name = name or f"{_name_in_the_source()} {self.stream_id}"
+        name = name or f"{name_in_the_source()} {self.stream_id}"
         self.id = DEVICE.add_stream(
             f"{name} of {process.name}" if process.name else name, process.card
         )
