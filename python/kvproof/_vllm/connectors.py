@@ -63,8 +63,11 @@ def has_host_pool(config: Any) -> bool:
 
 
 def has_transfers_that_fail(config: Any) -> bool:
-    """Before its copies had engines, vLLM took a copy that fails for the end of the server."""
-    offloads = any(name == "OffloadingConnector" for name, _ in connectors_in(config))
+    """A synchronous load that fails ends the server, as did any copy before there were engines."""
+    offloads = any(
+        name == "OffloadingConnector" and not extra.get("sync_load_budget_bytes")
+        for name, extra in connectors_in(config)
+    )
     recovers = offloads and importlib.util.find_spec("vllm.v1.kv_offload.cpu.engines") is not None
     return recovers or joins_two_engines(config)
 
