@@ -101,8 +101,7 @@ def scale_host_pools(config: Any, pool: Any, blocks: int, has_own_blocks: bool) 
     """Only now are the bytes of a block known."""
     ranks = config.parallel_config.world_size
     for name, extra in connectors_in(config.kv_transfer_config):
-        # One that keeps its blocks in files may have no such pool.
-        if name not in WITH_A_HOST_POOL or "root_dir" in extra:
+        if name not in WITH_A_HOST_POOL:
             continue
         if extra.get("block_size") and not has_own_blocks:
             in_a_chunk = min(

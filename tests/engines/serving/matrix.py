@@ -28,7 +28,6 @@ def with_transfers_and_ranks():
     prefill = transfers(connector("NixlConnector", "kv_producer"))
     decode = connector("NixlConnector", "kv_consumer") | {"kv_load_failure_policy": "recompute"}
     both = [connector("NixlConnector"), connector("OffloadingConnector", cpu_bytes_to_use=2**36)]
-    in_files = connector("OffloadingConnector", spec_name="FSOffloadingSpec", root_dir="/nvme/kv")
     on_disk = {"kv_offload_backend": "disk", "disk_path": "/nvme/kv", "disk_capacity_bytes": 2**40}
     outside = connector("HostConnector") | {"kv_connector_module_path": "host_connector"}
     return {
@@ -37,7 +36,6 @@ def with_transfers_and_ranks():
         "offload-with-ranks": Line(llama, offload() + " -tp 2"),
         "hybrid-with-everything": Line(qwen, f"{offload()} {drafts('mtp')} --async-scheduling"),
         "offload-with-sync-loads": Line(llama, offload(sync_load_budget_bytes=2**30)),
-        "offload-to-files": Line(llama, transfers(in_files)),
         "simple-offload": Line(oss, offload(simple)),
         "lazy-offload": Line(llama, offload(simple, lazy_offload=True), "mi300x"),
         "simple-offload-to-disk": Line(llama, offload(simple, **on_disk)),

@@ -30,7 +30,7 @@ ORDERS = (
 COUNTS = re.compile(r"stats|metrics|actions")  # These have a `record` too.
 DEPLOYMENTS = (
     *("adapters-and-sleep", "offload", "simple-offload", "simple-offload-to-disk"),
-    *("offload-with-sync-loads", "offload-to-files", "pair-with-drafts"),
+    *("offload-with-sync-loads", "pair-with-drafts"),
     *("pipeline-with-drafts", "synchronous-drafts", "offload-without-overlap"),
 )
 CENSUS_STEPS = 400
@@ -90,8 +90,9 @@ def reached_by(deployment, package, sites):
         causes = run(
             deployment, changed(package, sites, counted), ["--operations", f"{CENSUS_STEPS}"]
         )
-        assert not causes, (deployment, causes)
-        return collections.Counter(log.read().splitlines())
+        counts = collections.Counter(log.read().splitlines())
+    assert not causes, (deployment, causes)
+    return counts
 
 
 def main():

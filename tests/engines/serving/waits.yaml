@@ -11,6 +11,7 @@ not caught:
   kv_offload/cpu/engines/torch.py abort: "MISSED: it needs a failed copy between two others, and then a reuse of a block"
   simple_kv_offload/disk_backend.py _do_load ev.synchronize: "MISSED: it needs a second load while the first is in flight"
 not run:
+  kv_offload/fs/worker.py: for GPUDirect Storage, which needs a card
   kv_offload/cpu/worker.py shutdown: at shutdown
   worker/gpu/model_runner.py shutdown: at shutdown
   simple_kv_offload/disk_backend.py _load_loop stream: no load is given an event
