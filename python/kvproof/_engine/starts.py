@@ -44,7 +44,9 @@ class Refused(NamedTuple):
     why: str
 
 
-def warm_up_history(sizes: Sizes, block_tokens: int, prompts: list[int]) -> bytes:
+def warm_up_history(
+    sizes: Sizes, block_tokens: int, prompts: list[int], all_at_once: bool = False
+) -> bytes:
     """Short requests that reach most of the runner's kernels. `prompts` has their first tokens."""
     tokens = max(1, min(block_tokens + 2, sizes.max_model_len - 8, 800))
     header = {
@@ -61,7 +63,8 @@ def warm_up_history(sizes: Sizes, block_tokens: int, prompts: list[int]) -> byte
         # A connector remembers these, so no other history may have their ids or their first token.
         arrival = {"op": "arrive", "request": WARM_UP_ID + request}
         arrival |= {"prompt": prompt, "output": output}
-        lines += [arrival | {"random": request == 2}, {"op": "step", "count": 2}]
+        lines.append(arrival | {"random": request == 2})
+        lines += [] if all_at_once else [{"op": "step", "count": 2}]
     return "\n".join(map(json.dumps, [*lines, {"op": "drain"}])).encode()
 
 
@@ -165,7 +168,8 @@ class Starts:
         """What is found in its place."""
         started.renew(WARM_UP_SPARE_BLOCKS, 0)
         started.plant_mistake()
-        history = warm_up_history(sizes, started.block_tokens(), [100, 200])
+        # It then shows in the first step, before any bug of the engine's own.
+        history = warm_up_history(sizes, started.block_tokens(), [100, 200], all_at_once=True)
         with in_a_copy_of_this_folder():
             verdict = self._serve(started, history, rule_and_trouble)
         if {verdict.rule, *verdict.further_rules} & {"ENGINE-1", "ENGINE-2", "ENGINE-3"}:
