@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 LARGEST_TABLE = 2**16
+SMALL_TABLE = 128  # Up to here a loop is quicker than numpy.
 MOST_REMEMBERED = 2**16
 TABLE_DTYPES = (torch.int64, torch.uint64)
 _owners: "dict[int, weakref.ref[Any]]" = {}
@@ -72,6 +73,10 @@ def pointed_to(
 
 def _addresses_in(name: str, tensor: Any) -> Iterator[tuple[str, int]]:
     if tensor.dtype not in TABLE_DTYPES or tensor.is_meta or tensor.numel() > LARGEST_TABLE:
+        return
+    if tensor.numel() <= SMALL_TABLE:
+        numbers = enumerate((tensor if tensor.dim() == 1 else tensor.flatten()).tolist())
+        yield from ((f"{name}[{index}]", one) for index, one in numbers if one in ADDRESSES)
         return
     cells = tensor.cpu().numpy().ravel()
     for index in np.flatnonzero((cells >= ADDRESSES.start) & (cells < ADDRESSES.stop)).tolist():

@@ -90,6 +90,8 @@ def for_a_check(config: Any, engine: int) -> Any:
 
 def _block_bytes(pool: Any) -> int:
     def of_group(group: Any) -> int:
+        if hasattr(group, "kv_cache_specs"):
+            return sum(spec.page_size_bytes for spec in group.kv_cache_specs.values())
         spec = group.kv_cache_spec
         is_of_all_layers = hasattr(spec, "kv_cache_specs")
         return int(spec.page_size_bytes * (1 if is_of_all_layers else len(group.layer_names)))

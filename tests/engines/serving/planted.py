@@ -8,9 +8,12 @@ from pathlib import Path
 
 import yaml
 from checks import Line, check, drafts, installed, with_changes
+from matrix import KNOWN
 
 RELEASE = "0.36.0"
 LEAST_CAUGHT = 22
+# Those of the release itself must not count.
+OWN_BUGS = {"qwen-mtp": "gdn-with-mtp.txt", "llama-priority": "priority.txt"}
 
 
 def deployments():
@@ -44,8 +47,12 @@ def hunt(name, mistake, seed):
     source = planted((installed(RELEASE) / "vllm" / mistake["file"]).read_text(), mistake)
     with with_changes(RELEASE, {mistake["file"]: source}) as folder:
         flags = ["--time", "60", "--jobs", "1", "--seed", str(seed), "--shrink-time", "0"]
-        outcome = check(deployments()[mistake["deployment"]], [folder], flags, lambda cause: True)
-    causes = outcome.causes()
+        own = OWN_BUGS.get(mistake["deployment"])
+        known = (KNOWN / own).read_text().splitlines() if own else []
+        flags += ["--known", str(KNOWN / own)] if own else []
+        line = deployments()[mistake["deployment"]]
+        outcome = check(line, [folder], flags, lambda cause: cause not in known)
+    causes = [cause for cause in outcome.causes() if cause not in known]
     seconds = f"{outcome.report['seconds']:.0f}" if causes else "-"
     print(f"| {name} | {causes[0] if causes else 'not caught'} | {seconds} |", flush=True)
     if not outcome.report.get("steps") and not causes:

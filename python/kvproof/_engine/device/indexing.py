@@ -31,6 +31,19 @@ def axes_reached(tensor: Any, index: Any) -> int:
     return sum(one.dim() if getattr(one, "dtype", None) is torch.bool else 1 for one in parts)
 
 
+def picks_rows(tensor: Any, index: Any) -> bool:
+    is_numbers = type(index) is torch.Tensor and index.dtype in (torch.int32, torch.int64)
+    return bool(is_numbers and tensor.is_contiguous() and len(tensor))
+
+
+def note_rows(tensor: Any, rows: Any, writes: bool) -> None:
+    """The usual case of `note_picked`, at a fifth of its cost."""
+    count = len(tensor)
+    row_bytes = tensor.nbytes // count
+    own = rows.numpy().ravel().astype(np.int64) % count
+    DEVICE.touches(own * row_bytes + tensor.data_ptr(), row_bytes, writes)
+
+
 def note_picked(tensor: Any, pick: Callable[[Any], Any], axes: int, writes: bool) -> None:
     """`pick` indexes a tensor with as many axes, but only the first so many have a choice."""
     sizes, strides, run = list(tensor.shape), tensor.stride(), 1

@@ -153,13 +153,15 @@ def _wait_for_index(tensor: Any, index: Any, is_fill: bool) -> None:
 
 
 def _picking(tensor: Any, index: Any, writes: bool) -> Callable[[], None]:
+    if indexing.picks_rows(tensor, index):
+        return lambda: indexing.note_rows(tensor, index, writes)
     axes = indexing.axes_reached(tensor, index)
     return lambda: indexing.note_picked(tensor, lambda all: all[index], axes, writes)
 
 
 def _get_item(function: Any, arguments: Arguments, _: Options) -> Any:
     tensor, index = arguments
-    if indexing.is_basic(index) or tensor.is_meta:
+    if type(index) is slice or indexing.is_basic(index) or tensor.is_meta:
         return function(tensor, index)
     _wait_for_index(tensor, index, is_fill=False)
     return compute(function, arguments, {}, note=_picking(tensor, index, False))

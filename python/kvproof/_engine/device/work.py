@@ -17,7 +17,7 @@ DEVICE = _core.Device()
 LIBRARIES = {"torch", "triton", "numpy", "contextlib.py"}
 # Files of the engine that only wrap a copy or a launch. Their callers tell more.
 wrappers: set[str] = set()
-_labels: dict[tuple[str, types.CodeType | None, int], int] = {}
+_labels: dict[tuple[str, str, int], int] = {}
 
 
 @functools.cache
@@ -28,7 +28,7 @@ def _is_passed_over(file: str) -> bool:
 
 
 def engines_frame() -> types.FrameType | None:
-    frame: types.FrameType | None = sys._getframe(1)
+    frame: types.FrameType | None = sys._getframe(2)  # Its caller is ours too.
     while frame is not None and _is_passed_over(frame.f_code.co_filename):
         frame = frame.f_back
     return frame
@@ -36,7 +36,8 @@ def engines_frame() -> types.FrameType | None:
 
 def label_of(what: str) -> int:
     frame = engines_frame()
-    key = (what, frame.f_code, frame.f_lasti) if frame else (what, None, 0)
+    # A code object is hashed by its whole contents.
+    key = (what, frame.f_code.co_filename, frame.f_lineno) if frame else (what, "", 0)
     if (label := _labels.get(key)) is None:
         place = (
             (frame.f_code.co_name, frame.f_code.co_filename, frame.f_lineno)
