@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from vllm.distributed.device_communicators import cuda_wrapper
 from vllm.distributed.kv_transfer.kv_connector.v1.base import KVConnectorBase_V1
+from vllm.utils.math_utils import cdiv
 
 from kvproof._engine import absent
 from kvproof._engine.device import copies, work
@@ -114,13 +115,13 @@ def scale_host_pools(config: Any, pool: Any, blocks: int, has_own_blocks: bool) 
             extra["blocks_per_chunk"] = min(int(extra["blocks_per_chunk"]), MOST_BLOCKS_IN_A_CHUNK)
         extra.pop("num_cpu_blocks", None)
         # A lazy one copies two steps' worth of free blocks ahead, and for ever if those do not fit.
-        step_blocks = -(
-            -config.scheduler_config.max_num_batched_tokens // config.cache_config.block_size
+        step_blocks = cdiv(
+            config.scheduler_config.max_num_batched_tokens, config.cache_config.block_size
         )
         ahead = (
             2 * (step_blocks + 2) * len(pool.kv_cache_groups) if extra.get("lazy_offload") else 0
         )
-        size_bytes = (blocks + ahead) * -(-_block_bytes(pool) // HOST_PAGE_BYTES) * HOST_PAGE_BYTES
+        size_bytes = (blocks + ahead) * cdiv(_block_bytes(pool), HOST_PAGE_BYTES) * HOST_PAGE_BYTES
         extra["cpu_bytes_to_use"] = size_bytes * ranks
         for key in ("cpu_bytes_to_use_per_rank", "disk_capacity_bytes"):
             if key in extra:

@@ -21,7 +21,6 @@ CEILINGS = {
 }
 INTERVALS = ("prefix_cache_retention_interval", "mamba_block_size")
 MOST_RANKS = 2  # Of each kind.
-USUAL_BLOCK_TOKENS = 16
 
 
 def tensor_ranks_of(lines: list[ServeLine], sizes: Sizes) -> list[int]:
@@ -61,7 +60,9 @@ class Scaled:
         self.runs_all_ranks = sizes != FULL_SIZE and bool(
             sizes.block_tokens or self.line.needs_all_ranks
         )
-        blocks = [line.settings.get("block_size") or USUAL_BLOCK_TOKENS for line in lines]
+        blocks = [
+            line.settings.get("block_size") or connectors.USUAL_BLOCK_TOKENS for line in lines
+        ]
         self.block_multiple = 1 + (blocks[engine] > min(blocks))
         self.models = {role: self._model(model, ranks) for role, model in self.line.models.items()}
         self.changes = {} if sizes == FULL_SIZE else self._changes()

@@ -161,7 +161,7 @@ def _picking(tensor: Any, index: Any, writes: bool) -> Callable[[], None]:
 
 def _get_item(function: Any, arguments: Arguments, _: Options) -> Any:
     tensor, index = arguments
-    if type(index) is slice or indexing.is_basic(index) or tensor.is_meta:
+    if indexing.is_basic(index) or tensor.is_meta:
         return function(tensor, index)
     _wait_for_index(tensor, index, is_fill=False)
     return compute(function, arguments, {}, note=_picking(tensor, index, False))
