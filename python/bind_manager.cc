@@ -60,13 +60,19 @@ Declaration to_declaration(const nb::handle& object) {
   for (const nb::handle item : object.attr("groups")) {
     managers::Group& group = declaration.groups.emplace_back();
     read(item, "name", group.name);
-    read_choice(
-        item, "kind", group.kind,
-        {{"full", GroupKind::kFull}, {"window", GroupKind::kWindow}, {"ssm", GroupKind::kSsm}});
+    read_choice(item, "kind", group.kind,
+                {{"full", GroupKind::kFull},
+                 {"window", GroupKind::kWindow},
+                 {"ssm", GroupKind::kSsm},
+                 {"pooled", GroupKind::kPooled},
+                 {"ring", GroupKind::kRing}});
     read(item, "block_tokens", group.block_tokens);
     read(item, "window_tokens", group.window_tokens);
     read(item, "sink_tokens", group.sink_tokens);
     read(item, "pool", group.pool);
+    read(item, "entry_tokens", group.entry_tokens);
+    read(item, "ring_tokens", group.ring_tokens);
+    read(item, "drafter", group.drafter);
   }
   read(object, "null_block", declaration.null_block);
   read(object, "chunk_alignment", declaration.chunk_alignment);
@@ -75,7 +81,8 @@ Declaration to_declaration(const nb::handle& object) {
   read_choice(object, "reuses", declaration.reuses,
               {{"nothing", Reuse::kNothing},
                {"finished_prompts", Reuse::kFinishedPrompts},
-               {"computed_tokens", Reuse::kComputedTokens}});
+               {"computed_tokens", Reuse::kComputedTokens},
+               {"checkpoints", Reuse::kCheckpoints}});
   read(object, "hit_alignment", declaration.hit_alignment);
   read(object, "hold_back_tokens", declaration.hold_back_tokens);
   read(object, "draft_tokens", declaration.draft_tokens);
@@ -84,12 +91,23 @@ Declaration to_declaration(const nb::handle& object) {
   read(object, "adapters", declaration.adapters);
   read(object, "events", declaration.events);
   read(object, "not_checked", declaration.not_checked);
+  read(object, "vocabulary", declaration.vocabulary);
+  read(object, "images", declaration.images);
+  read(object, "rewinds", declaration.rewinds);
+  read(object, "overlaps", declaration.overlaps);
+  read(object, "transfers", declaration.transfers);
+  read(object, "transfers_fail", declaration.transfers_fail);
+  read(object, "remote", declaration.remote);
+  read(object, "reads_first_state", declaration.reads_first_state);
   return declaration;
 }
 
 // Over a Shim of _manager/shim.py, which has every method whether the adapter does or not.
 template <class Base>
-class Bound : public Base {
+class Bound : public Base,
+              public managers::Checkpointer,
+              public managers::Rewinder,
+              public managers::Connector {
  public:
   explicit Bound(nb::object shim) : shim_(std::move(shim)) {}
 
@@ -136,6 +154,34 @@ class Bound : public Base {
     }
     return events;
   }
+  std::vector<int32_t> checkpoints(const Request& request) override {
+    return call<std::vector<int32_t>>(shim_, "checkpoints", mirror(request));
+  }
+  int32_t rewind(const Request& request, int32_t kept) override {
+    if (const auto twin = mirrors_.find(request.id); twin != mirrors_.end()) {
+      twin->second.known_tokens = std::min<size_t>(twin->second.known_tokens, kept);
+      shim_.attr("cut")(twin->second.object, twin->second.known_tokens, request.prompt_tokens,
+                        request.images.size(), request.remote_tokens);
+    }
+    return call<int32_t>(shim_, "rewind", mirror(request), kept);
+  }
+  std::vector<managers::Transfer> transfers() override {
+    using Blocks = std::vector<int32_t>;
+    using Fields =
+        std::tuple<int64_t, Blocks, Blocks, int32_t, int32_t, int32_t, int64_t, int32_t, int32_t>;
+    std::vector<managers::Transfer> transfers;
+    for (auto& [id, sources, destinations, from, to, follows, request, group, tokens] :
+         call<std::vector<Fields>>(shim_, "transfers")) {
+      transfers.push_back({id, std::move(sources), std::move(destinations), from, to,
+                           static_cast<managers::Follows>(follows), request, group, tokens});
+    }
+    return transfers;
+  }
+  void transferred(int64_t id, bool succeeded) override {
+    call_method(shim_, "transferred", id, succeeded);
+  }
+  std::vector<int64_t> awaited() override { return call<std::vector<int64_t>>(shim_, "awaited"); }
+  int64_t free_host_blocks() override { return call<int64_t>(shim_, "free_host_blocks"); }
 
  protected:
   struct Mirror {
@@ -148,15 +194,19 @@ class Bound : public Base {
   nb::object mirror(const Request& request) {
     Mirror& twin = mirrors_[request.id];
     if (twin.request == nullptr) {
-      twin = {&request,
-              shim_.attr("new_request")(request.id, request.prompt_tokens, request.scope.salt,
-                                        request.scope.adapter, request.priority)};
+      nb::list images;
+      for (const auto [position, tokens, id] : request.images)
+        images.append(nb::make_tuple(position, tokens, id));
+      twin = {&request, shim_.attr("new_request")(images, request.remote_tokens, request.id,
+                                                  request.prompt_tokens, request.scope.salt,
+                                                  request.scope.adapter, request.priority)};
     }
     auto tokens = nb::borrow<nb::list>(nb::object(twin.object.attr("tokens")));
     while (twin.known_tokens < request.tokens.size()) {
       tokens.append(request.tokens[twin.known_tokens++]);
     }
     twin.object.attr("computed_tokens") = request.computed_tokens;
+    twin.object.attr("in_flight_tokens") = request.in_flight_tokens;
     twin.object.attr("drafts") = request.drafts;
     twin.object.attr("is_finished") = request.is_finished;
     return twin.object;
@@ -172,8 +222,9 @@ class BoundManager final : public Bound<managers::ManagerAdapter> {
 
   std::optional<int32_t> admit(const Request& request) override {
     const auto hit = call<std::optional<int32_t>>(shim_, "admit", mirror(request));
-    // It may now be aborted without a call, and its id be used again.
-    if (!hit) mirrors_.erase(request.id);
+    // Without transfers it may now be aborted without a call, and its id be used again.
+    if (!hit && !nb::cast<bool>(shim_.attr("declaration").attr("transfers")))
+      mirrors_.erase(request.id);
     return hit;
   }
   void drop(const Request& request) override {

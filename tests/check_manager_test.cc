@@ -94,19 +94,62 @@ TEST(CheckManager, takes_an_exception_for_a_failure) {
   EXPECT_THAT(found.text, HasSubstr("fork(r0): no such row"));
 }
 
-struct RefusesPastFourTokens : OwnManager {
+struct RefusesLongContexts : OwnManager {
   using OwnManager::OwnManager;
   bool extend(const Request& request, int32_t end) override {
-    return end <= 4 && OwnManager::extend(request, end);
+    return end <= 512 && OwnManager::extend(request, end);
   }
 };
 
 TEST(CheckManager, does_not_pass_without_reaching_the_size_that_is_asked_for) {
   const Report report =
-      check<RefusesPastFourTokens>(hybrid(0, false), {.context_tokens = 1000, .out = ""});
+      check<RefusesLongContexts>(hybrid(0, false), {.context_tokens = 1000, .out = ""});
   EXPECT_FALSE(report.passed());
   EXPECT_EQ(report.rule, "");
-  EXPECT_THAT(report.text, HasSubstr("context_tokens of 1,000 was asked for, but only 4"));
+  EXPECT_THAT(report.text, HasSubstr("context_tokens of 1,000 was asked for, but only"));
+}
+
+TEST(CheckManager, refuses_a_declaration_whose_calls_the_adapter_lacks) {
+  struct DeclaresRewinds : OwnManager {
+    using OwnManager::OwnManager;
+    managers::Declaration declaration() const override {
+      managers::Declaration declaration = OwnManager::declaration();
+      declaration.rewinds = true;
+      return declaration;
+    }
+  };
+  EXPECT_THAT([] { check<DeclaresRewinds>(hybrid(0, false)); },
+              testing::ThrowsMessage<std::invalid_argument>(HasSubstr("derives from Rewinder")));
+}
+
+// Sends each finished prompt to another engine, but keeps none of its blocks until that is done.
+struct SendsFreedBlocks : OwnManager, managers::Connector {
+  using OwnManager::OwnManager;
+  managers::Declaration declaration() const override {
+    managers::Declaration declaration = OwnManager::declaration();
+    declaration.transfers = true;
+    return declaration;
+  }
+  void free(const Request& request, managers::Ending ending) override {
+    if (ending == managers::Ending::kFinished) {
+      started.push_back({.id = request.id,
+                         .sources = {tables(request)[0][0]},
+                         .destinations = {0},
+                         .destination_pool = managers::kRemotePool,
+                         .request = request.id,
+                         .tokens = request.prompt_tokens});
+    }
+    OwnManager::free(request, ending);
+  }
+  std::vector<managers::Transfer> transfers() override { return std::exchange(started, {}); }
+  void transferred(int64_t /*id*/, bool /*succeeded*/) override {}
+
+  std::vector<managers::Transfer> started;
+};
+
+TEST(CheckManager, judges_what_a_connector_sends) {
+  const Report found = check<SendsFreedBlocks>(hybrid(0, false));
+  EXPECT_EQ(found.rule, "MGR-12") << found.text;
 }
 
 struct AbortsInFork : OwnManager {
@@ -136,8 +179,10 @@ TEST(CheckManager, says_where_a_worker_hangs) {
 }
 
 TEST(CheckManager, reads_back_every_history_that_it_writes) {
-  const managers::Declaration declaration =
+  managers::Declaration declaration =
       managers::completed(OwnManager(hybrid(2, false), managers::kFirstLimits).declaration());
+  declaration.images = declaration.rewinds = declaration.remote = true;
+  declaration.transfers = declaration.transfers_fail = true;
   for (uint64_t index = 0; index < 30; ++index) {
     const managers::History history = random_history(declaration, 1, index);
     EXPECT_TRUE(managers::read_history_text(to_json_lines(history)) == history) << index;

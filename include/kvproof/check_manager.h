@@ -32,11 +32,15 @@ struct Limits {
 
 struct Group {
   std::string name;
-  GroupKind kind = GroupKind::kFull;  // Or kWindow or kSsm.
-  int32_t block_tokens = 0;           // An ssm group may leave it out.
-  int32_t window_tokens = 0;          // With the token that attends.
+  GroupKind kind = GroupKind::kFull;
+  int32_t block_tokens = 0;   // An ssm or ring group may leave it out.
+  int32_t window_tokens = 0;  // With the token that attends.
   int32_t sink_tokens = 0;
   int32_t pool = 0;
+  int32_t entry_tokens = 0;  // Of a pooled group, and of the ring from which its entries are made.
+  int32_t ring_tokens = 0;
+  // A drafter's own cache. Each cell also depends on the token after it.
+  bool drafter = false;
 };
 
 // The prefixes that a manager is sure to find again, until it has had to evict.
@@ -44,6 +48,7 @@ enum class Reuse : uint8_t {
   kNothing,
   kFinishedPrompts,  // Promises nothing if a group is not `full`.
   kComputedTokens,   // From the next step on. With an ssm group, only up to where a step ended.
+  kCheckpoints,      // From the next step on, those that `checkpoints` names.
 };
 
 struct Declaration {
@@ -67,6 +72,25 @@ struct Declaration {
   bool events = false;
   // What the adapter leaves out of its manager. A pass lists each.
   std::vector<std::string> not_checked = {};
+
+  int32_t vocabulary = 0;  // Every token is below this, if it is set.
+  bool images = false;
+  bool rewinds = false;
+  bool overlaps = false;  // A step is scheduled before the one before it is committed.
+  bool transfers = false;
+  bool transfers_fail = false;
+  bool remote = false;  // A request may arrive with tokens that another engine has computed.
+  // A step reads the source of a state even at position 0, where it must hold zeros.
+  bool reads_first_state = false;
+};
+
+// So many placeholder tokens stand for it.
+struct Image {
+  int32_t position = 0;
+  int32_t tokens = 0;
+  uint64_t id = 0;
+
+  friend bool operator==(const Image&, const Image&) = default;
 };
 
 // It stays at one address, and up to date, until it is freed.
@@ -79,13 +103,16 @@ struct Request {
   int32_t computed_tokens = 0;
   std::vector<Token> drafts;  // Guesses at what follows `tokens`, for this step.
   bool is_finished = false;   // Its last token has been sampled.
+  std::vector<Image> images = {};
+  int32_t remote_tokens = 0;     // Another engine has computed so many.
+  int32_t in_flight_tokens = 0;  // Scheduled and not yet committed, drafts included.
 };
 
 enum class Ending : uint8_t { kFinished, kPreempted, kAborted };
 
 // Where one step finds and leaves a request's SSM state.
 struct States {
-  int32_t source = -1;               // Not read at position 0.
+  int32_t source = -1;               // Negative to start from zeros.
   std::map<int32_t, int32_t> saves;  // The state after so many tokens goes into that block.
 };
 
@@ -93,6 +120,27 @@ struct Copy {
   int32_t pool = 0;
   int32_t source = -1;  // A negative one zeroes the destination.
   int32_t destination = 0;
+};
+
+// Beside the pools of the groups.
+inline constexpr int32_t kHostPool = -1;
+inline constexpr int32_t kRemotePool = -2;  // Another engine. Its blocks are a request's ordinals.
+
+// What a transfer waits for.
+enum class Follows : uint8_t { kEarlierSteps, kThisStep, kNothing };
+
+// Copies that run beside the steps, and land some steps later.
+struct Transfer {
+  int64_t id = 0;
+  std::vector<int32_t> sources;
+  std::vector<int32_t> destinations;
+  int32_t source_pool = 0;
+  int32_t destination_pool = 0;
+  Follows follows = Follows::kEarlierSteps;
+  // With another engine: it is about this group's data for the request's first `tokens`.
+  int64_t request = 0;
+  int32_t group = 0;
+  int32_t tokens = 0;
 };
 
 // About a block of the first group.
@@ -136,6 +184,37 @@ class Adapter {
   virtual std::vector<Event> events() { throw std::logic_error("events need events()"); }
 };
 
+// An adapter also derives from each of these three that its declaration needs.
+
+class Checkpointer {
+ public:
+  virtual ~Checkpointer() = default;
+
+  // After `commit`: the lengths of this request that can now be hit.
+  virtual std::vector<int32_t> checkpoints(const Request& request) = 0;
+};
+
+class Rewinder {
+ public:
+  virtual ~Rewinder() = default;
+
+  // The request's tokens have changed after the first `kept`. Returns how many stay computed.
+  virtual int32_t rewind(const Request& request, int32_t kept) = 0;
+};
+
+class Connector {
+ public:
+  virtual ~Connector() = default;
+
+  // Those started since the last call.
+  virtual std::vector<Transfer> transfers() = 0;
+  virtual void transferred(int64_t id, bool succeeded) = 0;
+  // The transfers that must land before this step runs.
+  virtual std::vector<int64_t> awaited() { return {}; }
+  // Lets a leak in the host's pool show.
+  virtual int64_t free_host_blocks() { return 0; }
+};
+
 // kvproof chooses each batch.
 class ManagerAdapter : public Adapter {
  public:
@@ -143,7 +222,7 @@ class ManagerAdapter : public Adapter {
   virtual std::optional<int32_t> admit(const Request& request) = 0;
   // Makes room for the positions below `end`, or refuses.
   virtual bool extend(const Request& request, int32_t end) = 0;
-  // A preempted request is aborted while it waits, for a manager that has kept something of it.
+  // A request is aborted while it waits, after a preemption or, with transfers, after a refusal.
   virtual void drop(const Request& /*request*/) {}
 };
 

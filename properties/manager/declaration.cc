@@ -13,18 +13,28 @@ using absl::StrCat;
 // A random history holds some tens of periods or windows.
 constexpr int32_t kMostWindowTokens = 1 << 20;
 
+void require(bool holds, const std::string& cause) {
+  if (!holds) throw std::invalid_argument("declaration: " + cause);
+}
+
 void require_between(const std::string& field, int64_t value, int64_t least, int64_t most) {
   if (value >= least && value <= most) return;
-  throw std::invalid_argument(
-      StrCat("declaration: ", field, " must be from ", least, " to ", most, ", not ", value));
+  require(false, StrCat(field, " must be from ", least, " to ", most, ", not ", value));
 }
 
 void complete(Group& group, int64_t index) {
   const std::string place = StrCat("groups[", index, "].");
-  if (group.kind == GroupKind::kPooled || group.kind == GroupKind::kRing) {
-    throw std::invalid_argument(StrCat("declaration: ", place, "kind must be full, window or ssm"));
-  }
   const bool is_window = group.kind == GroupKind::kWindow;
+  const bool is_ring = group.kind == GroupKind::kRing;
+  const bool has_entries = is_ring || group.kind == GroupKind::kPooled;
+  require_between(place + "entry_tokens", group.entry_tokens, has_entries ? 1 : 0,
+                  has_entries ? kMaxEntryTokens : 0);
+  require_between(place + "ring_tokens", group.ring_tokens, is_ring ? 1 : 0,
+                  is_ring ? kMaxBlockTokens : 0);
+  require(group.kind != GroupKind::kPooled || group.block_tokens % group.entry_tokens == 0,
+          place + "entry_tokens must divide block_tokens");
+  require(!group.drafter || is_window || group.kind == GroupKind::kFull,
+          place + "drafter needs a group of kind full or window");
   require_between(place + "block_tokens", group.block_tokens, is_paged(group.kind) ? 1 : 0,
                   kMaxBlockTokens);
   require_between(place + "window_tokens", group.window_tokens, is_window ? 1 : 0,
@@ -56,15 +66,33 @@ Declaration completed(Declaration declaration) {
   require_between("draft_tokens", declaration.draft_tokens, 0, kMaxDraftTokens);
   if (declaration.hit_alignment == 0) declaration.hit_alignment = common_multiple(declaration, 1);
   period_tokens(declaration);
-  if (declaration.events && groups[0].kind != GroupKind::kFull) {
-    throw std::invalid_argument("declaration: events need a first group of kind full");
-  }
+  require(declaration.vocabulary == 0 || declaration.vocabulary > 1,
+          "vocabulary must be 0 or at least 2");
+  require(!declaration.events || (groups[0].kind == GroupKind::kFull && !groups[0].drafter),
+          "events need a first group of kind full");
+  require(declaration.transfers || !(declaration.remote || declaration.transfers_fail),
+          "remote and transfers_fail need transfers");
+  require(!declaration.forks || std::ranges::none_of(groups, &Group::drafter),
+          "forks cannot go with a drafter's group, whose last cell the child would have to redo");
   const bool keeps_every_token =
       !has_group(declaration, GroupKind::kWindow) && !has_group(declaration, GroupKind::kSsm);
   if (declaration.reuses == Reuse::kFinishedPrompts && !keeps_every_token) {
     declaration.reuses = Reuse::kNothing;
   }
   return declaration;
+}
+
+// A declaration has each size only in the kind of group that uses it.
+model::Policy policy_of(const Group& group) {
+  return {.window_tokens = group.window_tokens,
+          .sink_tokens = group.sink_tokens,
+          .entry_tokens = std::max(group.entry_tokens, 1),
+          .ring_tokens = group.ring_tokens,
+          .is_state = group.kind == GroupKind::kSsm};
+}
+
+int32_t cells_per_block(const Group& group) {
+  return is_paged(group.kind) ? group.block_tokens : std::max(group.ring_tokens, 1);
 }
 
 int32_t pool_count(const Declaration& declaration) {
@@ -91,9 +119,9 @@ int32_t period_tokens(const Declaration& declaration) {
 int64_t blocks_for(const Declaration& declaration, int32_t tokens) {
   std::vector<int64_t> blocks(pool_count(declaration));
   for (const Group& group : declaration.groups) {
-    blocks[group.pool] += is_paged(group.kind)
-                              ? ceil_div(tokens + declaration.draft_tokens, group.block_tokens) + 1
-                              : declaration.draft_tokens + 3;
+    const int32_t ahead = declaration.draft_tokens * (group.drafter ? 2 : 1);
+    blocks[group.pool] += is_paged(group.kind) ? ceil_div(tokens + ahead, group.block_tokens) + 1
+                                               : declaration.draft_tokens + 3;
   }
   return std::ranges::max(blocks);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kvproof/check_manager.h"
+#include "model/attention.h"
 
 namespace kvproof::managers {
 
@@ -11,6 +12,8 @@ inline constexpr Limits kFirstLimits{4096, 4, 1024, 1024};
 // Fills in the defaults. Throws std::invalid_argument.
 Declaration completed(Declaration declaration);
 
+model::Policy policy_of(const Group& group);
+int32_t cells_per_block(const Group& group);
 int32_t pool_count(const Declaration& declaration);
 bool has_group(const Declaration& declaration, GroupKind kind);
 int32_t smallest_block_tokens(const Declaration& declaration);
@@ -21,6 +24,11 @@ int64_t blocks_for(const Declaration& declaration, int32_t tokens);
 
 inline int32_t ceil_div(int32_t dividend, int32_t divisor) {
   return (dividend + divisor - 1) / divisor;
+}
+
+inline int32_t whole_periods(const Declaration& declaration, int32_t tokens) {
+  const int32_t period = period_tokens(declaration);
+  return ceil_div(tokens, period) * period;
 }
 
 }  // namespace kvproof::managers

@@ -9,6 +9,7 @@
 #include "properties/manager/declaration.h"
 #include "properties/manager/generator.h"
 #include "properties/manager/history_file.h"
+#include "properties/manager/serve.h"
 #include "properties/manager/server.h"
 #include "properties/manager/shrinker.h"
 #include "properties/picture/outline.h"
@@ -18,11 +19,12 @@
 namespace kvproof::managers {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Group, name, kind, block_tokens, window_tokens, sink_tokens,
-                                   pool)
+                                   pool, entry_tokens, ring_tokens, drafter)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Declaration, groups, null_block, chunk_alignment,
                                    aborts_scheduled, aborts_executing, reuses, hit_alignment,
                                    hold_back_tokens, draft_tokens, forks, salts, adapters, events,
-                                   not_checked)
+                                   not_checked, vocabulary, images, rewinds, overlaps, transfers,
+                                   transfers_fail, remote, reads_first_state)
 
 namespace {
 
@@ -58,7 +60,8 @@ search::Identity identity_of(const Subject& subject) {
   return {.subject = subject.name,
           .settings = absl::StrJoin(extras_of(subject), ", ", setting),
           .trouble_rule = kTakesEveryCall,
-          .most_idle_cases = 20};
+          .most_idle_cases = 20,
+          .has_film = true};
 }
 
 class ManagerDomain final : public search::Domain<History> {
@@ -119,8 +122,13 @@ class ManagerDomain final : public search::Domain<History> {
     return mutant_of(std::move(parent), seed, index, declaration_);
   }
 
-  search::Verdict run(const History& history, const search::Trial& /*trial*/) override {
-    search::Verdict verdict = serve(subject_.factory, history);
+  search::Verdict run(const History& history, const search::Trial& trial) override {
+    const auto most_time =
+        trial.index && !trial.text ? time_for_large_history(*trial.index) : std::nullopt;
+    search::Verdict verdict = serve(subject_.factory, history, {most_time});
+    // Or it would use up the budget of the small ones.
+    constexpr int64_t kMostCountedOperations = 100;
+    if (most_time) verdict.operations = std::min(verdict.operations, kMostCountedOperations);
     verdict.marks = search::marks_of_pairs(verdict.reached);
     return verdict;
   }
@@ -132,7 +140,20 @@ class ManagerDomain final : public search::Domain<History> {
 
   History shrink(History history, const FailsAfter& fails_after,
                  const search::HasTime& has_time) const override {
-    return managers::shrink(std::move(history), declaration_, fails_after, has_time);
+    // A failure that needs a large size stays large, and each try is slow.
+    constexpr int32_t kLargeBlocks = 1000;
+    constexpr search::Seconds kTimeWhileLarge{3};
+    const search::Clock::time_point start = search::Clock::now();
+    int32_t blocks = history.limits.num_blocks;
+    const auto noting = [&](const History& candidate) {
+      const std::optional<int64_t> operations = fails_after(candidate);
+      if (operations) blocks = candidate.limits.num_blocks;
+      return operations;
+    };
+    return managers::shrink(std::move(history), declaration_, noting, [&] {
+      return has_time() &&
+             (blocks < kLargeBlocks || search::Clock::now() - start < kTimeWhileLarge);
+    });
   }
 
   History read(std::string_view text, const std::string& name) const override {
@@ -156,6 +177,19 @@ class ManagerDomain final : public search::Domain<History> {
   std::string outline(std::string_view text, const std::optional<Failure>& failure,
                       const std::string& title) const override {
     return picture::outline(title, text, failure);
+  }
+
+  std::string film(std::string_view text, const std::optional<Failure>& failure,
+                   const std::string& title) override {
+    // Only a run that outlived its failure has a story.
+    if (failure && !failure->trouble.empty() && failure->story.empty())
+      return outline(text, failure, title);
+    const History history = case_of(text);
+    Recorder recorder(declaration_, history.limits);
+    serve(subject_.factory, history, {.recorder = &recorder});
+    recorder.film.subject = title;
+    if (failure) picture::set_verdict(recorder.film, *failure);
+    return picture::to_html(recorder.film);
   }
 
  private:

@@ -17,6 +17,8 @@ struct Arrive {
   Tokens output;  // What sampling will give. The request finishes with the last.
   Scope scope;
   int32_t priority = 0;
+  std::vector<Image> images = {};  // Ascending, apart, and within the prompt.
+  int32_t remote_tokens = 0;
 
   friend bool operator==(const Arrive&, const Arrive&) = default;
 };
@@ -38,6 +40,10 @@ struct Step {
   bool preempts = true;
   std::optional<int64_t> abort_scheduled;
   std::optional<int64_t> abort_executing;
+  // For how many steps the transfers that start now are under way: from the pools, and into them.
+  int32_t store_steps = 0;
+  int32_t load_steps = 0;
+  int32_t failing = 0;  // Which of those fails, counted from 1 and round again.
 
   friend bool operator==(const Step&, const Step&) = default;
 };
@@ -63,7 +69,24 @@ struct Fork {
   friend bool operator==(const Fork&, const Fork&) = default;
 };
 
-using Operation = std::variant<Arrive, Step, Preempt, Abort, Fork>;
+// A request keeps its first tokens, and goes on differently.
+struct Rewind {
+  int64_t request = 0;
+  int32_t kept = 0;
+  Tokens prompt;  // What follows those. May be empty.
+  Tokens output;
+
+  friend bool operator==(const Rewind&, const Rewind&) = default;
+};
+
+// Steps run until every request has ended.
+struct Finish {
+  friend bool operator==(const Finish&, const Finish&) = default;
+};
+
+using Operation = std::variant<Arrive, Step, Preempt, Abort, Fork, Rewind, Finish>;
+
+inline constexpr int32_t kMostTransferSteps = 8;
 
 struct History {
   Limits limits;

@@ -19,9 +19,9 @@ int64_t read_id(const Field& field) {
   return field.integer(0, std::numeric_limits<int64_t>::max());
 }
 
-Tokens read_some_tokens(const Field& field, int32_t most) {
+Tokens read_some_tokens(const Field& field, int32_t most, bool may_be_empty = false) {
   Tokens tokens = files::read_tokens(field);
-  if (tokens.empty()) field.fail("has no token");
+  if (tokens.empty() && !may_be_empty) field.fail("has no token");
   if (tokens.size() > most) field.fail("makes the request longer than max_model_len");
   if (!tokens.items().empty()) field.fail("has an item, which a manager's history cannot have");
   return tokens;
@@ -37,12 +37,30 @@ Limits read_limits(const Field& field) {
   return limits;
 }
 
+std::vector<Image> read_images(const Field& field, int32_t prompt_tokens) {
+  std::vector<Image> images;
+  int32_t end = 0;
+  for (const Field& item : field.items()) {
+    Object image(item);
+    const int32_t position = image.get("position").int32(end, prompt_tokens - 1);
+    images.push_back(
+        {position, image.get("tokens").int32(1, prompt_tokens - position), image.get("id").bits()});
+    image.finish();
+    end = position + images.back().tokens;
+  }
+  return images;
+}
+
 Arrive read_arrive(Object& fields, int64_t request, int32_t max_model_len) {
   Arrive arrive{request, read_some_tokens(fields.get("prompt"), max_model_len)};
   arrive.output = read_some_tokens(fields.get("output"), max_model_len - arrive.prompt.size());
   if (const auto salt = fields.find("salt")) arrive.scope.salt = salt->bits();
   if (const auto adapter = fields.find("adapter")) arrive.scope.adapter = adapter->bits();
   if (const auto priority = fields.find("priority")) arrive.priority = priority->int32(0);
+  const int32_t length = arrive.prompt.size();
+  if (const auto images = fields.find("images")) arrive.images = read_images(*images, length);
+  if (const auto remote = fields.find("remote_tokens"))
+    arrive.remote_tokens = remote->int32(0, length);
   return arrive;
 }
 
@@ -62,14 +80,26 @@ Step read_step(Object& fields) {
   if (const auto preempts = fields.find("preempts")) step.preempts = preempts->boolean();
   if (const auto id = fields.find("abort_scheduled")) step.abort_scheduled = read_id(*id);
   if (const auto id = fields.find("abort_executing")) step.abort_executing = read_id(*id);
+  if (const auto steps = fields.find("store_steps"))
+    step.store_steps = steps->int32(0, kMostTransferSteps);
+  if (const auto steps = fields.find("load_steps"))
+    step.load_steps = steps->int32(0, kMostTransferSteps);
+  if (const auto failing = fields.find("failing")) step.failing = failing->int32(0);
   return step;
 }
 
 Operation read_operation(Object& fields, int32_t max_model_len) {
-  static const std::vector<std::string> names = {"arrive", "step", "preempt", "abort", "fork"};
+  static const std::vector<std::string> names = {"arrive", "step",   "preempt", "abort",
+                                                 "fork",   "rewind", "finish"};
   const std::string& name = names[fields.get("op").choice(names)];
   if (name == "step") return read_step(fields);
+  if (name == "finish") return Finish{};
   const int64_t request = read_id(fields.get("request"));
+  if (name == "rewind") {
+    return Rewind{request, fields.get("kept").int32(1, max_model_len),
+                  read_some_tokens(fields.get("prompt"), max_model_len, true),
+                  read_some_tokens(fields.get("output"), max_model_len)};
+  }
   if (name == "arrive") return read_arrive(fields, request, max_model_len);
   if (name == "preempt") return Preempt{request};
   if (name == "abort") return Abort{request};
@@ -102,6 +132,9 @@ ordered_json line_of(const Arrive& op) {
   if (op.scope.salt) line["salt"] = *op.scope.salt;
   if (op.scope.adapter) line["adapter"] = *op.scope.adapter;
   if (op.priority != 0) line["priority"] = op.priority;
+  for (const auto [position, tokens, id] : op.images)
+    line["images"].push_back({{"position", position}, {"tokens", tokens}, {"id", id}});
+  if (op.remote_tokens != 0) line["remote_tokens"] = op.remote_tokens;
   return line;
 }
 
@@ -116,6 +149,9 @@ ordered_json line_of(const Step& op) {
   if (!op.preempts) line["preempts"] = false;
   if (op.abort_scheduled) line["abort_scheduled"] = *op.abort_scheduled;
   if (op.abort_executing) line["abort_executing"] = *op.abort_executing;
+  if (op.store_steps != 0) line["store_steps"] = op.store_steps;
+  if (op.load_steps != 0) line["load_steps"] = op.load_steps;
+  if (op.failing != 0) line["failing"] = op.failing;
   return line;
 }
 
@@ -128,6 +164,16 @@ ordered_json line_of(const Fork& op) {
           {"child", op.child},
           {"output", files::to_json(op.output)}};
 }
+
+ordered_json line_of(const Rewind& op) {
+  return {{"op", "rewind"},
+          {"request", op.request},
+          {"kept", op.kept},
+          {"prompt", files::to_json(op.prompt)},
+          {"output", files::to_json(op.output)}};
+}
+
+ordered_json line_of(const Finish& /*op*/) { return {{"op", "finish"}}; }
 
 History with_header(std::optional<History> history, const std::string& name) {
   if (history) return std::move(*history);

@@ -12,11 +12,6 @@ constexpr int32_t kOutputTokens = 32;
 // For a scheduler that ends a chunk early, or lets a request wait a step.
 constexpr int32_t kSpareSteps = 8;
 
-int32_t whole_periods(const Declaration& declaration, int32_t tokens) {
-  const int32_t period = period_tokens(declaration);
-  return ceil_div(tokens, period) * period;
-}
-
 int32_t pool_of(int64_t blocks) {
   return static_cast<int32_t>(std::min<int64_t>(blocks + 1, std::numeric_limits<int32_t>::max()));
 }
@@ -29,7 +24,90 @@ Tokens run(int64_t first, int32_t count) {
   return Tokens(TokenRun{static_cast<Token>(first % (1 << 30)), count});
 }
 
+// Prompts double in length. The last is hit in full, and then with its end changed.
+History long_prompts(const Declaration& declaration, properties::Dice& dice, int32_t least) {
+  const int32_t chunk = whole_periods(declaration, dice.one_of({1024, 1500, 2048}));
+  const int32_t length = least + dice.between(1, least / 16);
+  const int32_t longest = length + 4 + declaration.draft_tokens;
+  History history{{pool_of(3 * blocks_for(declaration, longest)), 2, longest, chunk}};
+  Tokens changed = run(0, length - 2 * period_tokens(declaration));
+  changed.append(run(changed.size() + 1, length - changed.size()));
+  int64_t request = 0;
+  const auto serve = [&](const Tokens& prompt) {
+    history.operations.emplace_back(Arrive{request++, prompt, run(0, 4)});
+    add_steps(history, prompt.size() / chunk + kSpareSteps);
+  };
+  for (int32_t shorter = 1 << 13; shorter < least; shorter *= 2) serve(run(shorter, shorter));
+  for (const Tokens& prompt : {run(0, length), run(0, length), changed}) serve(prompt);
+  return history;
+}
+
+// Requests arrive in waves and all hold their blocks at once, so that any allocator gets to high
+// ids. They share a first block, and some come back.
+History crowd(const Declaration& declaration, properties::Dice& dice, int32_t least_requests,
+              int32_t most_blocks) {
+  constexpr int32_t kMostTokens = 1'200'000;
+  constexpr int32_t kWaves = 4;
+  const int32_t period = period_tokens(declaration);
+  const int32_t block = smallest_block_tokens(declaration);
+  const int32_t length =
+      whole_periods(declaration, std::min(most_blocks * block, kMostTokens / least_requests)) +
+      period;
+  const int32_t requests =
+      std::clamp(4 * kMostTokens / length, 2, least_requests + dice.between(1, 12));
+  const int32_t longest = length + 2 * kWaves + declaration.draft_tokens;
+  const int64_t blocks = requests * blocks_for(declaration, longest);
+  const int64_t past_16_bits = most_blocks > 2 ? std::min(70'000, (1 << 26) / block) : 0;
+  History history{
+      {pool_of(std::max(blocks, past_16_bits)), requests, longest,
+       static_cast<int32_t>(std::min<int64_t>(int64_t{requests} * longest, kMaxModelLen))}};
+  const auto arrive = [&](int64_t request, int32_t whose, int32_t output) {
+    Tokens prompt = run(0, period);
+    prompt.append(run(1000 + whose, length - period + whose % 2));
+    history.operations.emplace_back(Arrive{request, prompt, run(0, output)});
+  };
+  const int32_t wave = ceil_div(requests, kWaves);
+  for (int32_t request = 0; request < requests; ++request) {
+    arrive(request, request, kWaves + 2 - ceil_div(request, wave) + request % 2);
+    if (request % wave == 0) add_steps(history, 1);
+  }
+  add_steps(history, kSpareSteps);
+  for (int32_t whose = requests - 1; whose >= 0; whose -= 8) arrive(requests + whose, whose, 1);
+  add_steps(history, 3);
+  return history;
+}
+
+struct Large {
+  History (*make)(const Declaration&, properties::Dice&);
+  search::Seconds time;
+};
+
+constexpr Large kLarge[] = {
+    {[](auto& declared, auto& dice) { return long_prompts(declared, dice, 1 << 12); },
+     search::Seconds(2)},
+    {[](auto& declared, auto& dice) { return crowd(declared, dice, 260, 2); }, search::Seconds(2)},
+    {[](auto& declared, auto& dice) { return long_prompts(declared, dice, 1 << 16); },
+     search::Seconds(1.5)},
+    {[](auto& declared, auto& dice) { return crowd(declared, dice, 1030, 64); },
+     search::Seconds(3)}};
+
+const Large* large_at(uint64_t index) {
+  constexpr uint64_t kFirst = 24;
+  constexpr uint64_t kRound = 4000;
+  const uint64_t number = index % kRound - kFirst;
+  return number < std::size(kLarge) ? &kLarge[number] : nullptr;
+}
+
 }  // namespace
+
+std::optional<search::Seconds> time_for_large_history(uint64_t index) {
+  const Large* large = large_at(index);
+  return large == nullptr ? std::nullopt : std::optional(large->time);
+}
+
+History large_history(const Declaration& declaration, properties::Dice& dice, uint64_t index) {
+  return large_at(index)->make(declaration, dice);
+}
 
 History longest_context(const Declaration& declaration, int32_t tokens) {
   const int32_t chunk = whole_periods(declaration, kChunkTokens);

@@ -6,6 +6,7 @@
 #include <absl/hash/hash.h>
 #include <absl/strings/str_cat.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -37,6 +38,7 @@ struct Holding {
 
   std::vector<int32_t> blocks;  // By column.
   int32_t passed_columns = 0;   // Those that the window has left behind.
+  int32_t last_state = kNone;   // Where the device finds the state after its accepted drafts.
 };
 
 // A request that has arrived and not ended.
@@ -45,26 +47,52 @@ struct Live {
   std::vector<Token> script;    // All that its tokens will be.
   std::vector<Digest> digests;  // Of each length of the script.
   std::vector<Holding> holdings;
+  // The device is ahead of the request by a step in flight, and knows which drafts it accepted.
+  int32_t position = 0;  // The next that it computes.
+  int32_t certain_tokens = 0;
+  int32_t furthest_position = 0;
   int32_t right_drafts = 0;
   int32_t last_step = 0;
   bool is_running = false;
   bool is_decoding = false;
-  bool was_freed = false;
+  bool may_be_remembered = false;  // By the manager, while it waits.
 
   std::string name() const { return absl::StrCat("r", request.id); }
   int32_t known_tokens() const { return static_cast<int32_t>(request.tokens.size()); }
-  uint64_t scope_digest() const { return absl::HashOf(request.scope.salt, request.scope.adapter); }
+  int32_t rejected_in_flight() const {
+    return request.computed_tokens + request.in_flight_tokens - position;
+  }
+  // All but the tokens themselves that the data of so many tokens depends on.
+  uint64_t scope_digest(int32_t length) const {
+    uint64_t digest = absl::HashOf(request.scope.salt, request.scope.adapter);
+    for (const Image& image : request.images) {
+      if (image.position < length) digest = absl::HashOf(digest, image.position, image.id);
+    }
+    return digest;
+  }
 };
 
-// A request's part of a step.
+// A request's part of a step, as the device runs it.
 struct Row {
-  Live* live = nullptr;
-  int32_t start = 0;
-  int32_t end = 0;
-  bool is_new = false;  // Then `start` is its hit.
+  Row(Live& of, int32_t token_count, bool is_its_first)
+      : live(&of),
+        start(of.position),
+        end(start + token_count),
+        certain_tokens(of.certain_tokens),
+        kept_end(std::min(end, certain_tokens + of.right_drafts)),
+        lead_tokens(of.rejected_in_flight()),
+        is_new(is_its_first) {}
 
-  // Without the drafts that will be rejected.
-  int32_t kept_end() const { return std::min(end, live->known_tokens() + live->right_drafts); }
+  bool has_drafts() const { return end > certain_tokens; }
+  bool samples() const { return end >= certain_tokens; }
+
+  Live* live;
+  int32_t start;
+  int32_t end;
+  int32_t certain_tokens;
+  int32_t kept_end;     // Without the drafts that will be rejected.
+  int32_t lead_tokens;  // By how much the manager overestimates its positions.
+  bool is_new;          // Then `start` is its hit.
 };
 
 inline constexpr char kTakesEveryCall[] = "MGR-10";

@@ -42,21 +42,22 @@ bool Memory::write(int32_t block, int32_t first_cell, std::span<const Stamp> sta
   return destroys;
 }
 
-void Memory::copy(int32_t source, int32_t destination) {
-  if (source == destination) return;
-  const bool has_source = places_.contains(source);
-  if (!has_source && !places_.contains(destination)) return;
-  const int32_t to = place_of(destination);
-  Block from;
-  if (has_source) {
-    from = blocks_[places_[source]];
-    std::copy_n(cells_at(places_[source]), cells_per_block_, cells_at(to));
-  } else {
-    std::fill_n(cells_at(to), cells_per_block_, kUnwritten);
-  }
-  set_completes(destination, blocks_[to], from.completes);
-  blocks_[to].origin = from.origin;
-  blocks_[to].origin.is_copy = true;
+Contents Memory::contents(int32_t block) const {
+  const auto entry = places_.find(block);
+  if (entry == places_.end()) return {};
+  const auto first = cells_.begin() + int64_t{entry->second} * cells_per_block_;
+  const Block& record = blocks_[entry->second];
+  return {{first, first + cells_per_block_}, record.origin, record.completes};
+}
+
+void Memory::put(int32_t block, const Contents& contents) {
+  if (contents.cells.empty() && !places_.contains(block)) return;
+  const int32_t place = place_of(block);
+  const int64_t count = std::min<int64_t>(std::ssize(contents.cells), cells_per_block_);
+  std::fill_n(std::copy_n(contents.cells.begin(), count, cells_at(place)), cells_per_block_ - count,
+              kUnwritten);
+  set_completes(block, blocks_[place], contents.completes);
+  blocks_[place].origin = contents.origin;
 }
 
 Memory::View Memory::view(int32_t block) const {

@@ -16,10 +16,21 @@ namespace kvproof::managers {
 
 using Stamp = uint32_t;
 inline constexpr Stamp kUnwritten = 0;
+inline constexpr Stamp kRubbish = 2;
 
 inline Stamp stamp_of(Digest prefix, uint64_t scope, int32_t group) {
   return static_cast<Stamp>(absl::HashOf(prefix, scope, group) >> 32U) | 1U;
 }
+
+// Of the cell at a position, which must be one of the script's.
+inline Stamp stamp_at(const Live& live, const Group& declared, int32_t group, int32_t position) {
+  const int32_t length = position + (declared.drafter ? 2 : 1);
+  if (length >= std::ssize(live.digests)) return kRubbish;
+  return stamp_of(live.digests[length], live.scope_digest(position + 1), group);
+}
+
+// How data got to its block.
+enum class Way : uint8_t { kStep, kCopy, kTransfer, kRemote, kFailedTransfer, kRace };
 
 // The last write to a block. A copy keeps that of its source.
 struct Origin {
@@ -29,7 +40,14 @@ struct Origin {
   int32_t end = 0;
   uint32_t scope = 0;
   int16_t group = -1;  // Negative while it holds nothing.
-  bool is_copy = false;
+  Way way = Way::kStep;
+};
+
+// All that a block holds.
+struct Contents {
+  std::vector<Stamp> cells;  // Any further ones are unwritten.
+  Origin origin;
+  Digest completes = 0;
 };
 
 class Memory {
@@ -47,8 +65,9 @@ class Memory {
   // Returns whether it destroys what another request had written.
   bool write(int32_t block, int32_t first_cell, std::span<const Stamp> stamps, const Origin& origin,
              Digest completes);
-  // A negative source zeroes.
-  void copy(int32_t source, int32_t destination);
+  // A negative block holds nothing.
+  Contents contents(int32_t block) const;
+  void put(int32_t block, const Contents& contents);
 
   // Of a block as it is now. A write to any block may end its life.
   class View {

@@ -24,7 +24,7 @@ class Mutator {
     if (dice_.percent(30)) resize_pool();
     for (int32_t changes = dice_.between(1, 8); changes > 0; --changes) {
       const int32_t kind = history_.operations.empty() ? 0 : dice_.between(0, 5);
-      if (kind == 0) insert(Step{});
+      if (kind == 0) insert(random_step(declaration_, dice_));
       if (kind == 1) insert(Preempt{dice_.one_of(ids_)});
       if (kind == 2) insert(Abort{dice_.one_of(ids_)});
       if (kind == 3) properties::drop_a_few(dice_, history_);

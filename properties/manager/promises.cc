@@ -1,26 +1,35 @@
 #include "properties/manager/promises.h"
 
+#include "base/words.h"
 #include "properties/manager/declaration.h"
 
 namespace kvproof::managers {
 namespace {
 
 uint64_t key_of(const Live& live, int32_t length) {
-  return absl::HashOf(live.digests[length], live.scope_digest());
+  return absl::HashOf(live.digests[length], live.scope_digest(length));
 }
 
 }  // namespace
 
-void Promises::note(const Row& row, bool had_drafts) {
+void Promises::note(const Row& row, const std::vector<int32_t>& checkpoints) {
   const Live& live = *row.live;
   const int32_t computed = live.request.computed_tokens;
   if (declaration_.reuses == Reuse::kFinishedPrompts && live.request.is_finished) {
     promise(live, 0, live.request.prompt_tokens, kMostLateSteps);
   }
+  for (const int32_t length : checkpoints) {
+    if (length < 1 || length > computed) {
+      throw Broken{"MGR-8", properties::mismatch(live.name(),
+                                                 absl::StrCat("checkpoints from 1 to ", computed),
+                                                 absl::StrCat("one at ", length))};
+    }
+    promise(live, length - 1, length);
+  }
   if (declaration_.reuses != Reuse::kComputedTokens) return;
   if (!has_group(declaration_, GroupKind::kSsm)) {
     promise(live, row.start, computed);
-  } else if (!had_drafts) {
+  } else if (!row.has_drafts()) {
     promise(live, computed - 1, computed);
   }
 }

@@ -12,7 +12,8 @@ class Promises {
   explicit Promises(const Declaration& declaration) : declaration_(declaration) {}
 
   // Once the row is committed, and its request knows whether it is finished.
-  void note(const Row& row, bool had_drafts);
+  void note(const Row& row, const std::vector<int32_t>& checkpoints);
+  void forget_all() { due_steps_.clear(); }
   // In its last step, were nothing ever evicted.
   int32_t hit_tokens(const Live& live) const;
 

@@ -12,24 +12,24 @@ using properties::mismatch;
 
 void Server::propose_drafts(const Step& step) {
   for (Live* live : running_) {
-    const int32_t known = live->known_tokens();
+    const int32_t known = live->certain_tokens;
     const int32_t unsampled = static_cast<int32_t>(live->script.size()) - known;
+    const int32_t room = limits_.max_model_len - known - live->rejected_in_flight();
     const int32_t count =
-        live->is_decoding
-            ? std::min({step.drafts, declaration_.draft_tokens, limits_.max_model_len - known})
-            : 0;
-    live->right_drafts = std::min({step.right_drafts, count, unsampled - 1});
+        live->is_decoding ? std::min({step.drafts, declaration_.draft_tokens, room}) : 0;
+    live->right_drafts = std::max(std::min({step.right_drafts, count, unsampled - 1}), 0);
     for (int32_t draft = 0; draft < count; ++draft) {
       const Token right = draft < unsampled ? live->script[known + draft] : 0;
+      const Token wrong = (right ^ 1) == declaration_.vocabulary && right > 1 ? 0 : right ^ 1;
       // The generator's prompts branch in just this way, so a wrong draft may be another's token.
-      live->request.drafts.push_back(draft == live->right_drafts ? right ^ 1 : right);
+      live->request.drafts.push_back(draft == live->right_drafts ? wrong : right);
     }
   }
 }
 
 int32_t Server::chunk_end(const Live& live, int32_t most_tokens) const {
-  const int32_t start = live.request.computed_tokens;
-  const int32_t known = live.known_tokens();
+  const int32_t start = live.position;
+  const int32_t known = live.certain_tokens;
   const int32_t all = known + static_cast<int32_t>(live.request.drafts.size());
   const int32_t end = std::min(all, start + most_tokens);
   if (end >= known) return end;
@@ -43,27 +43,34 @@ void Server::take_hit(Live& live, int32_t hit) {
                  mismatch(StrCat(live.name(), ", which has ", live.known_tokens(), " tokens"),
                           StrCat("a hit of 0 to ", live.known_tokens() - 1), StrCat(hit))};
   }
-  live.request.computed_tokens = hit;
+  live.request.computed_tokens = live.position = hit;
   start_running(live);
 }
 
 std::optional<Row> Server::offer(Live& live, int32_t most_tokens, bool preempts) {
   const bool is_new = !live.is_running;
+  // A request that reaches the longest length in flight is known to end there.
+  if (live.certain_tokens + live.rejected_in_flight() >= limits_.max_model_len &&
+      live.request.in_flight_tokens > 0) {
+    return {};
+  }
   if (is_new) {
     if (std::ssize(running_) >= limits_.max_requests) return {};
     ++totals_[kOperations];
     const auto hit = calling("admit", &live, [&] { return manager_->admit(live.request); });
     if (!hit) {
+      live.may_be_remembered |= declaration_.transfers;
       story_.tell("  ", live.name(), " is not admitted");
       ++reached_["an admission is refused"];
       return {};
     }
     take_hit(live, *hit);
   }
-  const Row row{&live, live.request.computed_tokens, chunk_end(live, most_tokens), is_new};
+  const Row row(live, chunk_end(live, most_tokens) - live.position, is_new);
+  const int32_t end = row.end + row.lead_tokens;
   while (true) {
     ++totals_[kOperations];
-    if (calling("extend", &live, [&] { return manager_->extend(live.request, row.end); })) break;
+    if (calling("extend", &live, [&] { return manager_->extend(live.request, end); })) break;
     story_.tell("  ", live.name(), " is refused room for ", row.start, "..", row.end - 1);
     ++reached_[is_new ? "an admission is refused" : "an extension is refused"];
     unseen_allocations_ += blocks_for(declaration_, row.end - row.start);
@@ -120,17 +127,20 @@ std::vector<Row> Server::take_schedule() {
   std::vector<Row> rows;
   for (const auto [id, start, end] : batch.rows) {
     Live& live = live_of(id);
-    rows.push_back({&live, start, end, !live.is_running});
-    totals_[kOperations] += live.is_running ? 1 : 2;
-    if (!live.is_running) take_hit(live, start);
+    const bool is_new = !live.is_running;
+    totals_[kOperations] += is_new ? 2 : 1;
+    if (is_new) take_hit(live, start);
     live.last_step = step_;
-    const int32_t computed = live.request.computed_tokens;
+    const int32_t lead = live.rejected_in_flight();
+    const int32_t next = live.position + lead;
     const int32_t most =
-        std::min(live.known_tokens() + declaration_.draft_tokens, limits_.max_model_len);
-    if (start == computed && end > start && end <= most) continue;
-    throw Broken{"MGR-1", mismatch(live.name(),
-                                   StrCat("positions from ", computed, " to at most ", most - 1),
-                                   StrCat(start, "..", int64_t{end} - 1))};
+        std::min(live.certain_tokens + lead + declaration_.draft_tokens, limits_.max_model_len);
+    if (start != next || end <= start || end > most) {
+      throw Broken{"MGR-1",
+                   mismatch(live.name(), StrCat("positions from ", next, " to at most ", most - 1),
+                            StrCat(start, "..", int64_t{end} - 1))};
+    }
+    rows.emplace_back(live, end - start, is_new);
   }
   return rows;
 }
@@ -141,6 +151,8 @@ void Server::judge_hit(const Row& row) {
     ++reached_["a prefix is hit"];
     if (row.start > live.request.prompt_tokens)
       ++reached_["a preempted request hits its own output"];
+    if (!live.request.images.empty() && live.request.images[0].position < row.start)
+      ++reached_["an image is hit"];
     if (row.start % declaration_.groups[0].block_tokens != 0)
       ++reached_["a hit ends inside a block"];
   }
@@ -148,6 +160,7 @@ void Server::judge_hit(const Row& row) {
   totals_[kPromisedTokens] += promised;
   totals_[kKeptTokens] += std::min(promised, row.start);
   if (promised == 0 || !worker_.has_always_had_room(unseen_allocations_)) return;
+  if (transfers_ && transfers_->has_failed()) return;
   ++reached_["a hit is owed"];
   if (row.start >= promised) return;
   throw Broken{"MGR-8",

@@ -19,7 +19,7 @@ void for_each_id(Operation& operation, const Visit& visit) {
           for (Step::Row& row : op.rows) visit(row.request);
           if (op.abort_scheduled) visit(*op.abort_scheduled);
           if (op.abort_executing) visit(*op.abort_executing);
-        } else {
+        } else if constexpr (!std::is_same_v<Op, Finish>) {
           visit(op.request);
           if constexpr (std::is_same_v<Op, Fork>) visit(op.child);
         }
@@ -35,6 +35,16 @@ History renumbered(History history) {
   for (auto& [old, id] : ids) id = next++;
   for (Operation& op : history.operations) for_each_id(op, [&](int64_t& id) { id = ids[id]; });
   return history;
+}
+
+// Leaves an arrival only what its prompt still has room for.
+void fit_to_prompt(Operation& operation) {
+  auto* arrive = std::get_if<Arrive>(&operation);
+  if (arrive == nullptr) return;
+  const int32_t length = arrive->prompt.size();
+  std::erase_if(arrive->images,
+                [&](const Image& one) { return one.position + one.tokens > length; });
+  arrive->remote_tokens = std::min(arrive->remote_tokens, length);
 }
 
 // From every prompt that is longer, so that they share what they did.
@@ -73,6 +83,8 @@ std::vector<Operation> simpler(const Arrive& op) {
   variants.another().scope.salt.reset();
   variants.another().scope.adapter.reset();
   variants.another().priority = 0;
+  variants.another().remote_tokens = 0;
+  if (!op.images.empty()) variants.another().images.pop_back();
   for (const int32_t cut : cuts_of(op.output.size())) {
     variants.another().output = op.output.slice(0, op.output.size() - cut);
     // What was decoded step by step may as well be prompt.
@@ -95,6 +107,9 @@ std::vector<Operation> simpler(const Step& op) {
   variants.another().preempts = true;
   variants.another().abort_scheduled.reset();
   variants.another().abort_executing.reset();
+  variants.another().store_steps /= 2;
+  variants.another().load_steps /= 2;
+  variants.another().failing = 0;
   if (op.right_drafts > 0) --variants.another().right_drafts;
   if (op.drafts > op.right_drafts) --variants.another().drafts;
   for (int64_t at = 0; at < std::ssize(op.rows); ++at) {
@@ -110,6 +125,14 @@ std::vector<Operation> simpler(const Fork& op) {
 }
 std::vector<Operation> simpler(const Preempt& op) { return {Abort{op.request}}; }
 std::vector<Operation> simpler(const Abort& /*op*/) { return {}; }
+std::vector<Operation> simpler(const Finish& /*op*/) { return {Step{}}; }
+
+std::vector<Operation> simpler(const Rewind& op) {
+  Variants variants(op);
+  variants.another().prompt = op.prompt.slice(0, op.prompt.size() / 2);
+  variants.another().output = op.output.slice(0, 1);
+  return variants.all;
+}
 
 class Shrinker {
  public:
@@ -135,6 +158,7 @@ class Shrinker {
 
  private:
   bool accept(History candidate) {
+    std::ranges::for_each(candidate.operations, fit_to_prompt);
     if (candidate == best_ || !has_time_()) return false;
     const std::optional<int64_t> operations = fails_after_(candidate);
     if (!operations) return false;

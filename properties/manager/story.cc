@@ -27,19 +27,21 @@ std::vector<search::StoryLine> Story::of_wishes(const History& history, int64_t 
   for (const Operation& operation : std::span(history.operations).first(operations)) {
     story.begin(story.operation_ + 1);
     story.is_told_ = story.operation_ > operations - kMostToldOperations;
-    std::visit(properties::Overloaded{
-                   [&](const Arrive& op) { story.tell_arrival(op); },
-                   [&](const Step&) { story.tell("step ", ++steps); },
-                   [&](const Preempt& op) { story.tell("r", op.request, " is preempted"); },
-                   [&](const Abort& op) { story.tell("r", op.request, " is aborted"); },
-                   [&](const Fork& op) { story.tell("r", op.request, " forks r", op.child); }},
-               operation);
+    std::visit(
+        properties::Overloaded{
+            [&](const Arrive& op) { story.tell_arrival(op); },
+            [&](const Step&) { story.tell("step ", ++steps); },
+            [&](const Preempt& op) { story.tell("r", op.request, " is preempted"); },
+            [&](const Abort& op) { story.tell("r", op.request, " is aborted"); },
+            [&](const Fork& op) { story.tell("r", op.request, " forks r", op.child); },
+            [&](const Rewind& op) { story.tell("r", op.request, " keeps ", op.kept, " tokens"); },
+            [&](const Finish&) { story.tell("steps until every request has ended"); }},
+        operation);
   }
   return story.lines_;
 }
 
 void Story::add_line(const std::string& line) {
-  constexpr size_t kMostLines = 120;
   if (lines_.size() > kMostLines) return;
   lines_.push_back({operation_, lines_.size() == kMostLines ? "..." : line});
 }
@@ -57,8 +59,13 @@ std::string story_lines(const std::vector<search::StoryLine>& story) {
 
 void Story::tell_arrival(const Arrive& arrive) {
   if (!is_told_) return;
+  std::string more;
+  for (const auto [position, tokens, id] : arrive.images)
+    StrAppend(&more, ", image ", id, " at ", position, "..", position + tokens - 1);
+  if (arrive.remote_tokens > 0)
+    StrAppend(&more, ", ", arrive.remote_tokens, " tokens computed elsewhere");
   tell("r", arrive.request, " arrives with prompt ", properties::words(arrive.prompt),
-       properties::scope_words(arrive.scope),
+       properties::scope_words(arrive.scope), more,
        arrive.priority != 0 ? StrCat(", priority ", arrive.priority) : "", ", to sample ",
        properties::words(arrive.output));
 }
@@ -66,15 +73,15 @@ void Story::tell_arrival(const Arrive& arrive) {
 void Story::tell_row(const Row& row, const Worker::Placement& placement,
                      const Declaration& declaration) {
   if (!is_told_) return;
-  const int32_t drafts = row.end - row.live->known_tokens();
+  const int32_t drafts = row.end - row.certain_tokens;
   std::string line = StrCat(
       "  ", row.live->name(),
       row.is_new && row.start > 0 ? StrCat(" hits ", row.start, " and") : "", " computes ",
       row.start, "..", row.end - 1,
-      drafts > 0 ? StrCat(" (", drafts, " drafts, ", row.end - row.kept_end(), " wrong)") : "");
+      drafts > 0 ? StrCat(" (", drafts, " drafts, ", row.end - row.kept_end, " wrong)") : "");
   for (size_t group = 0; group < declaration.groups.size(); ++group) {
     StrAppend(&line, group == 0 ? ": " : "; ");
-    if (is_paged(declaration.groups[group].kind)) {
+    if (declaration.groups[group].kind != GroupKind::kSsm) {
       StrAppend(&line, "blocks ", table_words(placement.tables[group]));
       continue;
     }

@@ -23,20 +23,25 @@ class Story {
   void begin(int64_t operation) { operation_ = operation; }
   template <class... Pieces>
   void tell(const Pieces&... pieces) {
-    if (is_told_) add_line(absl::StrCat(pieces...));
+    if (is_told_ && !is_muted_) add_line(absl::StrCat(pieces...));
   }
   void tell_arrival(const Arrive& arrive);
   void tell_row(const Row& row, const Worker::Placement& placement, const Declaration& declaration);
 
+  // Leaves out all but rows, while steps have nothing to tell.
+  void mute(bool is_muted) { is_muted_ = is_muted; }
   void end() { is_told_ = false; }
+  bool is_whole() const { return !lines_.empty() && lines_.size() <= kMostLines; }
   const std::vector<search::StoryLine>& lines() const { return lines_; }
 
  private:
   static constexpr int64_t kMostToldOperations = 40;
+  static constexpr size_t kMostLines = 120;
 
   void add_line(const std::string& line);
 
   bool is_told_;
+  bool is_muted_ = false;
   int64_t operation_ = 0;
   std::vector<search::StoryLine> lines_;
 };

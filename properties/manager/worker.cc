@@ -2,46 +2,27 @@
 
 #include <algorithm>
 
-#include "base/words.h"
 #include "model/attention.h"
+#include "properties/manager/aims.h"
 #include "properties/manager/declaration.h"
 
 namespace kvproof::managers {
 namespace {
 
 using absl::StrCat;
-using properties::mismatch;
-
-// A declaration has a window and sinks only in a window group.
-model::Policy policy_of(const Group& group) {
-  return {.window_tokens = group.window_tokens,
-          .sink_tokens = group.sink_tokens,
-          .is_state = group.kind == GroupKind::kSsm};
-}
 
 model::Queries queries_between(int32_t start, int32_t end) {
   return {Position{start}, end - start};
 }
 
-void find_prefixes(const Row& row, std::vector<Digest>& prefixes) {
-  const Live& live = *row.live;
-  prefixes.assign(live.digests.begin() + row.start + 1, live.digests.begin() + row.kept_end() + 1);
-  for (int32_t position = row.kept_end(); position < row.end; ++position) {
-    // A scheduler may pad a row with more drafts than were proposed.
-    const size_t draft = position - live.known_tokens();
-    const Token token = draft < live.request.drafts.size() ? live.request.drafts[draft] : -1;
-    prefixes.push_back(extended(prefixes.back(), token));
-  }
-}
-
 }  // namespace
 
 Worker::Worker(Adapter& adapter, const Declaration& declaration, const Limits& limits, Tally& tally)
-    : adapter_(adapter), declaration_(declaration), num_blocks_(limits.num_blocks), tally_(tally) {
+    : adapter_(adapter), declaration_(declaration), limits_(limits), tally_(tally) {
   for (int32_t pool = 0; pool < pool_count(declaration); ++pool) {
     int32_t cells = 1;
     for (const Group& group : declaration.groups) {
-      if (group.pool == pool && is_paged(group.kind)) cells = std::max(cells, group.block_tokens);
+      if (group.pool == pool) cells = std::max(cells, cells_per_block(group));
     }
     pools_.push_back({Memory(cells, declaration.events), free_blocks(pool)});
   }
@@ -73,8 +54,7 @@ Worker::Placement Worker::place(const Row& row) {
       allocations += std::max<int64_t>(std::ssize(placement.tables[group]) - old, 0);
       continue;
     }
-    placement.states[group] = calling(
-        "states", row.live, [&] { return adapter_.states(row.live->request, group, row.end); });
+    placement.states[group] = states_of(row, group, placement.tables[group]);
     allocations += std::ssize(placement.states[group].saves) + declaration_.draft_tokens;
   }
   return placement;
@@ -102,7 +82,7 @@ void Worker::execute(int32_t step, std::span<const Row> rows, std::span<const Pl
     write_tokens(row, group, table);
   });
   for_each(true, [&](const Row& row, int32_t group, const Table& table, const States&) {
-    read_tokens(*row.live, group, table, queries_between(row.start, row.kept_end()));
+    read_tokens(*row.live, group, table, queries_between(row.start, row.kept_end));
   });
   if (std::ranges::any_of(pools_, [](const Pool& pool) { return !pool.suspects.empty(); })) {
     read_the_idle(running);
@@ -116,98 +96,105 @@ void Worker::execute(int32_t step, std::span<const Row> rows, std::span<const Pl
     for (const auto& [length, block] : states.saves) pool_of(group).memory.release(block);
   });
   for_each(true, [&](const Row& row, int32_t group, const Table&, const States&) {
-    move_window(*row.live, group, row.kept_end());
+    move_window(*row.live, group, row.kept_end);
   });
 }
 
+void Worker::require_block(int32_t pool, int32_t block, const std::string& place) {
+  if (pool < 0 || pool >= std::ssize(pools_))
+    throw Broken{"MGR-2", StrCat(place, " is in pool ", pool, ", which no group has")};
+  if (is_block(block)) return;
+  throw Broken{"MGR-2", properties::mismatch(
+                            place, StrCat("one of the pool's ", limits_.num_blocks, " blocks"),
+                            no_block_words(block))};
+}
+
+void Worker::put(int32_t pool, int32_t block, const Contents& contents) {
+  Pool& target = pools_[pool];
+  target.memory.put(block, contents);
+  if (target.memory.holders(block) > 0) target.suspects.insert(block);
+  if (!contents.cells.empty()) ++target.allocations;
+}
+
 void Worker::run_copies() {
+  last_writes_.clear();
+  zeroed_.clear();
   for (const auto [pool, source, destination] :
        calling("copies", nullptr, [&] { return adapter_.copies(); })) {
-    if (pool < 0 || pool >= std::ssize(pools_)) {
-      throw Broken{"MGR-2", StrCat("a copy names pool ", pool, ", which no group has")};
-    }
-    if (source >= 0 && !is_block(source)) report_no_block(kNoGroup, "the source of a copy", source);
-    if (!is_block(destination)) report_no_block(kNoGroup, "the destination of a copy", destination);
-    Pool& target = pools_[pool];
-    target.memory.copy(source, destination);
-    if (target.memory.holders(destination) > 0) target.suspects.insert(destination);
-    if (source < 0) continue;
-    ++target.allocations;
-    ++tally_["a block is copied"];
+    if (source >= 0) require_block(pool, source, "the source of a copy");
+    require_block(pool, destination, "the destination of a copy");
+    if (source == destination) continue;
+    Contents contents = memory(pool).contents(source);
+    if (contents.origin.way == Way::kStep) contents.origin.way = Way::kCopy;
+    put(pool, destination, contents);
+    if (declaration_.transfers) last_writes_.push_back({pool, destination, 0, kMaxBlockTokens});
+    if (source < 0) zeroed_.emplace(pool, destination);
+    if (source >= 0) ++tally_["a block is copied"];
   }
 }
 
-void Worker::read_state(const Row& row, int32_t group, const States& states) {
-  const model::Policy policy = policy_of(declaration_.groups[group]);
-  if (model::reads(policy, queries_between(row.start, row.end)).recent.empty()) return;
+Stamp Worker::stamp_written(const Row& row, int32_t group, int32_t position) const {
   const Live& live = *row.live;
-  if (!is_block(states.source))
-    report_no_block(group, place_words(live, group, row.start), states.source);
-  const Stamp expected = stamp_of(live.digests[row.start], live.scope_digest(), group);
-  if (pool_of(group).memory.view(states.source)[0] == expected) return;
-  report("MGR-5", group,
-         mismatch(place_words(live, group, row.start),
-                  StrCat("the state after its first ", row.start, " tokens"),
-                  block_words(declaration_.groups[group].pool, states.source, &live)));
-}
-
-void Worker::write_states(const Row& row, int32_t group, const States& states) {
-  find_prefixes(row, prefixes_);
-  for (const auto& [length, block] : states.saves) {
-    if (length <= row.start || length > row.end) {
-      report("MGR-1", group,
-             mismatch(place_words(*row.live, group, row.start),
-                      StrCat("states after ", row.start + 1, " to ", row.end, " tokens"),
-                      StrCat("one after ", length, ", for block ", block)));
-    }
-    if (!is_block(block)) report_no_block(group, place_words(*row.live, group, length - 1), block);
-    write(*row.live, group, block, length - 1, {&prefixes_[length - row.start - 1], 1}, false);
-    pool_of(group).memory.hold(block);
+  const Group& declared = declaration_.groups[group];
+  if (position < row.kept_end) return stamp_at(live, declared, group, position);
+  if (declared.drafter) return kRubbish;
+  // A rejected draft may be another request's token. A scheduler may also pad a row with more
+  // drafts than were proposed.
+  Digest prefix = live.digests[row.kept_end];
+  const std::vector<Token>& drafts = live.request.drafts;
+  for (int32_t at = row.kept_end; at <= position; ++at) {
+    const size_t draft = at - row.certain_tokens;
+    prefix = extended(prefix, draft < drafts.size() ? drafts[draft] : -1);
   }
+  return stamp_of(prefix, live.scope_digest(position + 1), group);
 }
 
 void Worker::write_tokens(const Row& row, int32_t group, const Table& table) {
-  find_prefixes(row, prefixes_);
-  const int32_t block_tokens = declaration_.groups[group].block_tokens;
+  const Group& declared = declaration_.groups[group];
   const Table& held = row.live->holdings[group].blocks;
-  const model::Positions written =
-      model::writes(policy_of(declaration_.groups[group]), queries_between(row.start, row.end))
-          .recent;
+  model::Positions written =
+      model::writes(policy_of(declared), queries_between(row.start, row.end)).recent;
+  // A drafter also writes a cell for each of the next step's drafts but the last.
+  if (declared.drafter && row.samples()) {
+    written.end.value = std::clamp(row.kept_end + declaration_.draft_tokens - 1, row.end,
+                                   std::max(row.end, limits_.max_model_len));
+  }
   for (int32_t start = written.begin.value; start < written.end.value;) {
-    const int32_t column = start / block_tokens;
-    const int32_t end = std::min(written.end.value, (column + 1) * block_tokens);
-    const int32_t block = block_at(*row.live, group, table, start);
-    write(*row.live, group, block, start,
-          std::span(prefixes_).subspan(start - row.start, end - start),
-          column < std::ssize(held) && held[column] == block);
-    start = end;
+    const int32_t column = start / declared.block_tokens;
+    const int32_t end = std::min(written.end.value, (column + 1) * declared.block_tokens);
+    const Spot spot{*row.live, group, start};
+    const int32_t block = block_at(spot, table);
+    stamps_.clear();
+    for (; start < end; ++start) stamps_.push_back(stamp_written(row, group, start));
+    write(spot, end, block, column < std::ssize(held) && held[column] == block);
   }
 }
 
-void Worker::write(const Live& live, int32_t group, int32_t block, int32_t start,
-                   std::span<const Digest> prefixes, bool holds_it) {
+void Worker::write(const Spot& spot, int32_t end, int32_t block, bool holds_it) {
+  const auto& [live, group, start] = spot;
   const Group& declared = declaration_.groups[group];
   Pool& pool = pool_of(group);
-  if (const Origin last = pool.memory.origin(block); last.step == step_ && !last.is_copy) {
-    report("MGR-3", group,
-           mismatch(place_words(live, group, start), "a block of its own",
-                    block_words(declared.pool, block)));
-  }
+  if (const Origin last = pool.memory.origin(block); last.step == step_ && last.way == Way::kStep)
+    report("MGR-3", spot, block, "a block of its own", block_words(declared.pool, block));
   if (pool.memory.holders(block) > (holds_it ? 1 : 0)) pool.suspects.insert(block);
-  const uint64_t scope = live.scope_digest();
-  stamps_.clear();
-  for (const Digest prefix : prefixes) stamps_.push_back(stamp_of(prefix, scope, group));
-  const int32_t end = start + static_cast<int32_t>(prefixes.size());
   const Origin origin{live.request.id,
                       step_,
                       start,
                       end,
-                      static_cast<uint32_t>(scope),
+                      static_cast<uint32_t>(live.scope_digest(end)),
                       static_cast<int16_t>(group)};
-  const bool completes = group == 0 && end % declared.block_tokens == 0;
+  const bool completes = declaration_.events && group == 0 && end % declared.block_tokens == 0;
   const int32_t first_cell = is_paged(declared.kind) ? start % declared.block_tokens : 0;
-  if (pool.memory.write(block, first_cell, stamps_, origin, completes ? prefixes.back() : 0)) {
+  // A block that ends in a rejected draft completes a prefix that no script has.
+  const bool is_scripted =
+      end < std::ssize(live.digests) && stamps_.back() == stamp_at(live, declared, group, end - 1);
+  const Digest prefix = !completes ? 0 : is_scripted ? live.digests[end] : stamps_.back();
+  if (pool.memory.write(block, first_cell, stamps_, origin, prefix))
     ++tally_["a block is given a new use"];
+  if (block > UINT16_MAX) ++tally_[kHighBlock];
+  if (declaration_.transfers) {
+    last_writes_.push_back(
+        {declared.pool, block, first_cell, first_cell + static_cast<int32_t>(stamps_.size())});
   }
 }
 
@@ -228,7 +215,7 @@ void Worker::read_tokens(Live& live, int32_t group, const Table& table, model::Q
         if (column == columns) break;
       }
       const int32_t start = column * size;
-      const int32_t block = block_at(live, group, table, std::max(start, from));
+      const int32_t block = block_at({live, group, std::max(start, from)}, table);
       if (block == held[column] && !pool.suspects.contains(block)) continue;
       // One block may have both the last sinks and the start of the window.
       for (const auto [begin, end] : {sinks, recent}) {
@@ -247,18 +234,13 @@ void Worker::read_column(const Live& live, int32_t group, int32_t block, int32_t
   const Group& declared = declaration_.groups[group];
   const Memory& memory = pool_of(group).memory;
   const Memory::View cells = memory.view(block);
-  const uint64_t scope = live.scope_digest();
   for (int32_t position = start; position < end; ++position) {
     const Stamp found = cells[position % declared.block_tokens];
-    if (found == stamp_of(live.digests[position + 1], scope, group)) continue;
-    const bool lacks_cell = found == kUnwritten && memory.origin(block).group == group;
-    report("MGR-4", group,
-           mismatch(place_words(live, group, position),
-                    StrCat("what its first ", position + 1, " tokens give"),
-                    StrCat(lacks_cell ? "nothing in that cell of " : "",
-                           block_words(declared.pool, block, &live))));
+    if (found != stamp_at(live, declared, group, position))
+      report_wrong_cell({live, group, position}, block, found);
   }
   const Origin origin = memory.origin(block);
+  if (origin.way == Way::kRemote) ++tally_["another engine's data is hit"];
   if (origin.step == step_ && origin.request != live.request.id) {
     ++tally_["a block is hit in the step that writes it"];
   }
@@ -269,10 +251,9 @@ void Worker::read_the_idle(std::span<Live* const> running) {
   for (Live* live : running) {
     if (live->last_step == step_) continue;
     const std::vector<Table> tables = tables_of(*live);
-    const int32_t computed = live->request.computed_tokens;
     for (int32_t group = 0; group < group_count(); ++group) {
       if (!is_paged(declaration_.groups[group].kind)) continue;
-      read_tokens(*live, group, tables[group], {Position{computed}});
+      read_tokens(*live, group, tables[group], {Position{live->position}});
     }
   }
 }
@@ -337,19 +318,17 @@ bool Worker::has_always_had_room(int64_t unseen_allocations) const {
 }
 
 bool Worker::is_block(int32_t block) const {
-  return block >= 0 && block < num_blocks_ && block != declaration_.null_block;
+  return block >= 0 && block < limits_.num_blocks && block != declaration_.null_block;
 }
 
-int32_t Worker::block_at(const Live& live, int32_t group, const Table& table,
-                         int32_t position) const {
-  const size_t column = position / declaration_.groups[group].block_tokens;
+int32_t Worker::block_at(const Spot& spot, const Table& table) {
+  const Group& declared = declaration_.groups[spot.group];
+  const size_t column = is_paged(declared.kind) ? spot.position / declared.block_tokens : 0;
   if (column >= table.size()) {
-    report("MGR-2", group,
-           mismatch(place_words(live, group, position), "a block",
-                    StrCat("a table of ", table.size(), " columns")));
+    report("MGR-2", spot, Holding::kNone, "a block",
+           StrCat("a table of ", table.size(), " columns"));
   }
-  if (!is_block(table[column]))
-    report_no_block(group, place_words(live, group, position), table[column]);
+  if (!is_block(table[column])) report_no_block(spot, table[column]);
   return table[column];
 }
 

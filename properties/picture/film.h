@@ -45,7 +45,8 @@ class Film {
   std::string invariant;  // Empty if nothing fails.
   std::string statement;
   std::string detail;
-  std::optional<Config> config;         // None for a manager whose state cannot be seen.
+  std::optional<Config> config;         // None for a subject whose state cannot be seen.
+  bool is_from_outside = false;         // Then it has tables and pools, but no tree.
   std::vector<Difference> differences;  // After the last frame, and the first one first.
 
  private:

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "base/files/text_input.h"
-#include "properties/picture/film.h"
 #include "properties/search/messages.h"
 #include "properties/search/rules.h"
 
@@ -19,15 +18,19 @@ std::string text_of(const search::Timeline& timeline) {
 
 }  // namespace
 
+void set_verdict(Film& film, const search::Failure& failure) {
+  film.invariant = failure.rule;
+  film.statement = search::rule_of(failure.rule).statement;
+  film.detail = failure.detail;
+}
+
 std::string outline(const std::string& subject, std::string_view case_text,
                     const std::optional<search::Failure>& failure) {
   Film film;
   film.subject = subject;
   std::vector<search::StoryLine> story;
   if (failure) {
-    film.invariant = failure->rule;
-    film.statement = search::rule_of(failure->rule).statement;
-    film.detail = failure->detail;
+    set_verdict(film, *failure);
     story = failure->story;
   }
   if (story.empty()) {

@@ -60,6 +60,7 @@ std::string to_html(const Film& film) {
                {"statement", film.statement},
                {"detail", film.detail},
                {"config", film.config ? to_json(*film.config) : json()},
+               {"isFromOutside", film.is_from_outside},
                {"start", to_json(film.start())},
                {"frames", json::array()},
                {"differences", json::array()}};

@@ -62,8 +62,9 @@ function show(wanted) {
   marks.all = new Set(differences.flatMap(one => one.targets));
   marks.chosen = new Set(differences[player.difference]?.targets);
   const {number, operation, result} = film.frames[index];
-  const outcome =
-      marked('result', element('pre', '', operation, film.config ? '  →  ' : '\n', result));
+  const outcome = marked(
+      'result',
+      element('pre', '', operation, film.config && !film.isFromOutside ? '  →  ' : '\n', result));
   outcome.id = 'operation';
   byId('state').replaceChildren(
       element(

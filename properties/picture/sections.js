@@ -102,7 +102,8 @@ function drawRow(request, group, index) {
           .map(
               use => cell(
                   stateOf(use), `block ${use.block}`,
-                  use.ordinal < 0 ? `draft ${use.beside}` : `retired from ${use.ordinal}`));
+                  use.ordinal >= 0 ? `retired from ${use.ordinal}` :
+                                     `${film.isFromOutside ? 'save' : 'draft'} ${use.beside}`));
   return line(group.name, group.kind, [...cells, ...beside]);
 }
 
@@ -122,7 +123,9 @@ function drawTables(state) {
                `request:${request.id}`,
                element(
                    'h3', '', `r${request.id} `,
-                   element('small', '', `row ${request.row}, ${request.state}`))),
+                   element(
+                       'small', '', film.isFromOutside ? '' : `row ${request.row}, `,
+                       request.state))),
            ...film.config.groups.map((group, index) => drawRow(request, group, index))],
       'There is no request.');
 }
@@ -143,7 +146,7 @@ function poolItems(state, pool, [first, end], order) {
       items.push({id: from, lastId: to - 1, state: 'free', kind: `gap ${from}`, users: []});
   for (const id of ids) {
     addGap(items.length > 0 ? items.at(-1).lastId + 1 : first, id);
-    const {group, users = [], isLocked} = claims.get(id) ?? {};
+    const {group, users = [], isLocked, writer} = claims.get(id) ?? {};
     const name = isLocked                    ? 'locked' :
         users.length > 0                     ? 'held' :
         ranks.has(id) || group !== undefined ? 'droppable' :
@@ -154,9 +157,10 @@ function poolItems(state, pool, [first, end], order) {
       state: name,
       group,
       users,
+      writer,
       rank: ranks.get(id),
       target: `block:${pool}:${id}`,
-      kind: `${name} ${group} ${users}`
+      kind: `${name} ${group} ${users} ${writer}`
     });
   }
   addGap(items.length > 0 ? items.at(-1).lastId + 1 : first, end);
@@ -166,9 +170,10 @@ function poolItems(state, pool, [first, end], order) {
 function drawBlocks(first, last) {
   const owners = first.users.slice(0, 3).map(id => `r${id}`).join(' ') +
       (first.users.length > 3 ? ` +${first.users.length - 3}` : '');
+  const unused = first.writer === undefined ? 'cached' : `left by r${first.writer}`;
   const who = first.state === 'free' ?
       'free' :
-      owners || (first === last && first.rank ? `victim ${first.rank}` : 'cached');
+      owners || (first === last && first.rank ? `victim ${first.rank}` : unused);
   const group = first.group === undefined ? [] : [groupName(first.group)];
   return inColourOf(first.users[0], cell(first.state, range(first.id, last.lastId), who, ...group));
 }
@@ -178,11 +183,14 @@ function drawPools(state) {
     const key = `pool:${pool}:${tier}`;
     const view = state.values.get(key);
     if (ids[0] === ids[1] || view === undefined) return [];
-    const note = `${commas(view.free)} of ${commas(ids[1] - ids[0])} free`;
+    const size = commas(ids[1] - ids[0]);
+    const note = film.isFromOutside ? `${size} blocks` : `${commas(view.free)} of ${size} free`;
     const cells = folded(poolItems(state, pool, ids, view.order), 48, drawBlocks);
     return [marked(key, line(`pool ${pool}${tier === 1 ? ', host' : ''}`, note, cells))];
   }));
-  const legend = ['locked', 'held', 'droppable', 'free'].map(name => cell(name, name));
+  const legend = film.isFromOutside ?
+      [cell('locked', 'in a table'), cell('droppable', 'has data'), cell('free', 'empty')] :
+      ['locked', 'held', 'droppable', 'free'].map(name => cell(name, name));
   return [...lines, element('div', 'strip legend', legend)];
 }
 
@@ -214,7 +222,7 @@ function drawState(state) {
   const pooled = film.config.groups.filter(group => group.ring >= 0);
   const rings = request => pooled.map(group => drawRing(state, request, group));
   return [
-    section('tree', 'Radix tree', drawTree(state)),
+    ...film.isFromOutside ? [] : [section('tree', 'Radix tree', drawTree(state))],
     section('tables', 'Requests and tables', drawTables(state)),
     section('pools', 'Pools', drawPools(state)),
     ...pooled.length > 0 ?

@@ -42,6 +42,8 @@ function stateAt(index) {
       entryOf(state.children, value.parent, () => []).push({key, ...value});
       value.blocks.forEach((block, group) => block >= 0 && claims(group, block));
     }
+    if (kind === 'written')
+      value.forEach(([group, block, writer]) => claims(group, block).writer = writer);
     if (kind !== 'uses') continue;
     for (const [group, ordinal, beside, block, isLocked] of value) {
       request(id).uses.push({group, ordinal, beside, block, isLocked});

@@ -109,12 +109,12 @@
   "tokens(r)[0..p - 1])",
   "When a step continues a request at position p, the block that your states() names as the "
   "source must hold the state after exactly the first p tokens. An earlier step must have written "
-  "that state.\n"
+  "that state. At position 0 the source must be none, or hold zeros, if your kernel reads it.\n"
   "A step reads its states before it writes anything. So unlike keys and values, a state cannot "
   "be hit in the step that computes it.",
   "", "Blocks of 1. One step has r0 with [1, 2, 3], and r1 with [1, 2, 3, 5]. r1 hits the state "
       "after 3 tokens, which r0 has not computed yet."},
- {"properties/manager/worker.cc", "Worker::read_state"}},
+ {"properties/manager/worker_states.cc", "Worker::read_state"}},
 {"MGR-6", "manager", "no block counts as free twice, or while a request needs it",
  {"free + |blocks that requests need| ≤ size, and the free list has no repeats",
   "Your free_blocks() plus the blocks that running requests still need must not exceed the pool. "
@@ -159,6 +159,25 @@
   "A failed assertion in a scheduler takes the whole server down.",
   "", "r0 is scheduled and aborted in one step, and free() raises KeyError."},
  {"properties/manager/live.h", "calling"}},
+{"MGR-11", "manager", "with nothing else running, a request that fits the pool runs to its end",
+ {"no arrivals ∧ every request fits ⇒ some token runs within 64 steps, and some request gets further",
+  "Many histories end by stepping until every request is done. A request fits if it needs at most "
+  "half the pool, or if a new manager with the same limits serves it. Where kvproof chooses the "
+  "batches, it aborts all other requests before it blames your manager.\n"
+  "A manager that cannot evict, or has lost count of its requests, gives no wrong answer. It gives "
+  "none.",
+  "", "r0 fills the pool and finishes. Its blocks count as free, but are never evicted, so r1 is "
+      "refused for ever."},
+ {"properties/manager/liveness.cc", "Server::stall"}},
+{"MGR-12", "manager", "a transfer can be done, and sends another engine the request's own data",
+ {"when a send lands, its sources hold stamp(scope(r), tokens(r)[0..p]) for each position p",
+  "A transfer reads its sources when it lands, which may be 8 steps after it starts. It may fetch "
+  "only what the other engine has. A transfer into a pool is judged by whoever reads its data, "
+  "under MGR-4 and MGR-5.\n"
+  "The engine that receives wrong data cannot tell.",
+  "", "r0 finishes, and its blocks are to be sent. They are freed at once, and r1 writes one before "
+      "the transfer lands."},
+ {"properties/manager/transfers.cc", "Transfers::check_sent"}},
 
 {"DUMP-1", "step", "a table has a column for every token of every request",
  {"∀ r: ⌈seq_len(r)/P⌉ ≤ columns",

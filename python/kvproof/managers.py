@@ -11,6 +11,7 @@ __all__ = [
     "Copy",
     "Declaration",
     "Group",
+    "Image",
     "Limits",
     "ManagerAdapter",
     "OptionalCalls",
@@ -18,6 +19,7 @@ __all__ = [
     "Request",
     "SchedulerAdapter",
     "Stored",
+    "Transfer",
 ]
 
 
@@ -35,7 +37,7 @@ class Limits:
 @suggesting_fields
 @dataclass(frozen=True)
 class Group:
-    kind: Literal["full", "window", "ssm"]
+    kind: Literal["full", "window", "ssm", "pooled", "ring"]
     block_tokens: int = 0
     _: KW_ONLY
     window_tokens: int = 0
@@ -43,6 +45,11 @@ class Group:
     sink_tokens: int = 0
     pool: int = 0
     name: str = ""
+    entry_tokens: int = 0
+    """Of a pooled group, and of the ring from which its entries are made."""
+    ring_tokens: int = 0
+    drafter: bool = False
+    """A drafter's own cache. Each cell also depends on the token after it."""
 
 
 @suggesting_fields
@@ -54,7 +61,9 @@ class Declaration:
     chunk_alignment: int = 1
     aborts_scheduled: bool = False
     aborts_executing: bool = False
-    reuses: Literal["nothing", "finished_prompts", "computed_tokens"] = "finished_prompts"
+    reuses: Literal["nothing", "finished_prompts", "computed_tokens", "checkpoints"] = (
+        "finished_prompts"
+    )
     hit_alignment: int = 0
     hold_back_tokens: int = 0
     draft_tokens: int = 0
@@ -63,6 +72,22 @@ class Declaration:
     adapters: bool = False
     events: bool = False
     not_checked: Sequence[str] = ()
+    vocabulary: int = 0
+    images: bool = False
+    rewinds: bool = False
+    overlaps: bool = False
+    transfers: bool = False
+    transfers_fail: bool = False
+    remote: bool = False
+    reads_first_state: bool = False
+
+
+class Image(NamedTuple):
+    """So many placeholder tokens stand for it."""
+
+    position: int
+    tokens: int
+    id: int
 
 
 @dataclass(eq=False)
@@ -80,6 +105,11 @@ class Request:
     drafts: list[int] = field(default_factory=list)
     """Guesses at what follows `tokens`, for this step."""
     is_finished: bool = False
+    images: list[Image] = field(default_factory=list)
+    remote_tokens: int = 0
+    """Another engine has computed so many."""
+    in_flight_tokens: int = 0
+    """Scheduled and not yet committed, drafts included."""
 
 
 class Copy(NamedTuple):
@@ -87,6 +117,22 @@ class Copy(NamedTuple):
     """Without one, the destination is zeroed."""
     destination: int
     pool: int = 0
+
+
+class Transfer(NamedTuple):
+    """Copies that run beside the steps, and land some steps later."""
+
+    id: Hashable
+    sources: Sequence[int]
+    destinations: Sequence[int]
+    source_pool: int | Literal["host", "remote"] = 0
+    """The blocks of a remote engine are a request's ordinals."""
+    destination_pool: int | Literal["host", "remote"] = 0
+    follows: Literal["earlier_steps", "this_step", "nothing"] = "earlier_steps"
+    request: int = 0
+    """With a remote engine: it is about this group's data for this request's first `tokens`."""
+    group: int = 0
+    tokens: int = 0
 
 
 class Stored(NamedTuple):
@@ -119,7 +165,7 @@ class Adapter(Protocol):
     def tables(
         self, request: Request, /
     ) -> Sequence[Sequence[SupportsIndex | None] | _Array | None] | _Array:
-        """For each group, the block of each ordinal. That of an `ssm` group is ignored."""
+        """For each group, the block of each ordinal. A ring has one, and an `ssm` group none."""
 
     def free_blocks(self) -> int | Sequence[SupportsIndex] | _Array:
         """How many blocks no request holds, cached or not: one number, or one for each pool."""
@@ -190,7 +236,31 @@ class OptionalCalls:
         raise NotImplementedError
 
     def drop(self, request: Request, /) -> object:
-        """A request that a `ManagerAdapter` freed as preempted is aborted while it waits."""
+        """A waiting request is aborted after a preemption or, with transfers, after a refusal."""
+        raise NotImplementedError
+
+    def checkpoints(self, request: Request, /) -> Iterable[SupportsIndex] | _Array:
+        """If `reuses` is "checkpoints": the lengths that can be hit after this `commit`."""
+        raise NotImplementedError
+
+    def rewind(self, request: Request, kept: int, /) -> SupportsIndex:
+        """The tokens have changed after the first `kept`. Returns how many stay computed."""
+        raise NotImplementedError
+
+    def transfers(self) -> Iterable[Transfer]:
+        """If `transfers` is declared: those started since the last call."""
+        raise NotImplementedError
+
+    def awaited(self) -> Iterable[Hashable]:
+        """The ids of the transfers that must land before this step runs."""
+        raise NotImplementedError
+
+    def transferred(self, id: Any, succeeded: bool, /) -> object:
+        """A transfer has landed, or has failed and left rubbish in its destinations."""
+        raise NotImplementedError
+
+    def free_host_blocks(self) -> SupportsIndex:
+        """How many of the host's blocks nothing holds, so that a leak there shows."""
         raise NotImplementedError
 
     def free_list(self, pool: int, /) -> Iterable[SupportsIndex] | _Array:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from manager_support import OPERATIONS, caught, passes
+from manager_support import caught, passes
 from vllm.v1.core import kv_cache_utils
 from vllm.v1.core import single_type_kv_cache_manager as kinds
 from vllm.v1.core.kv_cache_manager import KVCacheManager
@@ -143,9 +143,7 @@ def test_says_where_the_api_has_moved(monkeypatch):
 )
 def test_finds_that_priority_preemption_caches_unwritten_blocks(groups, settings):
     with pytest.raises(kvproof.Failure, match=r"(?s)no step has written it.*is preempted"):
-        kvproof.check_manager(
-            factory(groups, policy="priority", **settings), operations=10 * OPERATIONS, out=None
-        )
+        kvproof.check_manager(factory(groups, policy="priority", **settings), out=None)
 
 
 def test_the_manual_runs_and_its_reproducer_needs_no_kvproof():

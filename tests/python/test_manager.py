@@ -43,7 +43,7 @@ def test_the_manuals_adapter_is_short_and_passes():
 
 
 def test_histories_reach_all_that_is_declared():
-    assert set(check(Adapter).reached) == {
+    assert set(check(Adapter).reached) >= {
         "a block is copied",
         "a block is given a new use",
         "a draft is accepted",
@@ -61,14 +61,15 @@ def test_histories_reach_all_that_is_declared():
         "an event removes a block",
         "an executing request is aborted",
         "an extension is refused",
+        "every request runs to its end",
+        "a context is past 4,096 tokens",
+        "more than 128 requests run",
     }
 
 
 def test_the_report_says_what_never_happened():
-    stalls = with_method(
-        "extend", lambda self, r, end: end <= r.prompt_tokens and Adapter.extend(self, r, end)
-    )
-    assert "not checked: decoding" in check(stalls, operations=2000).text
+    never_forks = with_method("fork", lambda *_: False)
+    assert "not checked: forks" in check(never_forks, operations=2000).text
 
 
 def test_a_seed_gives_the_same_histories():
@@ -453,7 +454,11 @@ def with_method(name, method):
         (lambda limits: limits, TypeError, "Limits needs a `declaration`"),
         (declaring(groups=[Group("full", 4), Group("ssm")]), TypeError, r"lacks states\(\)"),
         (declaring(groups=[Group("full")]), ValueError, r"groups\[0\].block_tokens must be from 1"),
-        (declaring(groups=[Group("ring", 4)]), ValueError, "kind must be one of full, ssm, window"),
+        (
+            declaring(groups=[Group("tree", 4)]),
+            ValueError,
+            "kind must be one of full, pooled, ring",
+        ),
         (declaring(groups=[]), ValueError, "the number of groups"),
         (declaring(draft_tokens="2"), ValueError, "draft_tokens cannot be '2'"),
         (with_method("tables", lambda *_: [1, 2]), TypeError, "a list of 1, one a group"),

@@ -148,6 +148,19 @@ def test_a_campaign_links_to_the_picture_of_a_subjects_failure(show):
         assert page.locator("img").count() == 0
 
 
+def test_the_picture_of_a_users_manager_shows_its_tables_and_pool(show):
+    adapter = snippets("docs/your-manager.md")[0].split("print(kvproof")[0]
+    Path("mine.py").write_text(adapter.replace("(request.salt, request.adapter)", "()"))
+    kvproof("check --subject mine:Adapter --histories 10 --seed 0 --jobs 1", 1)
+    failures = json.loads(Path("failures/report.json").read_text())["failures"]
+    page = show(next(one for one in failures if one["invariant"] == "MGR-4")["picture"])
+    assert page.locator("#tree").count() == 0
+    assert "last written by r" in texts(page, "#tables .marked")[0]
+    assert page.locator("#pools .marked").count() == 1
+    page.keyboard.press("Home")
+    assert "There is no request" in texts(page, "#tables")[0]
+
+
 def test_a_page_that_cannot_be_written_is_exit_3():
     Path("file").touch()
     history = ROOT / "tests/histories/ssm-close.jsonl"

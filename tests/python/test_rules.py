@@ -5,6 +5,7 @@ tests/invariants_test.cc does the same for the invariants of kvproof's cache.
 
 import pytest
 import test_manager as managers
+import test_manager_features as features
 import test_wiring as wiring
 import toy_engine
 import toy_offload
@@ -76,6 +77,8 @@ MISTAKES = {
     "MGR-8": manager(managers.PublishesOnlyAtTheEnd),
     "MGR-9": manager(managers.AnnouncesNothing),
     "MGR-10": manager(managers.RaisesOnALongHit),
+    "MGR-11": manager(features.NeverEvicts),
+    "MGR-12": manager(features.SendsWhatItFreed),
     "DUMP-1": step(block_table=[[1], [3]]),
     "DUMP-2": step(block_table=[[0, 2], [3, 0]]),
     "DUMP-3": step(slots=[8, 10, 14]),

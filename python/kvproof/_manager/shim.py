@@ -10,12 +10,14 @@ from kvproof.managers import (
     Copy,
     Declaration,
     Group,
+    Image,
     Limits,
     ManagerAdapter,
     Removed,
     Request,
     SchedulerAdapter,
     Stored,
+    Transfer,
 )
 
 Factory = Callable[[Limits], ManagerAdapter | SchedulerAdapter]
@@ -36,7 +38,14 @@ RETURNS = {
     "free_list": "block ids",
     "copies": "pairs of block ids",
     "events": "events with lists of tokens",
+    "checkpoints": "lengths in tokens",
+    "rewind": "a number of tokens",
+    "transfers": "transfers with lists of block ids",
+    "free_host_blocks": "a number",
 }
+# As include/kvproof/check_manager.h numbers them.
+OTHER_POOLS: dict[object, int] = {"host": -1, "remote": -2}
+FOLLOWS = ("earlier_steps", "this_step", "nothing")
 
 
 def blame(error: BaseException) -> Trouble | None:
@@ -67,11 +76,14 @@ def needed_methods(declaration: Declaration, schedules: bool) -> list[str]:
     names = ["add"] if schedules else ["admit", "extend"]
     names += ["free", "tables", "free_blocks"]
     names += ["states"] * any(group.kind == "ssm" for group in declaration.groups)
+    names += ["checkpoints"] * (declaration.reuses == "checkpoints")
+    names += ["rewind"] * declaration.rewinds + ["transfers", "transferred"] * declaration.transfers
     return names + ["fork"] * declaration.forks + ["events"] * declaration.events
 
 
-def optional_methods(schedules: bool) -> list[str]:
+def optional_methods(declaration: Declaration, schedules: bool) -> list[str]:
     names = ["begin_step", "copies", "commit", "end_step", "free_list", "schedule"]
+    names += ["awaited", "free_host_blocks"] * declaration.transfers
     return names if schedules else [*names, "drop"]
 
 
@@ -89,8 +101,6 @@ def has_method(adapter: object, name: str) -> bool:
 
 
 class Shim:
-    new_request = Request
-
     def __init__(self, adapter: Any) -> None:
         self.adapter = adapter
         self.name = type(adapter).__name__
@@ -106,13 +116,26 @@ class Shim:
         if missing := [name for name in needed if not has_method(adapter, name)]:
             hint = suggestion(adapter, missing if self.schedules else [*missing, "schedule"])
             raise Misfit(f"{self.name} lacks {', '.join(name + '()' for name in missing)}{hint}")
-        optional = optional_methods(self.schedules)
+        optional = optional_methods(declaration, self.schedules)
         if slip := misspelling(adapter, ["declaration", *needed, *optional]):
             raise Misfit(
                 f'{self.name} has "{slip[0]}", which nothing uses; did you mean "{slip[1]}"? '
                 "If it is a helper, start its name with an underscore."
             )
         self.absent = {name for name in optional if not has_method(adapter, name)}
+        self.transfer_ids: list[Hashable] = []  # By the number that the checker knows.
+        self.transfer_numbers: dict[Hashable, list[int]] = {}
+
+    @staticmethod
+    def new_request(images: list[tuple[int, int, int]], remote: int, *fields: Any) -> Request:
+        request = Request(*fields)
+        request.images, request.remote_tokens = [Image(*image) for image in images], remote
+        return request
+
+    @staticmethod
+    def cut(request: Request, tokens: int, prompt_tokens: int, images: int, remote: int) -> None:
+        del request.tokens[tokens:], request.images[images:]
+        request.prompt_tokens, request.remote_tokens = prompt_tokens, remote
 
     def __getattr__(self, name: str) -> Any:
         method = nothing if name in self.absent else getattr(self.adapter, name, nothing)
@@ -168,6 +191,39 @@ class Shim:
             return []
         copies = (Copy(*copy) for copy in self.adapter.copies())
         return [(c.pool, -1 if c.source is None else c.source, c.destination) for c in copies]
+
+    def checkpoints(self, request: Request) -> list[int]:
+        return list(listed(self.adapter.checkpoints(request)))
+
+    def rewind(self, request: Request, kept: int) -> Any:
+        return listed(self.adapter.rewind(request, kept))
+
+    def transfers(self) -> list[tuple[Any, ...]]:
+        transfers = []
+        for one in self.adapter.transfers():
+            if not isinstance(one, Transfer) or one.follows not in FOLLOWS:
+                raise Misfit(
+                    f"{self.name}.transfers() must give each as a Transfer that follows one of "
+                    f"{', '.join(FOLLOWS)}, not {one!r}"
+                )
+            number = len(self.transfer_ids)
+            self.transfer_ids.append(one.id)
+            self.transfer_numbers.setdefault(one.id, []).append(number)
+            blocks = (list(listed(side)) for side in (one.sources, one.destinations))
+            pools = (OTHER_POOLS.get(at, at) for at in (one.source_pool, one.destination_pool))
+            follows = FOLLOWS.index(one.follows)
+            transfers.append((number, *blocks, *pools, follows, one.request, one.group, one.tokens))
+        return transfers
+
+    def transferred(self, number: int, succeeded: bool) -> None:
+        self.adapter.transferred(self.transfer_ids[number], succeeded)
+
+    def awaited(self) -> list[int]:
+        ids = () if "awaited" in self.absent else self.adapter.awaited()
+        return [number for one in ids for number in self.transfer_numbers.get(one, ())]
+
+    def free_host_blocks(self) -> Any:
+        return 0 if "free_host_blocks" in self.absent else listed(self.adapter.free_host_blocks())
 
     def events(self) -> list[tuple[bool, int, int | None, Any]]:
         events: list[tuple[bool, int, int | None, Any]] = []

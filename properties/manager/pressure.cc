@@ -1,0 +1,80 @@
+#include <algorithm>
+#include <numeric>
+
+#include "properties/manager/declaration.h"
+#include "properties/manager/generator.h"
+
+namespace kvproof::managers {
+namespace {
+
+// What an admitted request holds, with no margin.
+int32_t blocks_held(const Declaration& declaration, int32_t tokens, properties::Dice& dice) {
+  std::vector<int32_t> blocks(pool_count(declaration));
+  for (const Group& group : declaration.groups) {
+    const int32_t kept = group.window_tokens > 0 && dice.percent(50)
+                             ? std::min(tokens, group.window_tokens + group.sink_tokens)
+                             : tokens;
+    blocks[group.pool] +=
+        is_paged(group.kind) ? ceil_div(kept, group.block_tokens) : 1 + declaration.draft_tokens;
+  }
+  return std::ranges::max(blocks);
+}
+
+// Each ends a few tokens before it needs another block. The first is mostly the longest, so that it
+// is still being computed when the others grow. Some share a system prompt.
+std::vector<Arrive> long_prompts(const Declaration& declaration, properties::Dice& dice) {
+  const int32_t period = period_tokens(declaration);
+  const int32_t unit = std::max(period, 4);
+  const int32_t shared = dice.percent(20) ? period * dice.between(1, 2) : 0;
+  const int32_t count = dice.between(2, 5);
+  const int32_t most_later_periods = dice.one_of({2, 2, 4});
+  // Engines differ in whether the low or the high number goes first.
+  const int32_t order = dice.between(0, 5);
+  std::vector<Arrive> arrivals;
+  for (int32_t request = 0; request < count; ++request) {
+    const int32_t periods =
+        request == 0 ? dice.between(4, 11) : dice.between(1, most_later_periods);
+    Tokens prompt(TokenRun{0, shared});
+    prompt.append(TokenRun{1000 * (request + 1), unit * periods - dice.between(0, 2)});
+    const int32_t priority = order < 3 ? count - request : order < 5 ? request : dice.between(0, 2);
+    arrivals.push_back({request, prompt, Tokens(TokenRun{500, dice.between(2, 6)}), {}, priority});
+  }
+  return arrivals;
+}
+
+}  // namespace
+
+History under_pressure(const Declaration& declaration, properties::Dice& dice) {
+  const std::vector<Arrive> arrivals = long_prompts(declaration, dice);
+  const auto count = static_cast<int32_t>(arrivals.size());
+  History history;
+  const auto add_steps = [&](int32_t steps) {
+    for (; steps > 0; --steps) history.operations.emplace_back(random_step(declaration, dice));
+  };
+  int32_t longest = 0;
+  int32_t held = 0;
+  for (const Arrive& arrive : arrivals) {
+    longest = std::max(longest, arrive.prompt.size() + arrive.output.size());
+    held += blocks_held(declaration, arrive.prompt.size(), dice);
+    history.operations.emplace_back(arrive);
+    add_steps(arrive.request == 0 ? dice.one_of({1, 1, 1, 2}) : dice.one_of({0, 0, 1}));
+  }
+  add_steps(dice.between(1, 6));
+  // What a preemption has left in the cache shows when it is hit.
+  Arrive again = dice.one_of(arrivals);
+  again.request = count;
+  again.prompt.append(again.output.slice(0, again.output.size() - 1));
+  again.output = again.output.slice(0, 1);
+  if (dice.percent(30)) history.operations.emplace_back(again);
+  history.operations.emplace_back(Finish{});
+
+  longest += declaration.draft_tokens;
+  const auto need = static_cast<int32_t>(blocks_for(declaration, longest));
+  const int32_t least =
+      std::max(declaration.chunk_alignment, (count + 1) * (1 + declaration.draft_tokens));
+  history.limits = {1 + std::max(need, held + dice.between(-2, 2)), count + 1, longest,
+                    std::max(least, dice.one_of({longest / 4, longest / 2, count * longest}))};
+  return history;
+}
+
+}  // namespace kvproof::managers
