@@ -77,4 +77,32 @@ History under_pressure(const Declaration& declaration, properties::Dice& dice) {
   return history;
 }
 
+History returning_prompts(const Declaration& declaration, properties::Dice& dice) {
+  const int32_t period = period_tokens(declaration);
+  std::vector<int32_t> lengths(dice.between(2, 4));
+  for (int32_t& length : lengths) length = period * dice.between(1, 5) + dice.between(0, 2);
+  const int32_t longest = std::ranges::max(lengths) + 6 + declaration.draft_tokens;
+  const auto need = static_cast<int32_t>(blocks_for(declaration, longest));
+  History history{{1 + need + dice.between(0, need), 4, longest, 2 * longest}};
+  const int32_t count = dice.between(6, 14);
+  for (int32_t request = 0; request < count; ++request) {
+    const int32_t which = dice.between(0, std::ssize(lengths) - 1);
+    Arrive arrive{request,
+                  Tokens(TokenRun{1000 * which, lengths[which]}),
+                  Tokens(TokenRun{500, dice.between(1, 6)}),
+                  {},
+                  dice.between(0, 2)};
+    if (declaration.remote && dice.percent(30)) arrive.remote_tokens = lengths[which];
+    history.operations.emplace_back(arrive);
+    for (int32_t steps = dice.between(0, 3); steps > 0; --steps)
+      history.operations.emplace_back(random_step(declaration, dice));
+    // Whoever has just arrived is the likeliest to have a transfer under way.
+    const int64_t recent = std::max(request - dice.one_of({0, 0, 1}), 0);
+    if (dice.percent(25)) history.operations.emplace_back(Abort{recent});
+    if (dice.percent(10)) history.operations.emplace_back(Preempt{recent});
+    if (dice.percent(20) || request == count - 1) history.operations.emplace_back(Finish{});
+  }
+  return history;
+}
+
 }  // namespace kvproof::managers
