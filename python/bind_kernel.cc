@@ -59,7 +59,10 @@ Conventions conventions_of(const nb::dict& fields) {
   reader.take("position_dtype", all.position_dtype);
   reader.take("slot_dtype", all.slot_dtype);
   reader.take("kv_dtype", all.kv_dtype);
-  reader.take("fp8_format", all.fp8_format, {"e4m3fn", "e4m3fnuz"});
+  int format = 0;
+  reader.take("fp8_format", format, {"e4m3fn", "e4m3fnuz", "e5m2"});
+  all.fp8_format = format == 1 ? Fp8Format::kE4m3fnuz : Fp8Format::kE4m3fn;
+  all.fp8_e5m2 = format == 2;
   reader.take("fp8_limit", all.fp8_limit);
   reader.take("heads_first", all.heads_first);
   reader.take("joint_kv", all.joint_kv);
@@ -78,6 +81,16 @@ Conventions conventions_of(const nb::dict& fields) {
   reader.take("max_step_tokens", all.max_step_tokens);
   reader.take("max_slots", all.max_slots);
   reader.take("max_cache_bytes", all.max_cache_bytes);
+  reader.take("decode_only", all.decode_only);
+  reader.take("packed_kv", all.packed_kv);
+  reader.take("inner_strides", all.inner_strides);
+  reader.take("flat_slots", all.flat_slots);
+  reader.take("padded_keys", all.padded_keys);
+  reader.take("keeps_slot_zero", all.keeps_slot_zero);
+  reader.take("fp8_overflow", all.fp8_overflow);
+  reader.take("pools", all.pools);
+  reader.take("inputs", all.inputs);
+  reader.take("outputs", all.outputs);
   return all;
 }
 
@@ -92,10 +105,12 @@ nb::object to_python(const Case& one, bool with_expectations) {
     nb::list segments;
     nb::list leeways;
     nb::list unordered;
+    nb::list free;
+    nb::list echoes;
     for (const contracts::View& view : one.views) {
       if (&one.memories[view.memory] != &memory) continue;
       constexpr const char* kRoles[] = {"input", "output", "in place"};
-      views.append(harness.attr("View")(view.name, kRoles[static_cast<int>(view.role)],
+      views.append(harness.attr("View")(view.name, view.is_optional ? "optional" : kRoles[static_cast<int>(view.role)],
                                         name_of(view.dtype), view.shape, view.strides,
                                         view.offset));
     }
@@ -111,8 +126,13 @@ nb::object to_python(const Case& one, bool with_expectations) {
       for (const auto& [offset, bytes] : memory.unordered) {
         unordered.append(nb::make_tuple(offset, bytes));
       }
+      for (const auto& [offset, bytes] : memory.free) free.append(nb::make_tuple(offset, bytes));
+      for (const auto& [key, offset, bytes] : memory.echoes) {
+        echoes.append(nb::make_tuple(key, offset, bytes));
+      }
     }
-    memories.append(harness.attr("Memory")(views, memory.bytes, segments, leeways, unordered));
+    memories.append(
+        harness.attr("Memory")(views, memory.bytes, segments, leeways, unordered, free, echoes));
   }
   return harness.attr("Case")(one.numbers, memories);
 }
@@ -130,6 +150,8 @@ Observation observation_of(const nb::object& outcome) {
       .checked_launches = nb::cast<int64_t>(outcome.attr("checked_launches")),
       .unchecked_launches = nb::cast<search::Counts>(outcome.attr("unchecked_launches")),
       .hazard = failure("hazard")};
+  for (std::string& name : nb::cast<std::vector<std::string>>(outcome.attr("asked")))
+    observation.asked.insert(std::move(name));
   for (const auto& segments :
        nb::cast<std::vector<std::vector<nb::bytes>>>(outcome.attr("segments"))) {
     std::vector<Bytes>& found = observation.segments.emplace_back();
@@ -141,10 +163,18 @@ Observation observation_of(const nb::object& outcome) {
   return observation;
 }
 
+// As os.fork, without its warning about threads: a fork that hangs is ended.
+pid_t fork_python() {
+  PyOS_BeforeFork();
+  const pid_t child = fork();
+  child == 0 ? PyOS_AfterFork_Child() : PyOS_AfterFork_Parent();
+  return child;
+}
+
 // Of a Kernel of _kernel/check.py.
 contracts::KernelSubject kernel_of(const nb::object& subject) {
   const auto name = nb::cast<std::string>(subject.attr("name"));
-  return {
+  contracts::KernelSubject kernel{
       .contract = nb::cast<std::string>(subject.attr("contract")),
       .name = name,
       .conventions = conventions_of(nb::cast<nb::dict>(subject.attr("fields"))),
@@ -162,7 +192,16 @@ contracts::KernelSubject kernel_of(const nb::object& subject) {
           [=](contracts::Byte byte) {
             return nb::cast<std::string>(subject.attr("writer_of")(byte.memory, byte.offset));
           },
-      .enlarges_pools = nb::cast<bool>(subject.attr("enlarges_pools"))};
+      .enlarges_pools = nb::cast<bool>(subject.attr("enlarges_pools")),
+      .adds_windows = nb::cast<bool>(subject.attr("adds_windows")),
+      .adds_page_sizes = nb::cast<bool>(subject.attr("adds_page_sizes")),
+      .fork = fork_python};
+  if (!nb::cast<bool>(subject.attr("is_watched"))) return kernel;
+  kernel.run_guarded = [=](const Case& one, bool guard_before, contracts::GuardWatch& watch) {
+    const auto add = [&watch](uintptr_t address, int64_t bytes) { watch.add(address, bytes); };
+    subject.attr("run_guarded")(to_python(one, false), guard_before, nb::cpp_function(add));
+  };
+  return kernel;
 }
 
 }  // namespace
@@ -171,9 +210,12 @@ void bind_kernel(nb::module_& module) {
   module.def("kernel_domain", [](const nb::object& subject) {
     return BoundDomain{contracts::kernel_domain(kernel_of(subject))};
   });
-  module.def("failing_case", [](const nb::object& subject, const search::Conclusion& conclusion) {
+  module.def("failing_cases", [](const nb::object& subject, const search::Conclusion& conclusion) {
     const search::Finding& finding = conclusion.finding.value();
-    return to_python(failing_call(kernel_of(subject), finding.history, finding.failure), true);
+    nb::list cases;
+    for (const Case& one : failing_calls(kernel_of(subject), finding.history, finding.failure))
+      cases.append(to_python(one, true));
+    return cases;
   });
 }
 

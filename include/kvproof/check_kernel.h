@@ -4,10 +4,12 @@
 //   EXPECT_TRUE(report.passed()) << report.text;
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -43,10 +45,14 @@ class Arguments {
   int32_t integer(const std::string& name) const { return static_cast<int32_t>(real(name)); }
 
  private:
+  friend class LoadedCase;
+
   void* address(const std::string& name, int64_t element_bytes) const;
 
   std::map<std::string, Array> arrays_;
   std::map<std::string, double> numbers_;
+  // What a subject asks for tells what it can do. It may ask through a copy, on any thread.
+  std::shared_ptr<std::map<std::string, std::atomic<bool>>> is_asked_;
 };
 
 // Where the arrays live. kvproof/gpu_memory.h has one for CUDA and HIP.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <vector>
 
 #include "kvproof/entry_format.h"
@@ -17,6 +18,7 @@ enum class Dtype : uint8_t {
   kFloat32,
   kFloat8E4m3fn,
   kFloat8E4m3fnuz,
+  kFloat8E5m2,
 };
 
 // As numpy and torch spell it.
@@ -71,6 +73,21 @@ struct Conventions {
   std::vector<int32_t> draft_tokens = {1, 2, 5};
   std::vector<int32_t> ranks = {2, 3, 4};
   std::vector<int32_t> interleave_tokens = {1, 2, 4, 16, 64};
+
+  std::vector<int32_t> value_head_sizes = {0};  // 0 is the size of a key's head.
+  bool decode_only = false;                     // Each row has one token, padding too.
+  bool packed_kv = false;        // Keys and values are views of [page, head, token, key + value].
+  bool inner_strides = false;    // Of a cache's strides, only the last is sure.
+  bool flat_slots = false;       // A cache is [slot, ...], not [page, token, ...].
+  bool padded_keys = false;      // A write's inputs may have more tokens than `slots` has.
+  bool keeps_slot_zero = false;  // Padding has slot 0, and must not write it.
+  bool fp8_overflow = false;     // An input may be too large for FP8, and must saturate.
+  bool fp8_e5m2 = false;         // `kv_write_fp8` stores that format, not `fp8_format`.
+
+  // The arrays of `state_update` and `fused_write`, as in "conv: float16[3, 24], ssm: float32[8]".
+  std::string pools{};    // With the shape of one state or page.
+  std::string inputs{};   // With that of one token.
+  std::string outputs{};  // Likewise.
 };
 
 }  // namespace kvproof

@@ -12,6 +12,16 @@ int64_t Memory::segment_at(int64_t offset) const {
                                                                                             : -1;
 }
 
+const uint8_t* Memory::before(int64_t offset) const {
+  const Segment& segment = segments[segment_at(offset)];
+  return &segment.before[offset - segment.offset];
+}
+
+const uint8_t* Memory::among(const std::vector<Bytes>& found, int64_t offset) const {
+  const int64_t number = segment_at(offset);
+  return &found[number][offset - segments[number].offset];
+}
+
 int64_t View::offset_of(const Shape& index) const {
   return offset + size_of(dtype) *
                       std::inner_product(index.begin(), index.end(), strides.begin(), int64_t{});

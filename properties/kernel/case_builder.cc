@@ -1,11 +1,18 @@
 #include "properties/kernel/case_builder.h"
 
+#include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
+#include <fstream>
+#include <numeric>
 #include <stdexcept>
 #include <utility>
 
 #include "base/mix.h"
+#include "base/words.h"
 #include "properties/kernel/elements.h"
 
 namespace kvproof::contracts {
@@ -16,6 +23,38 @@ using properties::mix;
 // Also keeps each array as aligned as an allocation of its own.
 constexpr int64_t kZoneStepBytes = 256;
 constexpr int64_t kMostWatchedWholeBytes = 128 << 10;
+
+// Of the machine, or of the container if that has less.
+int64_t memory_bytes() {
+  const int64_t machine = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  int64_t limit = 0;
+  return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(limit, machine) : machine;
+}
+
+void require_memory(int64_t watched_bytes, const ArraySpec& spec) {
+  // Before and after, in a few calls, and the subject's own.
+  constexpr int64_t kCopies = 12;
+  static const int64_t there_is = memory_bytes();
+  if (watched_bytes <= there_is / kCopies) return;
+  throw std::invalid_argument(absl::StrCat(
+      "conventions: a case with ", spec.name, " of ", name_of(spec.dtype), "[",
+      absl::StrJoin(spec.shape, ", "), "] needs about ",
+      properties::with_commas(watched_bytes * kCopies >> 20), " MiB of memory, but there are ",
+      properties::with_commas(there_is >> 20), "; choose smaller sizes, or lower max_cache_bytes"));
+}
+
+Shape strides_of(const ArraySpec& spec) {
+  std::vector<size_t> order(spec.shape.size());
+  std::iota(order.begin(), order.end(), size_t{0});
+  if (spec.swapped_axis > 0) std::swap(order[spec.swapped_axis], order[spec.swapped_axis + 1]);
+  Shape strides(order.size(), 1);
+  for (size_t at = order.size() - 1; at > 0; --at) {
+    strides[order[at - 1]] =
+        strides[order[at]] * spec.shape[order[at]] + (at > 1 ? spec.inner_gap_elements : 0);
+  }
+  strides[0] += spec.gap_elements;
+  return strides;
+}
 
 // Each used row with its neighbours, and both ends, where a negative index lands.
 std::vector<Extent> watched_extents(const ArraySpec& spec, const View& view, int64_t bytes) {
@@ -41,7 +80,7 @@ Bytes palette_of(const ArraySpec& spec) {
   Bytes palette(256 * size);
   for (int64_t at = 0; at < 256; ++at) {
     if (size == 1 && !spec.poison) {
-      palette[at] = at % 127;
+      palette[at] = at % (spec.dtype == Dtype::kFloat8E5m2 ? 124 : 127);
     } else {
       store(spec.dtype, &palette[at * size], spec.poison.value_or(sample_value(at)));
     }
@@ -103,10 +142,7 @@ void Tensor::allow(const Shape& index, double least, double most) const {
 }
 
 void Tensor::allow_anything(const Shape& index, int64_t elements) const {
-  const int64_t offset = view().offset_of(index);
-  for (int64_t byte = 0; byte < elements * size_of(view().dtype); ++byte) {
-    memory().leeways.push_back({offset + byte, Dtype::kUint8, 0, 255});
-  }
+  memory().free.push_back({view().offset_of(index), elements * size_of(view().dtype)});
 }
 
 void Tensor::allow_any_order(const Shape& index, int64_t elements) const {
@@ -119,11 +155,7 @@ void Tensor::explain(std::function<std::string(const Shape& index)> meaning) con
 }
 
 Tensor CaseBuilder::add(const ArraySpec& spec) {
-  View view{spec.name, spec.role, spec.dtype, spec.shape, Shape(spec.shape.size(), 1)};
-  for (size_t axis = spec.shape.size() - 1; axis > 0; --axis) {
-    view.strides[axis - 1] = view.strides[axis] * spec.shape[axis];
-  }
-  view.strides[0] += spec.gap_elements;
+  View view{spec.name, spec.role, spec.dtype, spec.shape, strides_of(spec)};
   const int64_t size = size_of(spec.dtype);
   const int64_t elements =
       std::max<int64_t>(spec.shape[0] * view.strides[0] - spec.gap_elements, 0);
@@ -134,7 +166,10 @@ Tensor CaseBuilder::add(const ArraySpec& spec) {
 
   Memory& memory = case_.memories.emplace_back(Memory{elements * size + 2 * view.offset});
   const Bytes palette = palette_of(spec);
-  for (const auto [offset, count] : watched_extents(spec, view, memory.bytes)) {
+  const std::vector<Extent> watched = watched_extents(spec, view, memory.bytes);
+  for (const Extent& extent : watched) watched_bytes_ += extent.bytes;
+  require_memory(watched_bytes_, spec);
+  for (const auto [offset, count] : watched) {
     const Bytes bytes = filled(count, palette, mix(mix(seed_, view.memory), offset));
     memory.segments.push_back({offset, bytes, bytes});
   }
@@ -149,6 +184,20 @@ Tensor CaseBuilder::add_list(const std::string& name, Dtype dtype,
     list.set({at}, static_cast<double>(values[at]));
   }
   return list;
+}
+
+Tensor CaseBuilder::add_channels(const std::string& name, const Tensor& whole, int64_t first,
+                                 int64_t count, bool transposes) {
+  View view = whole.view();
+  view.name = name;
+  view.offset += first * size_of(view.dtype);
+  view.shape.back() = count;
+  if (transposes) {
+    std::swap(view.shape[1], view.shape[2]);
+    std::swap(view.strides[1], view.strides[2]);
+  }
+  case_.views.push_back(std::move(view));
+  return {case_, case_.views.size() - 1};
 }
 
 Tensor CaseBuilder::add_slice(const std::string& name, const Tensor& whole, int64_t index) {

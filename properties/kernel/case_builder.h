@@ -27,6 +27,8 @@ struct ArraySpec {
   std::optional<double> poison;
   // The indices of the first axis that matter, if the array is too large to watch whole.
   std::optional<std::vector<int64_t>> used;
+  int64_t inner_gap_elements = 0;  // After each index of the axes between the first and the last.
+  size_t swapped_axis = 0;         // If not 0, it changes places in memory with the next.
 };
 
 // A view while its case is being built. An index may leave out trailing zeros.
@@ -42,6 +44,8 @@ class Tensor {
   void allow_anything(const Shape& index, int64_t elements) const;
   void allow_any_order(const Shape& index, int64_t elements) const;
   void explain(std::function<std::string(const Shape& index)> meaning) const;
+  void blame(Case::Blame blame) const { case_->blames[view().name] = std::move(blame); }
+  void make_optional() const { case_->views[view_].is_optional = true; }
 
   // The bytes from an index on, which lie in one row.
   std::span<uint8_t> before(const Shape& index, int64_t elements) const;
@@ -66,6 +70,9 @@ class CaseBuilder {
                   double poison);
   // The same memory, with the second axis fixed at `index`.
   Tensor add_slice(const std::string& name, const Tensor& whole, int64_t index);
+  // The same memory, with a part of the last axis. Axes 1 and 2 may change places.
+  Tensor add_channels(const std::string& name, const Tensor& whole, int64_t first, int64_t count,
+                      bool transposes);
   void add_number(const std::string& name, Number value) { case_.numbers[name] = value; }
 
   Case finish() { return std::move(case_); }
@@ -73,6 +80,7 @@ class CaseBuilder {
  private:
   uint64_t seed_;
   bool poisoned_zones_;
+  int64_t watched_bytes_ = 0;
   Case case_;
 };
 

@@ -4,6 +4,7 @@
 #include <absl/strings/str_format.h>
 #include <absl/strings/str_join.h>
 
+#include <algorithm>
 #include <functional>
 
 #include "properties/kernel/elements.h"
@@ -42,7 +43,8 @@ std::string values_text(const View& view, const Memory& memory, const Contents& 
 
 std::string type_text(const View& view) {
   std::string text = StrCat(name_of(view.dtype), "[", absl::StrJoin(view.shape, ", "), "]");
-  if (view.shape[0] > 0 && view.strides[0] != view.elements() / view.shape[0]) {
+  if (view.shape[0] > 0 && (view.strides[0] != view.elements() / view.shape[0] ||
+                            !std::ranges::is_sorted(view.strides, std::greater()))) {
     StrAppend(&text, " with strides (", absl::StrJoin(view.strides, ", "), ")");
   }
   return text;
@@ -54,6 +56,7 @@ std::string case_text(const Case& shown, const Observation& observation) {
   std::string inputs = "  input:\n";
   std::string outputs;
   for (const View& view : shown.views) {
+    if (view.is_optional && !observation.asked.contains(view.name)) continue;
     const Memory& memory = shown.memories[view.memory];
     const auto values = [&](Bytes Segment::* side) {
       return values_text(view, memory,
@@ -63,7 +66,8 @@ std::string case_text(const Case& shown, const Observation& observation) {
       absl::StrAppendFormat(&inputs, "    %-17s %s%s\n", view.name, type_text(view),
                             is_index(view.dtype) ? "  " + values(&Segment::before) : "");
     }
-    // Of a cache, only the place that differs is shown.
+    // Of a cache, and of what no oracle knows, only the place that differs is shown.
+    if (!memory.echoes.empty() || (view.is_pool && view.role == Role::kInPlace)) continue;
     if (view.role == Role::kInput || (view.role == Role::kInPlace && !is_index(view.dtype)))
       continue;
     StrAppend(&outputs, "  output ", view.name, ", ", type_text(view), ":\n    expected  ",

@@ -24,6 +24,7 @@ enum class Extra : uint8_t {
   kNone,
   kDrafts,  // Rows end in drafts.
   kRanks,   // A scene makes a case for each rank.
+  kDecodes,  // `decode_only` is implied.
 };
 
 struct Contract {
@@ -34,11 +35,13 @@ struct Contract {
   int32_t most_step_tokens;
   // Of its largest cache. Null without one.
   int64_t (*block_bytes)(const Scene&, const Conventions&);
-  void (*build)(Stage&);
-  // Builds a second case of the same scene, if not null.
-  void (*build_twin)(Stage&) = nullptr;
+  void (*build)(Stage&);  // Null where there is no oracle.
+  bool has_twin = false;  // It is built again, with other data in the memory that no row owns.
   Extra extra = Extra::kNone;
 
+  bool is_blind() const { return build == nullptr; }
+  bool has_heads() const;  // Whether it has a cache of keys and one of values.
+  bool is_of_first_release() const;
   bool has_entries() const { return kind == GroupKind::kPooled || kind == GroupKind::kRing; }
 };
 
@@ -49,6 +52,21 @@ const Contract& find_contract(std::string_view name);
 // The scene must be legal.
 std::vector<Case> cases_of(const Scene& scene, const Contract& contract,
                            const Conventions& conventions, bool poisoned_zones);
+// The first of those.
+Case first_case_of(const Scene& scene, const Contract& contract, const Conventions& conventions,
+                   bool poisoned_zones);
+
+// blind_contracts.cc
+int64_t declared_state_bytes(const Scene& scene, const Conventions& conventions);
+int64_t fused_block_bytes(const Scene& scene, const Conventions& conventions);
+std::vector<Case> blind_cases(const Scene& scene, const Contract& contract,
+                              const Conventions& conventions, bool poisoned_zones, bool only_first);
+
+// metadata_contracts.cc
+void attention_metadata(Stage& stage);
+void slot_allocation(Stage& stage);
+// The lists of `attention_metadata`, as inputs.
+void add_kv_lists(Stage& stage);
 
 // address_contracts.cc
 void table_update(Stage& stage);
@@ -81,6 +99,8 @@ void pooled_gather(Stage& stage);
 
 // attention_contract.cc
 void paged_attention(Stage& stage);
-void paged_attention_beside_other_data(Stage& stage);
+void mla_attention(Stage& stage);
+void sparse_attention(Stage& stage);
+void sparse_mla_attention(Stage& stage);
 
 }  // namespace kvproof::contracts

@@ -12,12 +12,12 @@ namespace kvproof {
 
 const char* name_of(Dtype dtype) {
   constexpr const char* kNames[] = {"int32",    "int64",   "uint8",         "float16",
-                                    "bfloat16", "float32", "float8_e4m3fn", "float8_e4m3fnuz"};
+                                    "bfloat16", "float32", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2"};
   return kNames[static_cast<int>(dtype)];
 }
 
 int64_t size_of(Dtype dtype) {
-  constexpr int64_t kSizes[] = {4, 8, 1, 2, 2, 4, 1, 1};
+  constexpr int64_t kSizes[] = {4, 8, 1, 2, 2, 4, 1, 1, 1};
   return kSizes[static_cast<int>(dtype)];
 }
 
@@ -43,6 +43,23 @@ Fp8Format format_of(Dtype dtype) {
   return dtype == Dtype::kFloat8E4m3fn ? Fp8Format::kE4m3fn : Fp8Format::kE4m3fnuz;
 }
 
+// The format is the upper half of a float16.
+double e5m2_value(uint8_t code) {
+  return static_cast<double>(std::bit_cast<_Float16>(static_cast<uint16_t>(code << 8U)));
+}
+
+// The nearest finite code, and at a tie the even one.
+uint8_t nearest_e5m2(double value) {
+  constexpr uint8_t kLargest = 123;
+  if (std::isnan(value)) return 127;
+  uint8_t code = 0;
+  for (; code < kLargest; ++code) {
+    const double middle = (e5m2_value(code) + e5m2_value(code + 1)) / 2;
+    if (std::abs(value) < middle || (std::abs(value) == middle && code % 2 == 0)) break;
+  }
+  return std::signbit(value) ? code + 128 : code;
+}
+
 }  // namespace
 
 Dtype dtype_of(Fp8Format format) {
@@ -63,6 +80,8 @@ double load(Dtype dtype, const uint8_t* bytes) {
       return std::bit_cast<float>(uint32_t{read<uint16_t>(bytes)} << 16U);
     case Dtype::kFloat32:
       return read<float>(bytes);
+    case Dtype::kFloat8E5m2:
+      return e5m2_value(*bytes);
     default:
       return model::fp8_value(format_of(dtype), *bytes);
   }
@@ -84,6 +103,8 @@ void store(Dtype dtype, uint8_t* bytes, double value) {
     }
     case Dtype::kFloat32:
       return write<float>(bytes, value);
+    case Dtype::kFloat8E5m2:
+      return write<uint8_t>(bytes, nearest_e5m2(value));
     default:
       *bytes = model::nearest_fp8(format_of(dtype), value);
   }

@@ -9,6 +9,7 @@
 namespace kvproof::contracts {
 
 Dtype dtype_of(Fp8Format format);
+inline bool is_integer(Dtype dtype) { return dtype <= Dtype::kUint8; }
 
 double load(Dtype dtype, const uint8_t* bytes);
 // Rounds to the nearest.

@@ -172,7 +172,7 @@ void pooled_write(Stage& stage) {
       expect_entry(stage, cache, token, entry);
     }
   }
-  if (stage.conventions.pad_slot != 0) return;
+  if (!stage.has_sink()) return;
   for (const Shape& place : entry_places(stage, BlockId{0}, 0)) cache.allow_anything(place, 1);
 }
 
@@ -189,7 +189,7 @@ void ring_write(Stage& stage) {
       std::ranges::copy(halves[half].before({at}, kEntryChannels),
                         ring.after(place, kEntryChannels).begin());
     }
-    if (stage.conventions.pad_slot == 0) ring.allow_anything({0, half}, kEntryChannels);
+    if (stage.has_sink()) ring.allow_anything({0, half}, kEntryChannels);
   }
 }
 

@@ -4,8 +4,11 @@
 #include <absl/strings/str_join.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
+#include <numeric>
 #include <ranges>
+#include <unordered_map>
 #include <utility>
 
 #include "base/words.h"
@@ -20,13 +23,28 @@ using absl::StrCat;
 std::optional<Shape> index_in(const View& view, int64_t offset) {
   if (offset < view.offset || view.elements() == 0) return {};
   int64_t rest = (offset - view.offset) / size_of(view.dtype);
-  Shape index;
-  for (size_t axis = 0; axis < view.shape.size(); ++axis) {
-    index.push_back(rest / view.strides[axis]);
+  std::vector<size_t> axes(view.shape.size());
+  std::iota(axes.begin(), axes.end(), size_t{0});
+  std::ranges::sort(axes, std::greater(), [&](size_t axis) { return view.strides[axis]; });
+  Shape index(axes.size());
+  for (const size_t axis : axes) {
+    if (view.shape[axis] == 1) continue;
+    index[axis] = rest / view.strides[axis];
     rest %= view.strides[axis];
-    if (index.back() >= view.shape[axis]) return {};
+    if (index[axis] >= view.shape[axis]) return {};
   }
-  return index;
+  return rest == 0 ? std::optional(index) : std::nullopt;
+}
+
+// A sum may be taken in another order when its rows are.
+bool is_echoed(Dtype dtype, const uint8_t* first, const uint8_t* second) {
+  if (std::memcmp(first, second, size_of(dtype)) == 0) return true;
+  if (is_integer(dtype) || size_of(dtype) == 1) return false;
+  const double a = load(dtype, first);
+  const double b = load(dtype, second);
+  const double tolerance = dtype == Dtype::kFloat32 ? 0x1p-12 : 0x1p-6;
+  return (std::isnan(a) && std::isnan(b)) ||
+         std::abs(a - b) <= tolerance * (std::min(std::abs(a), std::abs(b)) + 0.125);
 }
 
 template <class Int>
@@ -52,8 +70,33 @@ class MemoryJudge {
         whole_(*std::ranges::find(expected.views, index, &View::memory)),
         found_(std::move(found)) {}
 
+  void compare_echoes(const FirstCall& first, Mismatch& wrong) {
+    if (first.call == nullptr || memory_.echoes.empty()) return;
+    const Memory& earlier = first.call->memories[index_];
+    std::unordered_map<uint64_t, int64_t> offsets;
+    for (const Echo& echo : earlier.echoes) offsets[echo.key] = echo.offset;
+    for (const auto [key, offset, bytes] : memory_.echoes) {
+      const uint8_t* then = earlier.among(first.segments[index_], offsets.at(key));
+      const uint8_t* now = found(offset);
+      if (std::memcmp(then, now, bytes) == 0) continue;
+      for (int64_t at = 0; at < bytes && wrong.words.empty(); at += size_of(whole_.dtype)) {
+        if (is_echoed(whole_.dtype, then + at, now + at)) continue;
+        const auto text = [&](const uint8_t* element) {
+          const bool is_old = holds_what_it_held(element, offset + at, whole_.dtype);
+          return StrCat(element_text(whole_.dtype, element), is_old ? ", not written" : "");
+        };
+        wrong = {properties::mismatch(place(offset + at), text(then + at) + " (the first call)",
+                                      text(now + at)),
+                 whole_.name,
+                 {index_, offset + at}};
+      }
+    }
+  }
+
   // Keeps the first of each: an output that is wrong, and a change to anything else.
   void compare(Mismatch& wrong, Mismatch& stray) {
+    for (const auto [offset, bytes] : memory_.free) excuse(offset, bytes);
+    for (const Echo& echo : memory_.echoes) excuse(echo.offset, echo.bytes);
     for (const auto [offset, bytes] : memory_.unordered) {
       (whole_.dtype == Dtype::kInt32 ? sort_as<int32_t> : sort_as<int64_t>)(found(offset), bytes);
     }
@@ -63,7 +106,7 @@ class MemoryJudge {
         wrong =
             mismatch(offset, dtype, least == most ? "" : StrCat(" (", least, " to ", most, ")"));
       }
-      std::memcpy(found(offset), side(&Segment::after, offset), size_of(dtype));
+      excuse(offset, size_of(dtype));
     }
     const int64_t size = size_of(whole_.dtype);
     for (size_t number = 0; number < found_.size(); ++number) {
@@ -81,6 +124,17 @@ class MemoryJudge {
   uint8_t* found(int64_t offset) {
     const int64_t number = memory_.segment_at(offset);
     return &found_[number][offset - memory_.segments[number].offset];
+  }
+
+  void excuse(int64_t offset, int64_t bytes) {
+    std::memcpy(found(offset), side(&Segment::after, offset), bytes);
+  }
+
+  std::string blame(int64_t offset) {
+    const auto blamer = case_.blames.find(whole_.name);
+    const std::optional<Shape> index = index_in(whole_, offset);
+    return blamer != case_.blames.end() && index ? blamer->second(case_, *index, found(offset))
+                                                 : "";
   }
 
   const uint8_t* side(Bytes Segment::* which, int64_t offset) const {
@@ -120,7 +174,8 @@ class MemoryJudge {
     };
     return {properties::mismatch(place(offset),
                                  text(side(&Segment::after, offset), ", unchanged") + range,
-                                 text(found(offset), ", as before the call")),
+                                 text(found(offset), ", as before the call")) +
+                blame(offset),
             whole_.name,
             {index_, offset}};
   }
@@ -134,13 +189,33 @@ class MemoryJudge {
 
 }  // namespace
 
+bool FirstCall::has_written() const {
+  for (const View& view : call->views) {
+    if (!view.is_pool) continue;
+    const Memory& memory = call->memories[view.memory];
+    for (const Echo& echo : memory.echoes) {
+      const uint8_t* before = memory.before(echo.offset);
+      const uint8_t* after = memory.among(segments[view.memory], echo.offset);
+      for (int64_t at = 0; at < echo.bytes; at += size_of(view.dtype)) {
+        const double value = load(view.dtype, after + at);
+        if (!std::isnan(value) && value != load(view.dtype, before + at)) return true;
+      }
+    }
+  }
+  return false;
+}
+
 std::optional<search::Failure> judge(const Case& expected, Observation observation,
-                                     const WriterOf& writer_of) {
+                                     const FirstCall& first, const WriterOf& writer_of) {
   std::optional<search::Failure> failure = std::move(observation.trouble);
   Mismatch wrong;
   Mismatch stray;
   for (size_t index = 0; index < observation.segments.size(); ++index) {
-    MemoryJudge(expected, index, std::move(observation.segments[index])).compare(wrong, stray);
+    const View& whole = *std::ranges::find(expected.views, index, &View::memory);
+    if (whole.is_optional && !observation.asked.contains(whole.name)) continue;
+    MemoryJudge one(expected, index, std::move(observation.segments[index]));
+    one.compare_echoes(first, wrong);
+    one.compare(wrong, stray);
   }
   for (const Mismatch* one : {&wrong, &stray}) {
     if (one->words.empty()) continue;
@@ -154,6 +229,7 @@ std::optional<search::Failure> judge(const Case& expected, Observation observati
     }
   }
   if (!failure) return observation.hazard;
+  if (!expected.variation.empty()) failure->detail += "\n" + expected.variation;
   if (const std::optional<search::Failure>& hazard = observation.hazard) {
     absl::StrAppend(&failure->detail, "\nthe kernel breaks ", hazard->rule, ": ", hazard->detail);
   }

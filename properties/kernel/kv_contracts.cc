@@ -3,21 +3,38 @@
 #include <array>
 #include <map>
 
-#include "model/entries.h"
 #include "properties/kernel/elements.h"
 #include "properties/kernel/stage.h"
 
 namespace kvproof::contracts {
 namespace {
 
-int64_t paged_bytes(const Scene& scene, int64_t token_bytes) {
-  return scene.pages_per_block * (scene.page_tokens * token_bytes + gap_bytes(scene));
+// A page has `rows` runs of channels for each token. With inner strides this is an upper bound.
+int64_t paged_bytes(const Scene& scene, const Conventions& conventions, int64_t rows,
+                    int64_t row_bytes) {
+  const int64_t token_bytes = rows * (row_bytes + 3 * inner_gap_bytes(scene, conventions));
+  const int64_t gaps = conventions.flat_slots ? scene.page_tokens : 1;
+  return scene.pages_per_block * (scene.page_tokens * token_bytes + gaps * gap_bytes(scene));
 }
 
 int64_t head_block_bytes(const Scene& scene, const Conventions& conventions,
                          int64_t element_bytes) {
   const int64_t halves = conventions.joint_kv ? 2 : 1;
-  return paged_bytes(scene, halves * scene.kv_heads * scene.head_size * element_bytes);
+  const int64_t channels = conventions.packed_kv ? scene.head_size + scene.value_size()
+                                                 : std::max(scene.head_size, scene.value_size());
+  return paged_bytes(scene, conventions, halves * scene.kv_heads, channels * element_bytes);
+}
+
+// Makes some elements too large for every FP8 format, or for some.
+void add_outliers(const Stage& stage, const Tensor& input) {
+  constexpr std::array<double, 4> kSizes = {30, 480, 1024, 61440};
+  const Shape shape = input.view().shape;
+  for (int64_t at = 0; at < shape[0]; ++at) {
+    const uint64_t bits = stage.draw(stage.tokens[at].position, input.view().memory, 3);
+    const auto place = static_cast<int64_t>(bits / 8 % (shape[1] * shape[2]));
+    input.set({at, place / shape[2], place % shape[2]},
+              bits % 2 == 0 ? kSizes[bits / 2 % 4] : -kSizes[bits / 2 % 4]);
+  }
 }
 
 int64_t state_bytes(const Scene& scene) { return int64_t{4} * scene.page_tokens * scene.head_size; }
@@ -32,9 +49,13 @@ void expect_copy(const Tensor& to, const Shape& to_index, const Tensor& from,
 template <class Expect>
 void write_heads(Stage& stage, Dtype cache_dtype, const Expect& expect) {
   const Scene& scene = stage.scene;
-  const Shape shape = {scene.kv_heads, scene.head_size};
-  const Tensor key = stage.add_token_data("key", stage.conventions.kv_dtype, shape);
-  const Tensor value = stage.add_token_data("value", stage.conventions.kv_dtype, shape);
+  const Dtype dtype = stage.conventions.kv_dtype;
+  const Tensor key = stage.add_token_data("key", dtype, {scene.kv_heads, scene.head_size});
+  const Tensor value = stage.add_token_data("value", dtype, {scene.kv_heads, scene.value_size()});
+  if (cache_dtype != dtype && stage.conventions.fp8_overflow) {
+    add_outliers(stage, key);
+    add_outliers(stage, value);
+  }
   stage.add_slots("slots", kPagedGroup);
   const KvCache cache = stage.add_kv_cache(Role::kInPlace, cache_dtype);
   for (int64_t head = 0; head < scene.kv_heads; ++head) {
@@ -44,20 +65,10 @@ void write_heads(Stage& stage, Dtype cache_dtype, const Expect& expect) {
       expect(cache.keys, cache.index(slot.value, head), key, {at, head, 0});
       expect(cache.values, cache.index(slot.value, head), value, {at, head, 0});
     }
-    if (stage.conventions.pad_slot != 0) continue;
+    if (!stage.has_sink()) continue;
     cache.keys.allow_anything(cache.index(0, head), scene.head_size);
-    cache.values.allow_anything(cache.index(0, head), scene.head_size);
+    cache.values.allow_anything(cache.index(0, head), scene.value_size());
   }
-}
-
-Tensor add_mla_cache(Stage& stage, Role role) {
-  const Scene& scene = stage.scene;
-  const Shape page = {scene.page_tokens, scene.latent_size + scene.rope_size};
-  const Tensor cache =
-      stage.add_cache({"cache", role, stage.conventions.kv_dtype, page}, kPagedGroup);
-  stage.explain_slots(cache, 1);
-  stage.add_number("page_tokens", scene.page_tokens);
-  return cache;
 }
 
 Tensor add_blocks(Stage& stage, const std::string& name, Role role, int64_t more_gap_bytes) {
@@ -90,7 +101,7 @@ int64_t fp8_block_bytes(const Scene& scene, const Conventions& conventions) {
 }
 
 int64_t mla_block_bytes(const Scene& scene, const Conventions& conventions) {
-  return paged_bytes(scene, (scene.latent_size + scene.rope_size) * size_of(conventions.kv_dtype));
+  return paged_bytes(scene, conventions, 1, (scene.latent_size + scene.rope_size) * size_of(conventions.kv_dtype));
 }
 
 int64_t state_block_bytes(const Scene& scene, const Conventions& /*conventions*/) {
@@ -101,7 +112,7 @@ void kv_write(Stage& stage) {
   write_heads(
       stage, stage.conventions.kv_dtype,
       [&](const Tensor& cache, const Shape& place, const Tensor& input, const Shape& index) {
-        expect_copy(cache, place, input, index, stage.scene.head_size);
+        expect_copy(cache, place, input, index, input.view().shape[2]);
       });
 }
 
@@ -112,25 +123,25 @@ void kv_write_fp8(Stage& stage) {
   stage.add({"key_scale", Role::kInput, Dtype::kFloat32, {1}, 0, 1}).set({0}, key_scale);
   stage.add({"value_scale", Role::kInput, Dtype::kFloat32, {1}, 0, 1}).set({0}, value_scale);
 
-  const Fp8Format format = stage.conventions.fp8_format;
+  const Dtype fp8 =
+      stage.conventions.fp8_e5m2 ? Dtype::kFloat8E5m2 : dtype_of(stage.conventions.fp8_format);
   std::map<double, uint8_t> known_codes;
   const auto code_of = [&](double value) {
     const auto [known, is_new] = known_codes.try_emplace(value);
-    return is_new ? known->second = model::nearest_fp8(format, value) : known->second;
+    if (is_new) store(fp8, &known->second, value);
+    return &known->second;
   };
   // A quotient near a tie may round either way, as kernels divide in different precisions.
   constexpr double kSlack = 1.0 / 128;
-  write_heads(stage, dtype_of(format),
-              [&](const Tensor& cache, Shape place, const Tensor& input, Shape index) {
-                const double scale = input.view().name == "key" ? key_scale : value_scale;
-                for (; index[2] < stage.scene.head_size; ++index[2], ++place[3]) {
-                  const double exact = input.get(index) / scale;
-                  const double slack = std::abs(exact) * kSlack;
-                  cache.after(place, 1)[0] = code_of(exact);
-                  cache.allow(place, model::fp8_value(format, code_of(exact - slack)),
-                              model::fp8_value(format, code_of(exact + slack)));
-                }
-              });
+  write_heads(stage, fp8, [&](const Tensor& cache, Shape place, const Tensor& input, Shape index) {
+    const double scale = input.view().name == "key" ? key_scale : value_scale;
+    for (; index[2] < input.view().shape[2]; ++index[2], ++place.back()) {
+      const double exact = input.get(index) / scale;
+      const double slack = std::abs(exact) * kSlack;
+      cache.after(place, 1)[0] = *code_of(exact);
+      cache.allow(place, load(fp8, code_of(exact - slack)), load(fp8, code_of(exact + slack)));
+    }
+  });
 }
 
 void kv_gather(Stage& stage) {
@@ -141,12 +152,12 @@ void kv_gather(Stage& stage) {
   const KvCache cache = stage.add_kv_cache(Role::kInput, dtype);
   const Tensor key = stage.add_output("key", dtype, gathered, {scene.kv_heads, scene.head_size});
   const Tensor value =
-      stage.add_output("value", dtype, gathered, {scene.kv_heads, scene.head_size});
+      stage.add_output("value", dtype, gathered, {scene.kv_heads, scene.value_size()});
   for (int64_t at = 0; at < std::ssize(gathered); ++at) {
     const int64_t slot = stage.slot_of(kPagedGroup, gathered[at]).value;
     for (int64_t head = 0; head < scene.kv_heads; ++head) {
       expect_copy(key, {at, head}, cache.keys, cache.index(slot, head), scene.head_size);
-      expect_copy(value, {at, head}, cache.values, cache.index(slot, head), scene.head_size);
+      expect_copy(value, {at, head}, cache.values, cache.index(slot, head), scene.value_size());
     }
   }
 }
@@ -157,27 +168,26 @@ void mla_write(Stage& stage) {
   const Tensor latent = stage.add_token_data("latent", dtype, {scene.latent_size});
   const Tensor rope = stage.add_token_data("rope", dtype, {scene.rope_size});
   stage.add_slots("slots", kPagedGroup);
-  const Tensor cache = add_mla_cache(stage, Role::kInPlace);
+  const KvCache cache = stage.add_mla_cache(Role::kInPlace);
   for (int64_t at = 0; at < std::ssize(stage.tokens); ++at) {
     const Slot slot = stage.slot_of(kPagedGroup, stage.tokens[at]);
     if (slot == kNoSlot) continue;
-    const auto [page, token] = std::div(slot.value, int64_t{scene.page_tokens});
-    expect_copy(cache, {page, token}, latent, {at}, scene.latent_size);
-    expect_copy(cache, {page, token, scene.latent_size}, rope, {at}, scene.rope_size);
+    expect_copy(cache.keys, cache.index(slot.value, 0), latent, {at}, scene.latent_size);
+    expect_copy(cache.keys, cache.index(slot.value, 0, scene.latent_size), rope, {at},
+                scene.rope_size);
   }
-  if (stage.conventions.pad_slot == 0) cache.allow_anything({0}, cache.view().shape[2]);
+  if (stage.has_sink()) cache.keys.allow_anything({0}, scene.latent_size + scene.rope_size);
 }
 
 void mla_gather(Stage& stage) {
   stage.add_table(kPagedGroup);
   const std::vector<StepToken> gathered = stage.add_gather_batch();
-  const Tensor cache = add_mla_cache(stage, Role::kInput);
-  const int64_t width = cache.view().shape[2];
+  const KvCache cache = stage.add_mla_cache(Role::kInput);
+  const int64_t width = cache.keys.view().shape.back();
   const Tensor out = stage.add_output("out", stage.conventions.kv_dtype, gathered, {width});
   for (int64_t at = 0; at < std::ssize(gathered); ++at) {
     const int64_t slot = stage.slot_of(kPagedGroup, gathered[at]).value;
-    const auto [page, token] = std::div(slot, int64_t{stage.scene.page_tokens});
-    expect_copy(out, {at}, cache, {page, token}, width);
+    expect_copy(out, {at}, cache.keys, cache.index(slot, 0), width);
   }
 }
 

@@ -26,7 +26,9 @@ std::map<BlockId, int32_t> uses_of_blocks(const Scene& scene) {
 bool is_legal(const Row& row, const Scene& scene, const Contract& contract,
               const Conventions& conventions, const std::map<BlockId, int32_t>& uses) {
   if (row.token_count == 0 && !conventions.empty_rows) return false;
+  if (conventions.decode_only && row.token_count != 1) return false;
   if (row.is_padding) {
+    if (conventions.decode_only) return conventions.padded_tokens;
     return row.token_count == 0 || (conventions.indirect_rows && conventions.padded_tokens &&
                                     contract.reach != Reach::kHistory);
   }
@@ -82,7 +84,8 @@ const std::vector<Choice>& choices() {
       {"topk_widths", &Scene::topk_width, &C::topk_widths, 1, 8192},
       {"draft_tokens", &Scene::draft_tokens, &C::draft_tokens, 0, kMaxDraftTokens},
       {"ranks", &Scene::ranks, &C::ranks, 1, kMaxRanks},
-      {"interleave_tokens", &Scene::interleave_tokens, &C::interleave_tokens, 1, 8192}};
+      {"interleave_tokens", &Scene::interleave_tokens, &C::interleave_tokens, 1, 8192},
+      {"value_head_sizes", &Scene::value_head_size, &C::value_head_sizes, 0, 1024, true}};
   return all;
 }
 
@@ -127,6 +130,9 @@ int64_t most_blocks(const Scene& scene, const Contract& contract, const Conventi
 bool has_legal_sizes(const Scene& scene, const Contract& contract, const Conventions& conventions) {
   if (scene.rank_tokens() % scene.interleave_tokens != 0 || scene.block_tokens() > kMaxBlockTokens)
     return false;
+  if (contract.build == mla_attention || contract.build == sparse_mla_attention)
+    return scene.latent_size > 1;
+  if (scene.value_size() < 2 && contract.has_heads()) return false;
   if (!contract.has_entries()) return true;
   const int32_t tile = conventions.page_layout == PageLayout::kTiled ? 16 : 1;
   return scene.page_tokens % (scene.entry_tokens * tile) == 0 &&
@@ -142,6 +148,7 @@ bool is_legal(const Scene& scene, const Contract& contract, const Conventions& c
          scene.first_block >= (conventions.null_block == 0 ? 1 : 0) &&
          scene.num_blocks() <= most_blocks(scene, contract, conventions) &&
          scene.step_tokens() <= conventions.max_step_tokens &&
+         (!conventions.decode_only || scene.padded_tokens == 0) &&
          std::ranges::all_of(scene.rows, [&](const Row& row) {
            return is_legal(row, scene, contract, conventions, uses);
          });
@@ -174,6 +181,7 @@ std::vector<std::string> situations_of(const Scene& scene, const Contract& contr
        "interleave longer than a page");
   note(scene.rows.size() > 1, "several rows");
   note(scene.rows.size() > 32, "more than 32 rows");
+  note(scene.rows.size() > 128, "more than 128 rows");
   note(scene.padded_tokens > 0, "padded tokens");
   note(scene.stride_padding > 0, "padded strides");
   note(scene.stale_cells > 0, "stale cells");

@@ -57,6 +57,9 @@ struct Scene {
   int32_t stale_cells = 0;  // If 1, a cell without a page names someone else's.
   uint64_t seed = 0;        // Of all data.
 
+  int32_t value_head_size = 0;  // 0 is `head_size`.
+
+  int32_t value_size() const { return value_head_size > 0 ? value_head_size : head_size; }
   int32_t rank_tokens() const { return page_tokens * pages_per_block; }
   int32_t block_tokens() const { return rank_tokens() * ranks; }
   int32_t blocks_for(int32_t tokens) const {
@@ -87,6 +90,7 @@ struct Choice {
   std::vector<int32_t> Conventions::* list;
   int32_t least;
   int32_t most;
+  bool is_optional = false;  // In a file.
 };
 const std::vector<Choice>& choices();
 

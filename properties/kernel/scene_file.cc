@@ -40,6 +40,7 @@ Scene read_sizes(const Field& field, const Contract& contract, const Conventions
   for (const auto& [name, number, least, most] : kShapeNumbers)
     scene.*number = fields.get(name).int32(least, most);
   for (const Choice& choice : choices()) {
+    if (choice.is_optional && !fields.find(choice.name)) continue;
     const Field size = fields.get(choice.name);
     scene.*choice.size = size.int32(choice.least, choice.most);
     if (!uses(contract, choice)) {
@@ -132,7 +133,9 @@ Scene read_scene_text(std::string_view text, const std::string& name, const Cont
 std::string to_json_lines(const Scene& scene, const Contract& contract,
                           const search::Settings& settings) {
   ordered_json sizes;
-  for (const Choice& choice : choices()) sizes[choice.name] = scene.*choice.size;
+  for (const Choice& choice : choices()) {
+    if (!choice.is_optional || scene.*choice.size != 0) sizes[choice.name] = scene.*choice.size;
+  }
   for (const Number32& number : kShapeNumbers) sizes[number.name] = scene.*number.field;
   sizes["seed"] = scene.seed;
   const ordered_json header = {{"version", files::kFormatVersion},

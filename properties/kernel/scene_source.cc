@@ -9,6 +9,7 @@
 #include "properties/histories/generator.h"
 #include "properties/histories/presets.h"
 #include "properties/histories/served_steps.h"
+#include "properties/kernel/declared_arrays.h"
 #include "properties/search/mutating.h"
 
 namespace kvproof::contracts {
@@ -25,6 +26,19 @@ constexpr int32_t kMostReadTokens = 2048;
 
 void require(bool holds, const std::string& field, const std::string& cause) {
   if (!holds) throw std::invalid_argument(StrCat("conventions: ", field, " ", cause));
+}
+
+void validate_layouts(const Contract& contract, const Conventions& given) {
+  require(!given.keeps_slot_zero || given.pad_slot == 0, "keeps_slot_zero", "needs pad_slot of 0");
+  require(!given.packed_kv || !given.joint_kv, "packed_kv", "cannot go with joint_kv");
+  require(!given.flat_slots || !given.heads_first, "flat_slots", "cannot go with heads_first");
+  require(!given.joint_kv || given.value_head_sizes == std::vector{0}, "value_head_sizes",
+          "cannot go with joint_kv; see packed_kv");
+  require(!given.padded_keys || (given.padded_tokens && !given.decode_only), "padded_keys",
+          "needs padded_tokens, and cannot go with decode_only");
+  require(!given.fp8_e5m2 || !contract.has_entries(), "fp8_format",
+          "cannot be e5m2 for pooled entries");
+  if (contract.is_blind()) declared_arrays(contract.kind, given);
 }
 
 void validate(const Conventions& given) {
@@ -62,7 +76,8 @@ void validate(const Conventions& given) {
 Scene draw_sizes(Dice& dice, const Contract& contract, const Conventions& conventions) {
   Scene scene;
   for (const Choice& choice : choices()) {
-    const int32_t size = dice.one_of(conventions.*choice.list);
+    const std::vector<int32_t>& sizes = conventions.*choice.list;
+    const int32_t size = choice.is_optional && sizes.size() == 1 ? sizes[0] : dice.one_of(sizes);
     if (uses(contract, choice)) scene.*choice.size = size;
   }
   scene.pages_per_block = dice.one_of({1, 1, 2, contract.reach == Reach::kTable ? 5 : 1});
@@ -90,6 +105,12 @@ class Stretcher {
     for (const ServedRow& row : step.rows) add_row(row);
     next_block_ = static_cast<int32_t>(scene_.num_blocks());
     if (scene_.rows.empty()) return scene_;
+    if (dice_.percent(5)) {
+      // Past the tiles that a scan over rows may take for enough.
+      const int32_t most = contract_.reach == Reach::kTable ? 1024 : 128;
+      repeat_rows(dice_.one_of({128, 128, 256, most}) + dice_.between(1, 12));
+      return finish();
+    }
     if (dice_.percent(15)) repeat_rows(dice_.percent(20) ? dice_.between(33, 70) : 6);
     if (dice_.percent(contract_.reach == Reach::kStep ? 0 : 15)) lengthen_history(any_row());
     if (dice_.percent(10)) lengthen_chunk(any_row());
@@ -112,12 +133,23 @@ class Stretcher {
 
  private:
   Scene finish() {
-    pad();
+    // Many kernels have a path of their own for such a batch.
+    if (conventions_.decode_only || dice_.percent(10)) keep_last_tokens();
+    conventions_.decode_only ? pad_decodes() : pad();
+    pad_arrays();
     cut_chunks();
     add_drafts();
     scene_.seed = dice_.bits();
     place_blocks();
     return scene_;
+  }
+
+  void keep_last_tokens() {
+    std::erase_if(scene_.rows, [](const Row& row) { return row.token_count == 0; });
+    for (Row& row : scene_.rows) {
+      row.first_position = row.end() - 1;
+      row.token_count = 1;
+    }
   }
 
   Row& any_row() { return scene_.rows[dice_.between(0, std::ssize(scene_.rows) - 1)]; }
@@ -139,6 +171,8 @@ class Stretcher {
   void repeat_rows(size_t count) {
     while (scene_.rows.size() < count) {
       Row row = any_row();
+      if (const Row& other = any_row(); count > 128 && other.token_count > 0 && other.end() < row.end())
+        row = other;
       row.token_count = std::min(row.token_count, dice_.between(1, 3));
       row.blocks.resize(row.first_position / scene_.block_tokens());
       while (std::ssize(row.blocks) < scene_.blocks_for(row.end())) row.blocks.push_back(fresh());
@@ -186,17 +220,28 @@ class Stretcher {
     row.token_count += insert_blocks(row, dice_.between(0, contract_.most_step_tokens));
   }
 
+  void pad_decodes() {
+    while (conventions_.padded_tokens && dice_.percent(35)) insert_padding(1);
+  }
+
+  void insert_padding(int32_t tokens) {
+    const auto last = static_cast<int32_t>(scene_.rows.size());
+    scene_.rows.insert(scene_.rows.begin() + dice_.one_of({last, dice_.between(0, last)}),
+                       Row{true, 0, tokens});
+  }
+
   void pad() {
     const bool rows_take_tokens = conventions_.indirect_rows && conventions_.padded_tokens &&
                                   contract_.reach != Reach::kHistory;
     while (dice_.percent(25)) {
-      const Row padding{true, 0, rows_take_tokens ? dice_.between(0, 3) : 0};
-      if (padding.token_count == 0 && !conventions_.empty_rows) break;
-      const auto last = static_cast<int32_t>(scene_.rows.size());
-      scene_.rows.insert(scene_.rows.begin() + dice_.one_of({last, dice_.between(0, last)}),
-                         padding);
+      const int32_t tokens = rows_take_tokens ? dice_.between(0, 3) : 0;
+      if (tokens == 0 && !conventions_.empty_rows) break;
+      insert_padding(tokens);
     }
     if (conventions_.padded_tokens) scene_.padded_tokens = dice_.one_of({0, 0, 1, 2, 7});
+  }
+
+  void pad_arrays() {
     if (conventions_.padded_strides) scene_.stride_padding = dice_.one_of({0, 0, 1, 3});
     if (conventions_.stale_cells) scene_.stale_cells = dice_.between(0, 1);
     if (conventions_.indirect_rows) scene_.spare_rows = dice_.between(0, 3);
@@ -206,7 +251,7 @@ class Stretcher {
   // Keeps the ends of the longest chunks, as if earlier steps had done the rest.
   void cut_chunks() {
     const int32_t most = std::min(contract_.most_step_tokens, conventions_.max_step_tokens);
-    while (scene_.step_tokens() > most) {
+    while (!scene_.rows.empty() && scene_.step_tokens() > most) {
       Row& row = *std::ranges::max_element(scene_.rows, {}, &Row::token_count);
       const int32_t cut = std::min(row.token_count / 2, scene_.step_tokens() - most);
       if (cut == 0) break;
@@ -255,6 +300,7 @@ bool uses(const Contract& contract, const Choice& choice) {
   const auto is = [&](auto... sizes) { return ((choice.size == sizes) || ...); };
   if (is(&Scene::entry_tokens, &Scene::ring_tokens)) return contract.has_entries();
   if (is(&Scene::ranks, &Scene::interleave_tokens)) return contract.extra == Extra::kRanks;
+  if (is(&Scene::value_head_size)) return contract.has_heads();
   if (is(&Scene::draft_tokens)) return contract.extra == Extra::kDrafts;
   return !is(&Scene::window_tokens) || contract.kind == GroupKind::kWindow;
 }
@@ -267,6 +313,7 @@ bool has_room(const Scene& sizes, const Contract& contract, const Conventions& c
 SceneSource::SceneSource(const Contract& contract, const Conventions& conventions)
     : contract_(contract), conventions_(conventions) {
   validate(conventions);
+  validate_layouts(contract, conventions);
 }
 
 Scene SceneSource::scene_at(uint64_t seed, int64_t index) {

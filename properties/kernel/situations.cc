@@ -1,12 +1,15 @@
 #include "properties/kernel/situations.h"
 
 #include <absl/strings/str_cat.h>
+#include <absl/strings/str_join.h>
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <set>
 #include <utility>
 
+#include "properties/kernel/declared_arrays.h"
 #include "properties/kernel/scene_source.h"
 
 namespace kvproof::contracts {
@@ -53,6 +56,43 @@ std::vector<std::string> unfit_sizes(const std::vector<Scene>& combinations,
   return unfit;
 }
 
+// What engines do, but this one has not said that it does.
+std::vector<std::string> undeclared(const Contract& contract, const Conventions& given) {
+  const bool has_slots = contract.has_heads() || contract.block_bytes == mla_block_bytes ||
+                         contract.block_bytes == fused_block_bytes;
+  const bool writes = has_slots && contract.reach == Reach::kStep;
+  const bool is_fp8 = contract.build == kv_write_fp8;
+  const auto is_power = [](int32_t size) { return std::has_single_bit<uint32_t>(size); };
+  const std::pair<const char*, bool> all[] = {
+      {"page_tokens that are no power of two", contract.kind != GroupKind::kSsm &&
+                                                   contract.kind != GroupKind::kRing &&
+                                                   std::ranges::all_of(given.page_tokens, is_power)},
+      {"value_head_sizes", contract.has_heads() && given.value_head_sizes == std::vector{0}},
+      {"packed_kv", contract.has_heads() && !given.packed_kv},
+      {"inner_strides", (has_slots || contract.is_blind()) && !given.inner_strides},
+      {"flat_slots", has_slots && !given.flat_slots},
+      {"padded_keys", writes && !given.padded_keys},
+      {"keeps_slot_zero", (writes || contract.is_blind()) && !given.keeps_slot_zero},
+      {"fp8_overflow", is_fp8 && !given.fp8_overflow},
+      {"e5m2", is_fp8 && !given.fp8_e5m2},
+      {"outputs", contract.is_blind() && declared_arrays(contract.kind, given).outputs.empty()}};
+  std::vector<std::string> names;
+  for (const auto& [name, applies] : all) {
+    if (applies) names.emplace_back(name);
+  }
+  return names;
+}
+
+void add_gaps(search::Aims& aims, const Contract& contract, const Conventions& conventions) {
+  if (const std::vector<std::string> names = undeclared(contract, conventions); !names.empty())
+    aims.left_out.push_back("conventions that are not declared: " + absl::StrJoin(names, ", "));
+  if (contract.block_bytes != fused_block_bytes) return;
+  for (const DeclaredArray& pool : declared_arrays(contract.kind, conventions).pools) {
+    if (!pool.token_axis)
+      aims.left_out.push_back("places within a page of " + pool.name + ", which has no token axis");
+  }
+}
+
 }  // namespace
 
 search::Aims aims_of(const Contract& contract, const Conventions& conventions) {
@@ -68,20 +108,23 @@ search::Aims aims_of(const Contract& contract, const Conventions& conventions) {
   const bool has_large_cache = has_cache && conventions.max_cache_bytes > (int64_t{1} << 32);
   const bool has_large_slots =
       conventions.slot_dtype == Dtype::kInt64 && conventions.max_slots > (int64_t{1} << 31);
+  const bool has_chunks = !conventions.decode_only;
   const std::pair<const char*, bool> situations[] = {
       {"decode", conventions.max_model_len > 1},
-      {"chunked prefill", conventions.max_step_tokens > 1},
-      {"chunk crosses a page", conventions.max_step_tokens > 1},
+      {"chunked prefill", has_chunks && conventions.max_step_tokens > 1},
+      {"chunk crosses a page", has_chunks && conventions.max_step_tokens > 1},
       {"sequence fills its last page", true},
       {"shared prefix", true},
       {"several rows", true},
       {"more than 32 rows", conventions.max_step_tokens > 32},
+      {"more than 128 rows", conventions.max_step_tokens > 128},
       {"more than 1,024 tokens in a row",
-       std::min(contract.most_step_tokens, conventions.max_step_tokens) > 1024},
-      {"empty row", conventions.empty_rows},
+       has_chunks && std::min(contract.most_step_tokens, conventions.max_step_tokens) > 1024},
+      {"empty row", has_chunks && conventions.empty_rows},
       {"padding row with tokens",
-       conventions.indirect_rows && conventions.padded_tokens && contract.reach != Reach::kHistory},
-      {"padded tokens", conventions.padded_tokens},
+       conventions.padded_tokens &&
+           (!has_chunks || (conventions.indirect_rows && contract.reach != Reach::kHistory))},
+      {"padded tokens", has_chunks && conventions.padded_tokens},
       {"padded strides", conventions.padded_strides},
       {"stale cells", conventions.stale_cells},
       {"chunk starts inside an entry", contract.has_entries() && conventions.unaligned_chunks &&
@@ -108,7 +151,9 @@ search::Aims aims_of(const Contract& contract, const Conventions& conventions) {
          absl::StrCat("caches past 2^32 bytes", has_large_cache ? "" : " (see max_cache_bytes)")});
   }
   if (has_large_slots && !has_cache) aims.needs.push_back({"slot past 2^31", "slots past 2^31"});
-  if (may_have_window && !has_window) aims.left_out.emplace_back("windows (see window_tokens)");
+  if (may_have_window && !has_window)
+    aims.needs.push_back({"window has moved", "windows (see window_tokens)"});
+  add_gaps(aims, contract, conventions);
   if (!has_cache && !has_large_slots && conventions.slot_dtype == Dtype::kInt64)
     aims.left_out.emplace_back("slots past 2^31 (see max_slots)");
   return aims;

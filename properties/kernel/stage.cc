@@ -27,6 +27,13 @@ std::string token_words(StepToken token) {
 
 }  // namespace
 
+Shape SlotAxes::index(int64_t slot, int64_t head, int64_t channel) const {
+  if (is_flat) return has_heads ? Shape{slot, head, channel} : Shape{slot, channel};
+  const auto [page, token] = std::div(slot, int64_t{page_tokens});
+  if (!has_heads) return {page, token, channel};
+  return {page, heads_first ? head : token, heads_first ? token : head, channel};
+}
+
 Stage::Stage(const Scene& unplaced, const Contract& its_contract,
              const Conventions& its_conventions, int32_t its_rank, bool poisoned_zones)
     : CaseBuilder(unplaced.seed, poisoned_zones),
@@ -185,6 +192,9 @@ void Stage::add_slots(const std::string& name, int32_t group) {
   std::vector<int64_t> slots;
   slots.reserve(tokens.size());
   for (const StepToken token : tokens) slots.push_back(slot_or_pad(group, token));
+  // A captured graph pads the model's tensors further than the slots.
+  if (conventions.padded_keys && !contract.has_entries())
+    slots.resize(slots.size() - (scene.padded_tokens + 1) / 2);
   const Slot spare =
       model::slot_of(config, group, {spare_block_}, Position{scene.entry_tokens - 1});
   add_list(name, conventions.slot_dtype, slots, static_cast<double>(spare.value));
@@ -201,53 +211,91 @@ Tensor Stage::add_output(const std::string& name, Dtype dtype, const std::vector
   const bool is_index = dtype == Dtype::kInt32 || dtype == Dtype::kInt64;
   const double poison = is_index ? kUnwritten : size_of(dtype) == 1 ? 165 : NAN;
   const Tensor output = add({name, Role::kOutput, dtype, std::move(shape), 0, poison});
-  output.explain([of](const Shape& index) { return token_words(of[index[0]]); });
+  explain_tokens(output, of);
   return output;
 }
 
-Tensor Stage::add_cache(ArraySpec spec, int32_t group) {
-  const int64_t pages = pages_per_block(group);
-  spec.shape.insert(spec.shape.begin(), num_blocks_ * pages);
+void Stage::explain_tokens(const Tensor& array, const std::vector<StepToken>& of) {
+  array.explain([of](const Shape& index) { return token_words(of[index[0]]); });
+}
+
+Tensor Stage::add_pool(ArraySpec spec, int32_t group, int64_t rows) {
+  const int64_t block_rows = pages_per_block(group) * rows;
+  spec.shape.insert(spec.shape.begin(), num_blocks_ * block_rows);
   spec.gap_elements += gap_bytes(scene) / size_of(spec.dtype);
   std::vector<int32_t> blocks = scene.used_blocks();
   blocks.push_back(spare_block_.value);
   spec.used.emplace();
   for (const int64_t block : blocks) {
-    for (int64_t page = 0; page < pages; ++page) spec.used->push_back(block * pages + page);
+    for (int64_t row = 0; row < block_rows; ++row) spec.used->push_back(block * block_rows + row);
   }
   return add(spec);
 }
 
+Tensor Stage::add_cache(ArraySpec spec, int32_t group) {
+  return add_pool(std::move(spec), group, 1);
+}
+
+Tensor Stage::add_slot_cache(ArraySpec spec, size_t token_axis) {
+  spec.inner_gap_elements = inner_gap_bytes(scene, conventions) / size_of(spec.dtype);
+  add_number("page_tokens", scene.page_tokens);
+  if (!conventions.flat_slots) return add_cache(std::move(spec), kPagedGroup);
+  spec.shape.erase(spec.shape.begin() + static_cast<std::ptrdiff_t>(token_axis));
+  spec.swapped_axis = 0;
+  return add_pool(std::move(spec), kPagedGroup, scene.page_tokens);
+}
+
+KvCache Stage::add_mla_cache(Role role, std::optional<double> poison) {
+  const Shape page = {scene.page_tokens, scene.latent_size + scene.rope_size};
+  const Tensor cache = add_slot_cache({"cache", role, conventions.kv_dtype, page, 0, poison}, 0);
+  explain_slots(cache, 1);
+  return {cache, cache, {scene.page_tokens, conventions.flat_slots, false}};
+}
+
 KvCache Stage::add_kv_cache(Role role, Dtype dtype, std::optional<double> key_poison,
                             std::optional<double> value_poison) {
-  Shape page = {scene.page_tokens, scene.kv_heads, scene.head_size};
-  if (conventions.heads_first) std::swap(page[0], page[1]);
-  const auto add_both = [&]() -> KvCache {
-    if (!conventions.joint_kv) {
-      return {add_cache({"key_cache", role, dtype, page, 0, key_poison}, kPagedGroup),
-              add_cache({"value_cache", role, dtype, page, 0, value_poison}, kPagedGroup)};
+  const auto add_heads = [&](const char* name, int64_t channels, std::optional<double> poison) {
+    ArraySpec spec{name, role, dtype, {scene.page_tokens, scene.kv_heads, channels}, 0, poison};
+    size_t token_axis = conventions.heads_first || conventions.packed_kv ? 1 : 0;
+    if (token_axis == 1) std::swap(spec.shape[0], spec.shape[1]);
+    if (conventions.joint_kv) {
+      spec.shape.insert(spec.shape.begin(), 2);
+      ++token_axis;
     }
-    page.insert(page.begin(), 2);
-    const Tensor both = add_cache({"kv_cache", role, dtype, page, 0, value_poison}, kPagedGroup);
-    return {add_slice("key_cache", both, 0), add_slice("value_cache", both, 1)};
+    if (conventions.inner_strides && draw(0, 1) % 2 == 0) spec.swapped_axis = spec.shape.size() - 2;
+    return add_slot_cache(std::move(spec), token_axis);
+  };
+  const auto add_both = [&]() -> KvCache {
+    if (conventions.packed_kv) {
+      const Tensor both = add_heads("kv_cache", scene.head_size + scene.value_size(), value_poison);
+      const bool transposes = !conventions.heads_first && !conventions.flat_slots;
+      return {add_channels("key_cache", both, 0, scene.head_size, transposes),
+              add_channels("value_cache", both, scene.head_size, scene.value_size(), transposes)};
+    }
+    if (conventions.joint_kv) {
+      const Tensor both = add_heads("kv_cache", scene.head_size, value_poison);
+      return {add_slice("key_cache", both, 0), add_slice("value_cache", both, 1)};
+    }
+    return {add_heads("key_cache", scene.head_size, key_poison),
+            add_heads("value_cache", scene.value_size(), value_poison)};
   };
   KvCache cache = add_both();
-  cache.heads_first = conventions.heads_first;
-  cache.page_tokens = scene.page_tokens;
-  explain_slots(cache.keys, cache.heads_first ? 2 : 1);
-  explain_slots(cache.values, cache.heads_first ? 2 : 1);
-  add_number("page_tokens", scene.page_tokens);
+  cache.axes = {scene.page_tokens, conventions.flat_slots, true, conventions.heads_first};
+  explain_slots(cache.keys, conventions.heads_first ? 2 : 1);
+  explain_slots(cache.values, conventions.heads_first ? 2 : 1);
   return cache;
 }
 
 void Stage::explain_slots(const Tensor& cache, size_t token_axis) {
-  cache.explain([placed = scene, token_axis](const Shape& index) -> std::string {
-    const int64_t slot = index[0] * placed.page_tokens + index[token_axis];
-    const BlockId block{static_cast<int32_t>(index[0] / placed.pages_per_block)};
+  cache.explain([placed = scene, token_axis,
+                 is_flat = conventions.flat_slots](const Shape& index) -> std::string {
+    const int64_t slot = is_flat ? index[0] : index[0] * placed.page_tokens + index[token_axis];
+    const BlockId block{static_cast<int32_t>(slot / placed.rank_tokens())};
     for (int32_t row = 0; row < std::ssize(placed.rows); ++row) {
       const model::BlockList& blocks = placed.rows[row].blocks;
       const auto ordinal = std::ranges::find(blocks, block) - blocks.begin();
       if (ordinal == std::ssize(blocks)) continue;
+      if (placed.ranks > 1) return StrCat("slot ", slot, ", of row ", row);
       const int64_t position = ordinal * placed.block_tokens() + slot % placed.block_tokens();
       return StrCat("slot ", slot, ", of ", token_words({row, static_cast<int32_t>(position)}));
     }

@@ -21,21 +21,33 @@ struct StepToken {
   bool is_padding() const { return row < 0; }
 };
 
-// Keys and values by page, token and head, whatever their order in memory.
+// How a view of a cache is indexed, whatever its order in memory.
+struct SlotAxes {
+  int32_t page_tokens = 0;
+  bool is_flat = false;
+  bool has_heads = true;
+  bool heads_first = false;
+
+  Shape index(int64_t slot, int64_t head, int64_t channel = 0) const;
+};
+
+// Under MLA both are the one cache, and a value is the start of a key.
 struct KvCache {
   Tensor keys;
   Tensor values;
-  bool heads_first = false;
-  int32_t page_tokens = 0;
+  SlotAxes axes;
 
   Shape index(int64_t slot, int64_t head, int64_t channel = 0) const {
-    const int64_t token = slot % page_tokens;
-    return {slot / page_tokens, heads_first ? head : token, heads_first ? token : head, channel};
+    return axes.index(slot, head, channel);
   }
 };
 
 // What a scene's stride padding adds to a row of data. Rows stay aligned for vector loads.
 inline int64_t gap_bytes(const Scene& scene) { return int64_t{16} * scene.stride_padding; }
+
+inline int64_t inner_gap_bytes(const Scene& scene, const Conventions& conventions) {
+  return conventions.inner_strides ? gap_bytes(scene) : 0;
+}
 
 class Stage : public CaseBuilder {
  public:
@@ -48,6 +60,10 @@ class Stage : public CaseBuilder {
   // Follows from the scene's seed and the arguments alone, so it survives shrinking.
   uint64_t draw(uint64_t a, uint64_t b = 0, uint64_t c = 0) const;
   int32_t table_row(int32_t row) const;
+  // The first of a block that no row names.
+  Slot spare_slot() const { return Slot{int64_t{spare_block_.value} * scene.rank_tokens()}; }
+  // Whether padding may write slot 0.
+  bool has_sink() const { return conventions.pad_slot == 0 && !conventions.keeps_slot_zero; }
   // The cells of a row: its pages, and null or stale ones between and after them.
   std::vector<int64_t> cells(int32_t group, const Row& row) const;
 
@@ -67,8 +83,12 @@ class Stage : public CaseBuilder {
                     Shape shape);
   // The shape is that of one page or own block. Random, unless it has a poison.
   Tensor add_cache(ArraySpec spec, int32_t group);
+  // One in the layout that the conventions declare. The shape is that of a page.
+  Tensor add_slot_cache(ArraySpec spec, size_t token_axis);
+  KvCache add_mla_cache(Role role, std::optional<double> poison = {});
   KvCache add_kv_cache(Role role, Dtype dtype, std::optional<double> key_poison = {},
                        std::optional<double> value_poison = {});
+  static void explain_tokens(const Tensor& array, const std::vector<StepToken>& of);
   // Makes failures say whose token a place in the cache is.
   void explain_slots(const Tensor& cache, size_t token_axis);
 
@@ -78,9 +98,12 @@ class Stage : public CaseBuilder {
   Config config;
   int32_t rank;
   std::vector<StepToken> tokens;
+  bool is_twin = false;
 
  private:
   int32_t pages_per_block(int32_t group) const;
+  // Gives each page or own block `rows` indices of the first axis.
+  Tensor add_pool(ArraySpec spec, int32_t group, int64_t rows);
 
   int64_t num_blocks_;
   BlockId spare_block_;

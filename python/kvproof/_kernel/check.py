@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from kvproof import _core
 from kvproof._kernel import reproducer as harness
-from kvproof._kernel.conventions import Conventions, Unstated, plain_fields
+from kvproof._kernel.conventions import Conventions, Unstated, UnstatedSizes, plain_fields
 from kvproof._kernel.harness import Call, Case, WrongReturn
 from kvproof._kernel.outcome import Around, Outcome
 from kvproof._outcomes import Report
 from kvproof._reproducers.writing import write_reproducer
 from kvproof._subjects.checking import File, Found, budget_of, check
+from kvproof._subjects.devices import to_numpy
 from kvproof._subjects.running import one_line, whole_number
 from kvproof._subjects.subject import Named, Subject, text_of
 from kvproof._subjects.trouble import Trouble, attempt
@@ -28,6 +29,10 @@ DETECTORS = {
     "compute-sanitizer": "compute-sanitizer's memcheck",
 }
 DEFAULT_TIMEOUT = 60
+
+
+class NoMemory(OSError, ValueError):
+    """The conventions ask for too much, unless the case is an enlarged one."""
 
 
 class Kernel(Subject):
@@ -55,6 +60,9 @@ class Kernel(Subject):
         self.has_guard_pages = detector == "guard-pages"
         self.under_sanitizer = detector == "compute-sanitizer"
         self.enlarges_pools = isinstance(conventions.max_cache_bytes, Unstated)
+        self.adds_windows = isinstance(conventions.window_tokens, UnstatedSizes)
+        self.adds_page_sizes = isinstance(conventions.page_tokens, UnstatedSizes)
+        self.is_watched = self.has_zones and self.device in (None, "cpu")
         self.on_executor: OnExecutor | None = None
 
     @classmethod
@@ -92,21 +100,42 @@ class Kernel(Subject):
                 from kvproof._kernel.on_executor import OnExecutor
             except ImportError as error:
                 return replace(self.call(case), unchecked_launches={one_line(error): 0})
-            self.on_executor = OnExecutor(may_race=self.fields["pad_slot"] == 0)
+            has_sink = self.fields["pad_slot"] == 0 and not self.fields["keeps_slot_zero"]
+            self.on_executor = OnExecutor(may_race=has_sink)
         return self.on_executor.run(functools.partial(self.call, case), is_enlarged)
+
+    def loaded(self, case: Case, guard_before: bool) -> Call:
+        try:
+            return Call(self.function, case, self.device, guard_before)
+        except TypeError as error:
+            raise TypeError(f"{self.name}: {error}") from None
+        except (OSError, MemoryError, RuntimeError) as error:
+            if isinstance(error, RuntimeError) and "out of memory" not in str(error):
+                raise
+            largest = max(case.memories, key=lambda memory: memory.size)
+            raise NoMemory(
+                f"conventions: there is no memory on {self.device or 'the host'} for the "
+                f"{largest.size:,} bytes of {largest.views[0].name}; lower max_cache_bytes"
+            ) from error
+
+    def run_guarded(
+        self, case: Case, guard_before: bool, watch: Callable[[int, int], None]
+    ) -> None:
+        """Only where it reaches matters, since the same step has passed."""
+        call = self.loaded(case, guard_before)
+        for raw in call.raws:
+            watch(raw.ctypes.data if self.device is None else raw.data_ptr(), len(raw))
+        attempt(functools.partial(self.function, **call.arguments))
 
     def call(self, case: Case, around: Around = lambda _, action: action()) -> Outcome:
         for guard_before in (False, True) if self.has_guard_pages else (True,):
-            try:
-                call = Call(self.function, case, self.device, guard_before)
-            except TypeError as error:
-                raise TypeError(f"{self.name}: {error}") from None
+            call = self.loaded(case, guard_before)
             action = functools.partial(self.function, **call.arguments)
             result = attempt(functools.partial(around, call, action))
             if isinstance(result, Trouble):
                 return Outcome(trouble=("KERNEL-3", result))
         try:
-            return Outcome(call.segments_after(result))
+            return Outcome(call.segments_after(result), asked=call.asked)
         except WrongReturn as error:
             return Outcome(trouble=("KERNEL-4", Trouble(str(error))))
 
@@ -114,18 +143,19 @@ class Kernel(Subject):
         return self.on_executor.writer_of(memory, offset) if self.on_executor else ""
 
     def reproduce(self, path: File, timeout: float | None, found: Found) -> str:
-        case = _core.failing_case(self, found.conclusion)
+        cases = _core.failing_cases(self, found.conclusion)
+        is_stray = found.trouble == "stray access"
         rule = found.conclusion.rule
         return write_reproducer(
             path,
             found.text,
             self.function,
             harness,
-            harness.test_source(self.contract, case, self.device, self.has_guard_pages),
+            harness.test_source(self.contract, cases, self.device, self.has_guard_pages or is_stray),
             rule=rule,
             interprets_triton=self.device == "cpu",
             is_executors=rule.startswith("TRITON-") or (rule, found.trouble) == ("KERNEL-3", None),
-            trouble=found.trouble,
+            trouble="crash" if is_stray else found.trouble,
             timeout=timeout,
             launcher=sanitizer_launcher() if self.under_sanitizer else (),
         )

@@ -14,6 +14,10 @@ class Unstated(int):
     """A default, as against the same number from a caller."""
 
 
+class UnstatedSizes(tuple[int, ...]):
+    """Likewise."""
+
+
 @suggesting_fields
 @dataclass(frozen=True, kw_only=True)
 class Conventions:
@@ -29,7 +33,7 @@ class Conventions:
     position_dtype: object = "int64"
     slot_dtype: object = "int64"
     kv_dtype: object = "float16"
-    fp8_format: Literal["e4m3fn", "e4m3fnuz"] = "e4m3fn"
+    fp8_format: Literal["e4m3fn", "e4m3fnuz", "e5m2"] = "e4m3fn"
     fp8_limit: float = 0
     """What a pooled entry is scaled into. 0 is the format's largest value."""
 
@@ -39,11 +43,13 @@ class Conventions:
     """A page holds its keys and then its values."""
     page_layout: Literal["linear", "tiled"] = "linear"
 
-    page_tokens: Sizes = (1, 2, 4, 16, 64)
+    page_tokens: Sizes = UnstatedSizes((1, 2, 4, 16, 64))
+    """Unless they are stated, the contracts from `decode_attention` on also draw 3, 12 and 48."""
     entry_tokens: Sizes = (2, 4)
     ring_tokens: Sizes = (4, 8)
-    window_tokens: Sizes = (0,)
-    """With the query's own token. 0 is no window."""
+    window_tokens: Sizes = UnstatedSizes((0,))
+    """With the query's own token. 0 is no window. Unless they are stated, a subject that takes
+    `window_tokens` also gets windows."""
     kv_heads: Sizes = (1, 2, 3)
     queries_per_kv_head: Sizes = (1, 2, 4)
     head_sizes: Sizes = (16, 32, 64)
@@ -71,7 +77,32 @@ class Conventions:
     max_step_tokens: int = 4096
     max_slots: int = 1 << 31
     max_cache_bytes: int = Unstated(64 << 20)
-    """Unless it is stated, a Triton kernel on the CPU also gets sparse pools past 2^32 elements."""
+    """Unless it is stated, a kernel on the host also gets sparse pools past 2^32 elements."""
+
+    value_head_sizes: Sizes = (0,)
+    """0 is the size of a key's head."""
+    decode_only: bool = False
+    """Each row has one token, padding too."""
+    packed_kv: bool = False
+    """Keys and values are views of one array [page, head, token, key + value]."""
+    inner_strides: bool = False
+    """Of a cache's strides, only the last is sure."""
+    flat_slots: bool = False
+    """A cache is [slot, ...], not [page, token, ...]."""
+    padded_keys: bool = False
+    """A write's inputs may have more tokens than `slots` has."""
+    keeps_slot_zero: bool = False
+    """Padding has slot 0, and must not write it."""
+    fp8_overflow: bool = False
+    """An input may be too large for FP8, and must saturate."""
+
+    pools: str = ""
+    """Of `state_update` and `fused_write`, with the shape of one state or page, as in
+    "conv: float16[3, 24], ssm: float32[8]" or "cache: uint8[page_tokens, 36]"."""
+    inputs: str = ""
+    """Their random inputs, with the shape of one token."""
+    outputs: str = ""
+    """Their outputs, with the shape of one token."""
 
 
 def plain_fields(conventions: Conventions) -> dict[str, Any]:

@@ -43,6 +43,9 @@ class Memory(NamedTuple):
     segments: Sequence[Segment]
     leeways: Sequence[tuple[int, str, float, float]] = ()  # Offset, dtype, least and most.
     unordered: Sequence[tuple[int, int]] = ()  # The offset and bytes of integers in any order.
+    free: Sequence[tuple[int, int]] = ()  # Those of what may hold anything.
+    # Key, offset and bytes of what must be as the first call left it under that key.
+    echoes: Sequence[tuple[int, int, int]] = ()
 
 
 class Case(NamedTuple):
@@ -122,6 +125,8 @@ class Call:
         self.arguments = {
             name: value for name, value in offered.items() if self.takes_all or name in parameters
         }
+        optional = [one.views[0].name for one in case.memories if one.views[0].role == "optional"]
+        self.asked = [name for name in self.arguments if name in parameters or name in optional]
         self.to_return = [
             memory.views[0]
             for memory in case.memories

@@ -146,10 +146,10 @@ class OnExecutor:
         self.last = attempt
         try:
             outcome = call(attempt)
-        except OSError as error:
+        except OSError:
             if not attempt.is_enlarged:
                 raise
-            return Outcome(declined=f"the system maps no such memory ({error.strerror})")
+            return Outcome(declined="the system maps no such memory")
         if attempt.undecided is not None:
             raise attempt.undecided
         if attempt.is_hopeless:

@@ -19,3 +19,4 @@ class Outcome:
     checked_launches: int = 0
     unchecked_launches: Mapping[str, int] = field(default_factory=dict)
     hazard: tuple[str, Trouble] | None = None
+    asked: Sequence[str] = ()

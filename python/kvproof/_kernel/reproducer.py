@@ -30,6 +30,9 @@ def assert_segment(memory: Memory, segment: Segment, found_bytes: bytes) -> None
     def place(at: int) -> str:
         return f"{whole.name}, element {(segment.offset + at - whole.offset) // size}"
 
+    for offset, count in (*memory.free, *(echo[1:] for echo in memory.echoes)):
+        if 0 <= (at := offset - segment.offset) < len(found):
+            found[at : at + count] = expected[at : at + count]
     for offset, count in memory.unordered:
         np.frombuffer(found, whole.dtype, count // size, offset - segment.offset).sort()
     for offset, name, least, most in memory.leeways:
@@ -47,13 +50,36 @@ def assert_segment(memory: Memory, segment: Segment, found_bytes: bytes) -> None
         raise AssertionError(f"{place(at)}: expected {want[0]}, found {got[0]}")
 
 
+def assert_echoes(memory: Memory, segments: Sequence[bytes], first: dict[int, Any]) -> None:
+    """What `first` lacks is added to it."""
+    whole = memory.views[0]
+    dtype = numpy_dtype(whole.dtype)
+    tolerance = {"float32": 2**-12, "float16": 2**-6, "bfloat16": 2**-6}.get(whole.dtype, 0)
+    for key, offset, count in memory.echoes:
+        at = max(at for at, one in enumerate(memory.segments) if one.offset <= offset)
+        start = offset - memory.segments[at].offset
+        now = np.frombuffer(segments[at][start : start + count], dtype).astype(float)
+        then = first.setdefault(key, now)
+        assert np.allclose(now, then, tolerance, tolerance / 8, equal_nan=True), (
+            f"{whole.name}, from element {(offset - whole.offset) // dtype.itemsize}: "
+            f"the first call left {then}, and this one {now}"
+        )
+
+
 def assert_case(
-    subject: Callable[..., Any], case: Case, device: str | None, guard_before: bool = True
+    subject: Callable[..., Any],
+    case: Case,
+    device: str | None,
+    guard_before: bool = True,
+    first: dict[int, Any] | None = None,
 ) -> None:
     call = Call(subject, case, device, guard_before)
     result = subject(**call.arguments)
     wait_for_gpu()
     for memory, segments in zip(case.memories, call.segments_after(result), strict=True):
+        if memory.views[0].role == "optional" and memory.views[0].name not in call.asked:
+            continue
+        assert_echoes(memory, segments, {} if first is None else first)
         for segment, found in zip(memory.segments, segments, strict=True):
             assert_segment(memory, segment, found)
 
@@ -83,17 +109,30 @@ def memory_source(memory: Memory) -> str:
     for offset, before, after in memory.segments:
         change = "" if after is None else f",\n{' ' * 16}after={bytes_source(after, dtype)}"
         lines.append(f"    Segment({offset}, {bytes_source(before, dtype)}{change}),")
-    extras = {"leeways": memory.leeways, "unordered": memory.unordered}
+    extras = {name: getattr(memory, name) for name in ("leeways", "unordered", "free", "echoes")}
     tail = "".join(f", {name}={items!r}" for name, items in extras.items() if items)
+    tail = tail.replace("-inf", "-1e999")
     return "\n    ".join([*lines, f"]{wrapped(tail, 8)}),"])
 
 
-def test_source(kernel: str, case: Case, device: str | None, guard_pages: bool) -> str:
-    """It calls `SUBJECT`."""
+def case_source(name: str, case: Case) -> str:
     memories = "\n    ".join(map(memory_source, case.memories))
+    return f"{name} = Case({case.numbers!r}, [\n    {memories}\n])\n\n\n"
+
+
+def test_source(kernel: str, cases: Sequence[Case], device: str | None, guard_pages: bool) -> str:
+    """It calls `SUBJECT`. Of two cases, the second must echo the first."""
+    if len(cases) == 2:
+        return (
+            f"{case_source('FIRST', cases[0])}{case_source('CASE', cases[1])}"
+            f"def test_{kernel}():\n"
+            f"    first = {{}}\n"
+            f"    for case in (FIRST, CASE):\n"
+            f"        assert_case(SUBJECT, case, {device!r}, first=first)\n"
+            + f"        assert_case(SUBJECT, case, {device!r}, False, first)\n" * guard_pages
+        )
     return (
-        f"CASE = Case({case.numbers!r}, [\n    {memories}\n])\n\n\n"
-        f"def test_{kernel}():\n"
+        f"{case_source('CASE', cases[0])}def test_{kernel}():\n"
         f"    assert_case(SUBJECT, CASE, {device!r})\n"
         + (f"    assert_case(SUBJECT, CASE, {device!r}, guard_before=False)\n" * guard_pages)
     )
