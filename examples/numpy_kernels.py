@@ -1,4 +1,6 @@
-"""Every contract of `kvproof.check_kernel` in numpy, under the default conventions.
+"""Contracts of `kvproof.check_kernel` in numpy, under the default conventions.
+
+numpy_step_kernels.py has the others.
 
 Each function asks for the arguments that it needs, by name, and fills its outputs.
 """

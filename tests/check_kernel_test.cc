@@ -1,6 +1,7 @@
 // The C++ way in. tests/python has every contract, and a mistake for each.
 #include "kvproof/check_kernel.h"
 
+#include <new>
 #include <stdexcept>
 
 #include "properties/kernel/contracts.h"
@@ -63,9 +64,71 @@ TEST(CheckKernel, reports_an_exception_and_an_argument_of_the_wrong_size) {
 
 TEST(CheckKernel, fails_a_kernel_that_does_nothing_under_every_contract) {
   for (const contracts::Contract& contract : contracts::contracts()) {
-    const KernelReport report = check_kernel(contract.name, [](const Arguments&) {});
-    EXPECT_EQ(report.rule, "KERNEL-1") << contract.name;
+    const KernelReport report =
+        check_kernel(contract.name, [](const Arguments&) {}, {}, {.cases = 20});
+    // Where nothing in particular must be written, it is undecided.
+    const bool is_open = contract.is_blind() || contract.build == contracts::attention_metadata;
+    EXPECT_EQ(report.rule, is_open ? "" : "KERNEL-1") << contract.name;
+    EXPECT_FALSE(report.passed()) << contract.name;
   }
+}
+
+TEST(CheckKernel, finds_a_read_that_is_thrown_away) {
+  const auto reads_on = [](const Arguments& in) {
+    map_slots<int64_t>(in);
+    [[maybe_unused]] const volatile int64_t next =
+        in.data<int64_t>("positions")[in.size("positions")];
+  };
+  EXPECT_THAT(check_kernel("slot_mapping", reads_on).text, HasSubstr("past the end of positions"));
+}
+
+template <class Offset>
+void add_to_states(const Arguments& in) {
+  const auto* indices = in.data<int32_t>("state_indices");
+  for (int64_t row = 0; row < in.size("state_indices"); ++row) {
+    if (indices[row] < 0) continue;
+    in.data<float>("state")[static_cast<Offset>(indices[row] * in.stride("state"))] +=
+        in.data<float>("x")[row * in.stride("x")];
+  }
+}
+
+TEST(CheckKernel, finds_a_32_bit_offset_into_a_pool_by_default) {
+  const Conventions decodes{.decode_only = true};
+  const KernelReport right =
+      check_kernel("state_update", add_to_states<int64_t>, decodes, {.cases = 40});
+  EXPECT_TRUE(right.passed()) << right.text;
+  EXPECT_TRUE(right.reached.contains("cache past 2^32 bytes")) << right.text;
+  EXPECT_THAT(check_kernel("state_update", add_to_states<uint32_t>, decodes).text,
+              HasSubstr("look for a product of 32 bits"));
+}
+
+TEST(CheckKernel, gives_windows_to_a_subject_that_reads_their_size) {
+  const auto lengths = [](const Arguments& in) {
+    for (int64_t at = 0; at < in.size("positions"); ++at) {
+      in.data<int32_t>("causal_lens")[at] =
+          static_cast<int32_t>(in.data<int64_t>("positions")[at]) + 1;
+    }
+  };
+  const KernelReport report = check_kernel("attention_metadata", lengths, {}, {.cases = 20});
+  EXPECT_TRUE(report.passed()) << report.text;
+  EXPECT_THAT(report.text, HasSubstr("not checked: windows"));
+  const auto forgets_it = [&](const Arguments& in) {
+    in.integer("window_tokens");
+    lengths(in);
+  };
+  EXPECT_EQ(check_kernel("attention_metadata", forgets_it).rule, "KERNEL-1");
+}
+
+TEST(CheckKernel, says_so_if_there_is_no_memory_for_a_case) {
+  struct Full final : KernelMemory {
+    void* allocate(int64_t /*bytes*/) override { throw std::bad_alloc(); }
+    void release(void* /*memory*/) noexcept override {}
+    void upload(void* /*to*/, const void* /*from*/, int64_t /*bytes*/) override {}
+    void download(void* /*to*/, const void* /*from*/, int64_t /*bytes*/) override {}
+    void wait() override {}
+  } full;
+  EXPECT_THAT([&] { check_kernel("slot_mapping", map_slots<int64_t>, {}, {.memory = &full}); },
+              testing::ThrowsMessage<std::invalid_argument>(HasSubstr("there is no memory for")));
 }
 
 TEST(CheckKernel, shrinks_a_crash_in_a_worker_and_replays_it) {
@@ -92,7 +155,7 @@ TEST(CheckKernel, does_not_pass_if_no_entry_can_close) {
 
 TEST(CheckKernel, counts_situations_out_of_all_that_apply) {
   const std::string text = check_kernel("slot_mapping", map_slots<int64_t>, {}, {.cases = 1}).text;
-  EXPECT_THAT(text, testing::ContainsRegex("reached [1-9] of 14 situations; not \""));
+  EXPECT_THAT(text, testing::ContainsRegex("reached [1-9] of 15 situations; not \""));
   EXPECT_THAT(text, HasSubstr("not checked: slots past 2^31"));
 }
 

@@ -1,4 +1,4 @@
-// The kernels that can be checked. docs/your-kernel.md lists the arguments of each.
+// The kernels that can be checked. docs/kernel-contracts.md lists the arguments of each.
 #pragma once
 
 #include <cstdint>
@@ -22,8 +22,8 @@ enum class Reach : uint8_t {
 
 enum class Extra : uint8_t {
   kNone,
-  kDrafts,  // Rows end in drafts.
-  kRanks,   // A scene makes a case for each rank.
+  kDrafts,   // Rows end in drafts.
+  kRanks,    // A scene makes a case for each rank.
   kDecodes,  // `decode_only` is implied.
 };
 

@@ -30,15 +30,26 @@
   "pool is large.",
   "", "For 3 tokens, a slot mapping returns an array of shape (3, 1)."},
  {"python/bind_kernel.cc", "observation_of"}},
-{"KERNEL-5", "kernel", "attention does not depend on memory that its request does not own",
- {"memories m, m′ agree on the request's tokens ⇒ attention(m) = attention(m′)",
-  "Each attention case runs a second time, with different data in all cache memory that the "
-  "request does not own. That data may be NaN. The output must still be right.\n"
+{"KERNEL-5", "kernel", "a result does not depend on memory that its request does not own",
+ {"memories m, m′ agree on the request's tokens and slots ⇒ result(m) = result(m′)",
+  "Each case of attention, a state update or a fused write runs again, with different data in "
+  "all memory that the request does not own. That data may be NaN. The request's outputs and "
+  "slots must come out the same.\n"
   "Unowned memory holds whatever an earlier request left there. A kernel that loads it and "
   "multiplies by 0 keeps any NaN.",
   "", "A request has 5 tokens in pages of 4. The kernel loads all of its second page, where "
       "position 6 holds NaN, and multiplies that by 0."},
  {"properties/kernel/contracts.cc", "cases_of"}},
+{"KERNEL-6", "kernel", "a result depends neither on block ids nor on the order of rows",
+ {"∀ renumbering π of blocks or rows: result(π(input)) = π(result(input))",
+  "Each case of a state update or a fused write runs again with the same data under other block "
+  "ids, and with its rows in the opposite order. Each request's outputs and slots must come out "
+  "the same.\n"
+  "This finds a narrow index, or a slot or row that is left out, without knowing what the kernel "
+  "computes.",
+  "", "A kernel takes state index 0 for padding, although padding is -1. It updates a request's "
+      "state in block 5, but leaves the same state alone in block 0."},
+ {"properties/kernel/blind_contracts.cc", "blind_cases"}},
 
 {"WIRE-1", "pipeline", "a step writes only the blocks that hold its own tokens",
  {"blocks changed by write() ⊆ the blocks of the step's own tokens",

@@ -4,6 +4,7 @@ import inspect
 
 import numpy as np
 import numpy_kernels
+import numpy_step_kernels
 import pytest
 
 import kvproof
@@ -59,7 +60,8 @@ def edited(kernel, right, wrong):
 def test_every_contract_has_a_mistake_here():
     with pytest.raises(ValueError, match="is no kernel") as refusal:
         kvproof.check_kernel("slots", print)
-    assert sorted(str(refusal.value).partition("those are ")[2].split(", ")) == KERNELS
+    names = str(refusal.value).partition("those are ")[2].split(", ")
+    assert sorted(name for name in names if not hasattr(numpy_step_kernels, name)) == KERNELS
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

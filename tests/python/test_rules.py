@@ -12,6 +12,7 @@ import toy_offload
 from command_line import report_of
 from test_contracts import masks_after_loading
 from test_step import GROUP, STEP
+from test_step_contracts import SKIPS_LATE_ROWS, edited
 from test_subjects import first_page_only, slots_of, throws
 
 import kvproof
@@ -64,6 +65,7 @@ MISTAKES = {
     "KERNEL-3": kernel(throws),
     "KERNEL-4": kernel(lambda positions: positions[:, None]),
     "KERNEL-5": kernel(masks_after_loading, "paged_attention"),
+    "KERNEL-6": kernel(edited("state_update", *SKIPS_LATE_ROWS), "state_update"),
     "WIRE-1": pipeline(wiring.BlocksForPages),
     "WIRE-2": pipeline(wiring.ReadsByBatchRow),
     "WIRE-3": pipeline(wiring.NarrowTable),

@@ -124,8 +124,8 @@ def reads_past_positions(block_table, token_rows, positions, page_tokens):
     return slots_of(block_table, token_rows, positions, page_tokens)
 
 
-def test_only_guard_pages_see_a_discarded_read():
-    assert "poisoned zones" in kvproof.check_kernel("slot_mapping", reads_past_positions).text
+def test_a_discarded_read_is_seen_by_default_and_by_guard_pages():
+    assert "it reaches past the end of positions" in str(failure_of(reads_past_positions))
     assert (
         "guard pages"
         in kvproof.check_kernel("slot_mapping", slots_of, detector="guard-pages", cases=30).text

@@ -171,7 +171,7 @@ def test_a_kernel_that_only_the_interpreter_takes_is_unchecked(subject_with, mon
     assert "write_rows, which ran in Triton's interpreter: it does not compile" in report.text
 
 
-def test_a_subject_without_triton_gets_no_large_pool():
+def test_a_subject_without_triton_may_refuse_a_large_pool():
     def in_torch(latent, rope, slots, cache):
         assert cache.numel() <= 32 << 20
         pages, tokens = slots[slots >= 0] // cache.shape[1], slots[slots >= 0] % cache.shape[1]

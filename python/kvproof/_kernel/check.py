@@ -14,7 +14,6 @@ from kvproof._kernel.outcome import Around, Outcome
 from kvproof._outcomes import Report
 from kvproof._reproducers.writing import write_reproducer
 from kvproof._subjects.checking import File, Found, budget_of, check
-from kvproof._subjects.devices import to_numpy
 from kvproof._subjects.running import one_line, whole_number
 from kvproof._subjects.subject import Named, Subject, text_of
 from kvproof._subjects.trouble import Trouble, attempt
@@ -151,7 +150,9 @@ class Kernel(Subject):
             found.text,
             self.function,
             harness,
-            harness.test_source(self.contract, cases, self.device, self.has_guard_pages or is_stray),
+            harness.test_source(
+                self.contract, cases, self.device, self.has_guard_pages or is_stray
+            ),
             rule=rule,
             interprets_triton=self.device == "cpu",
             is_executors=rule.startswith("TRITON-") or (rule, found.trouble) == ("KERNEL-3", None),
@@ -181,7 +182,7 @@ def check_kernel(
     It raises `Undecided` if no case gave the kernel anything to do.
 
     Args:
-        kernel: The contract, such as "slot_mapping". docs/your-kernel.md lists them.
+        kernel: The contract, such as "slot_mapping". docs/kernel-contracts.md has all.
         subject: Gets the arguments that it names. It returns the outputs that it does not name.
         conventions: What the subject may expect of its input.
         device: None for numpy arrays, or a torch device. On "cpu", Triton kernels run natively,

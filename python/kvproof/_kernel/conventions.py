@@ -18,6 +18,10 @@ class UnstatedSizes(tuple[int, ...]):
     """Likewise."""
 
 
+USUAL_PAGES = UnstatedSizes((1, 2, 4, 16, 64))
+NO_WINDOW = UnstatedSizes((0,))
+
+
 @suggesting_fields
 @dataclass(frozen=True, kw_only=True)
 class Conventions:
@@ -43,11 +47,11 @@ class Conventions:
     """A page holds its keys and then its values."""
     page_layout: Literal["linear", "tiled"] = "linear"
 
-    page_tokens: Sizes = UnstatedSizes((1, 2, 4, 16, 64))
+    page_tokens: Sizes = USUAL_PAGES
     """Unless they are stated, the contracts from `decode_attention` on also draw 3, 12 and 48."""
     entry_tokens: Sizes = (2, 4)
     ring_tokens: Sizes = (4, 8)
-    window_tokens: Sizes = UnstatedSizes((0,))
+    window_tokens: Sizes = NO_WINDOW
     """With the query's own token. 0 is no window. Unless they are stated, a subject that takes
     `window_tokens` also gets windows."""
     kv_heads: Sizes = (1, 2, 3)

@@ -129,7 +129,8 @@ def test_source(kernel: str, cases: Sequence[Case], device: str | None, guard_pa
             f"    first = {{}}\n"
             f"    for case in (FIRST, CASE):\n"
             f"        assert_case(SUBJECT, case, {device!r}, first=first)\n"
-            + f"        assert_case(SUBJECT, case, {device!r}, False, first)\n" * guard_pages
+            + f"        assert_case(SUBJECT, case, {device!r}, False, first)\n"
+            * guard_pages
         )
     return (
         f"{case_source('CASE', cases[0])}def test_{kernel}():\n"
