@@ -60,6 +60,7 @@ class Outcome:
             "KERNEL-1",
             "KERNEL-2",
             "KERNEL-5",
+            "KERNEL-6",
         )
 
     def meets(self, expected: Expectation) -> bool:
