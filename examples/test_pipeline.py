@@ -29,6 +29,16 @@ class Group:
     def read(self, step, row, positions):
         return self.caches[0][self.places(step.table_rows[row], positions)]
 
+    # Optional: with this, histories have forks and hits that end inside a block.
+    def copy(self, source, destination):
+        self.caches[0][self.pages([destination])] = self.caches[0][self.pages([source])]
+
+    # Optional: all that attention reads, by the length that it would be given.
+    def attended(self, step, row):
+        return self.read(step, row, np.arange(step.seq_lens[row]))
+
 
 def test_wiring():
-    kvproof.check_pipeline(Group, block_tokens=BLOCK_TOKENS, max_model_len=MAX_MODEL_LEN)
+    kvproof.check_pipeline(
+        Group, block_tokens=BLOCK_TOKENS, max_model_len=MAX_MODEL_LEN, draft_tokens=3
+    )

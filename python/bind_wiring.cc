@@ -8,15 +8,21 @@ namespace {
 
 using wiring::Plan;
 
-// With the classes of _wiring/harness.py.
+// With the classes of _wiring/steps.py.
 nb::object to_python(const Plan& plan, const wiring::Shape& shape) {
-  const nb::module_ harness = nb::module_::import_("kvproof._wiring.harness");
+  const nb::module_ classes = nb::module_::import_("kvproof._wiring.steps");
   const nb::object range = nb::module_::import_("builtins").attr("range");
   const int32_t cell_tokens = shape.policy.cell_tokens();
   nb::list steps;
-  for (const wiring::ServedStep& step : plan.steps) {
+  nb::list copies;
+  for (const wiring::PlannedStep& step : plan.steps) {
+    nb::list pairs;
+    for (const wiring::Copy& copy : step.copies) {
+      pairs.append(nb::make_tuple(copy.source.value, copy.destination.value));
+    }
+    copies.append(pairs);
     nb::list rows;
-    for (const wiring::ServedRow& row : step.rows) {
+    for (const wiring::PlannedRow& row : step.rows) {
       nb::list blocks;
       nb::list runs;
       for (const BlockId block : row.blocks.back()) blocks.append(block.value);
@@ -25,14 +31,14 @@ nb::object to_python(const Plan& plan, const wiring::Shape& shape) {
       }
       const auto [salt, adapter] = row.prefix.scope;
       const auto [begin, end] = readable(shape, row);
-      rows.append(harness.attr("Row")(row.request.value, row.batch.table_row,
+      rows.append(classes.attr("Row")(row.request.value, row.batch.table_row,
                                       row.batch.first_position.value, row.batch.token_count, blocks,
                                       range(begin.value + cell_tokens - 1, end.value, cell_tokens),
-                                      runs, nb::make_tuple(salt, adapter)));
+                                      runs, nb::make_tuple(salt, adapter), row.batch.draft_tokens));
     }
     steps.append(rows);
   }
-  return harness.attr("Plan")(plan.num_blocks, plan.max_requests, steps);
+  return classes.attr("Plan")(plan.num_blocks, plan.max_requests, steps, copies);
 }
 
 // These are of a Wiring of _wiring/check.py.
@@ -43,7 +49,10 @@ wiring::Shape shape_of(const nb::handle& subject) {
           {.window_tokens = size("window_tokens"),
            .entry_tokens = size("entry_tokens"),
            .ring_tokens = size("ring_tokens")},
-          size("null_block") == 0};
+          size("null_block") == 0,
+          size("draft_tokens"),
+          size("ranks"),
+          size("interleave_tokens")};
 }
 
 BoundDomain wiring_domain(const nb::object& subject) {
@@ -56,8 +65,11 @@ BoundDomain wiring_domain(const nb::object& subject) {
     if (outcome.is_none()) return {};
     return failure_of(outcome[1], nb::cast<std::string>(outcome[0]));
   };
-  return {
-      wiring::wiring_domain({name, shape, run, settings_of(subject), replay_flags_of(subject)})};
+  const auto methods = [=] {
+    return nb::cast<std::vector<std::string>>(subject.attr("methods")());
+  };
+  return {wiring::wiring_domain(
+      {name, shape, run, settings_of(subject), replay_flags_of(subject), methods})};
 }
 
 nb::object failing_plan(const nb::handle& subject, const search::Conclusion& conclusion) {

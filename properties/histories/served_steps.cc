@@ -16,16 +16,18 @@ class Server {
   explicit Server(const Config& config) : cache_{config} {}
 
   // The rows of the operation, if it is a step that the model allows.
-  std::optional<std::vector<ServedRow>> apply(const Operation& operation) {
+  std::optional<std::vector<ServedRow>> apply(const Operation& operation, const Watcher& watcher) {
     // They are taken first, because settling releases blocks that the step still reads.
     std::optional<std::vector<ServedRow>> rows;
     if (const auto* step = std::get_if<Step>(&operation)) {
       rows.emplace();
       for (const StepRow& row : step->rows) rows->push_back(served(row));
     }
+    const model::Cache before = watcher ? cache_ : model::Cache{};
     model::Transition next = model::apply(std::move(cache_), operation);
     cache_ = std::move(next.cache);
     if (!next.result.ok()) return {};
+    if (watcher) watcher(before, operation, cache_);
     std::erase_if(seats_, [&](const auto& seat) { return !cache_.requests.contains(seat.first); });
     if (const auto* create = std::get_if<Create>(&operation)) {
       seats_.emplace(create->request, Seat{first_free_row(), next.result.hit_tokens});
@@ -72,13 +74,14 @@ class Server {
 
 }  // namespace
 
-std::vector<ServedStep> served_steps(const properties::History& history) {
+std::vector<ServedStep> served_steps(const properties::History& history, const Watcher& watcher) {
   Server server(history.config);
   std::vector<ServedStep> steps;
   int64_t operations = 0;
   for (const Operation& operation : history.operations) {
     ++operations;
-    if (auto rows = server.apply(operation)) steps.push_back({operations, std::move(*rows)});
+    if (auto rows = server.apply(operation, watcher))
+      steps.push_back({operations, std::move(*rows)});
   }
   return steps;
 }

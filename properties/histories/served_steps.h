@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <vector>
 
 #include "model/addresses.h"
+#include "model/cache.h"
 #include "properties/histories/history.h"
 
 namespace kvproof::contracts {
@@ -22,6 +24,11 @@ struct ServedStep {
   std::vector<ServedRow> rows;
 };
 
-std::vector<ServedStep> served_steps(const properties::History& history);
+// Is shown each operation that the model allows.
+using Watcher = std::function<void(const model::Cache& before, const Operation& operation,
+                                   const model::Cache& after)>;
+
+std::vector<ServedStep> served_steps(const properties::History& history,
+                                     const Watcher& watcher = {});
 
 }  // namespace kvproof::contracts

@@ -54,12 +54,13 @@
 {"WIRE-1", "pipeline", "a step writes only the blocks that hold its own tokens",
  {"blocks changed by write() ⊆ the blocks of the step's own tokens",
   "kvproof compares your caches before and after each write(). Only the blocks that it assigned "
-  "to this step's tokens may have changed. The null block is not among them.\n"
+  "to this step's tokens, on this rank, may have changed. The null block is not among them. A "
+  "copy() may change only its destination.\n"
   "Each kernel can be right while the table between them is in the wrong unit. Reading back does "
   "not show that, since the reader makes the same mistake.",
   "", "A block has 2 pages. r0 has block 3, and computes position 0. The table holds 3 where page "
       "6 belongs. Page 3 is in block 1, so block 1 is written."},
- {"python/kvproof/_wiring/harness.py", "check_ownership"}},
+ {"python/kvproof/_wiring/judge.py", "check_ownership"}},
 {"WIRE-2", "pipeline", "a request reads back what was written for its prefix",
  {"∀ p: read(r, p) = stamp(tokens(r)[0..p])",
   "After each step, your read() must return the right stamp for every position that attention "
@@ -68,15 +69,24 @@
   "attention reads other tokens' data.",
   "", "r0 and r1 have table rows 0 and 1, and a step has only r1. The reader uses its batch row, "
       "0, and gets r0's tokens."},
- {"python/kvproof/_wiring/harness.py", "check_stamps"}},
+ {"python/kvproof/_wiring/judge.py", "check_stamps"}},
 {"WIRE-3", "pipeline", "a pipeline serves every request without an exception, fault or hang",
  {"∀ history: every call returns",
-  "Your constructor, write() and read() must return for every history, up to a request of "
+  "Your constructor and your methods must return for every history, up to a request of "
   "max_model_len tokens. They must not raise, crash, hang, or leave the GPU with an error.\n"
   "Some mistakes need a long request to show, such as a table that is too narrow.",
   "", "A table has a column for each block, where one for each page is needed. A request grows "
       "past half of max_model_len, and write() raises IndexError."},
  {"python/kvproof/_wiring/check.py", "run"}},
+{"WIRE-4", "pipeline", "attention reads all that its row attends to, and nothing else",
+ {"attended(r) = { stamp(tokens(r)[0..p]) : a query of r attends to p, and p is on this rank }",
+  "If your pipeline has attended(), it must return each of those stamps once, in any order. It "
+  "finds them by the lengths that your own code gives to attention.\n"
+  "read() is told which positions to read, so it cannot show a length that is wrong. A reader that "
+  "goes too far meets rejected drafts, or what a block's last owner left.",
+  "", "An entry pools 4 tokens, and r0 has 6. The length is rounded up to 2 entries, so attention "
+      "reads an entry that nobody has written."},
+ {"python/kvproof/_wiring/judge.py", "check_attended"}},
 
 {"MGR-1", "manager", "a hit leaves a token to compute, and a step continues each request",
  {"0 ≤ hit < |tokens(r)|; each row starts at computed(r)",

@@ -1,3 +1,3 @@
 kvproof_layer(wiring
-  SOURCES domain.cc history_file.cc plan.cc
+  SOURCES copies.cc domain.cc history_file.cc plan.cc
   USES kvproof::histories kvproof::picture)

@@ -23,6 +23,8 @@ struct Subject {
   std::function<std::optional<search::Failure>(const Plan&, const Begin&)> run;
   search::Settings settings;
   std::vector<std::string> replay_flags;
+  // The names of the optional methods that its pipelines have: "copy" and "attended".
+  std::function<std::vector<std::string>()> methods;
 };
 
 // After the random histories, it adds one request of `max_model_len` tokens. Throws

@@ -16,9 +16,12 @@ History read_header(files::Object& fields, const Shape& shape) {
   files::Object sizes(*wiring);
   const int32_t blocks = sizes.get("usable_blocks").int32(1, kMostBlocks);
   const int32_t requests = sizes.get("max_requests").int32(1, kMaxRequests);
+  const std::optional<files::Field> partial_reuse = sizes.find("partial_reuse");
   sizes.finish();
   try {
-    return {config_of(shape, blocks, requests)};
+    History history{config_of(shape, blocks, requests)};
+    history.config.partial_reuse = partial_reuse && partial_reuse->boolean();
+    return history;
   } catch (const std::invalid_argument& error) {
     wiring->fail(error.what());
   }
@@ -46,11 +49,12 @@ History read_history_text(std::string_view text, const std::string& name, const 
 std::string to_json_lines(const History& history, const search::Settings& settings) {
   using nlohmann::ordered_json;
   const PoolConfig& pool = history.config.pools[0];
-  const ordered_json header = {{"version", files::kFormatVersion},
-                               {"wiring",
-                                {{"usable_blocks", pool.num_blocks - pool.first_block},
-                                 {"max_requests", history.config.max_requests}}},
-                               {"settings", settings}};
+  ordered_json header = {{"version", files::kFormatVersion},
+                         {"wiring",
+                          {{"usable_blocks", pool.num_blocks - pool.first_block},
+                           {"max_requests", history.config.max_requests}}},
+                         {"settings", settings}};
+  if (history.config.partial_reuse) header["wiring"]["partial_reuse"] = true;
   std::string text = header.dump(-1, ' ', false, ordered_json::error_handler_t::replace) + "\n";
   for (const Operation& operation : history.operations) text += properties::to_json_line(operation);
   return text;

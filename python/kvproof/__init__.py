@@ -15,7 +15,7 @@ from kvproof._triton.facts import assume
 from kvproof._triton.prove import prove_kernel
 from kvproof._triton.run import run_triton
 from kvproof._wiring.check import check_pipeline
-from kvproof._wiring.harness import Pipeline, Step
+from kvproof._wiring.steps import Pipeline, Step
 
 __all__ = [
     "Conventions",

@@ -10,7 +10,7 @@ from kvproof._manager.check import Manager
 from kvproof._subjects.checking import Budget
 from kvproof._subjects.worker import Worker
 from kvproof._wiring.check import Wiring
-from kvproof._wiring.harness import Plan
+from kvproof._wiring.steps import Plan
 
 def run_command(arguments: list[bytes], /) -> int: ...
 def headline(rule: str, /) -> str: ...

@@ -69,6 +69,7 @@ MISTAKES = {
     "WIRE-1": pipeline(wiring.BlocksForPages),
     "WIRE-2": pipeline(wiring.ReadsByBatchRow),
     "WIRE-3": pipeline(wiring.NarrowTable),
+    "WIRE-4": pipeline(wiring.ReadsWholeBlocks),
     "MGR-1": manager(managers.HitsItsLastToken),
     "MGR-2": manager(managers.HandsOutTheNullBlock),
     "MGR-3": manager(managers.SharesTheOpenBlock),
