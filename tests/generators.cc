@@ -259,18 +259,28 @@ managers::Step any_wished_step() {
   step.preempts = !flag();
   step.abort_scheduled = maybe(any_id);
   step.abort_executing = maybe(any_id);
+  step.store_steps = *number(0, managers::kMostTransferSteps);
+  step.load_steps = *number(0, managers::kMostTransferSteps);
+  step.failing = *number(0, 3);
   return step;
 }
 
 managers::Operation any_wish() {
   using Draw = std::function<managers::Operation()>;
   const std::vector<Draw> kinds = {
-      [] { return managers::Abort{any_id()}; }, [] { return managers::Preempt{any_id()}; },
-      any_wished_step, [] { return managers::Fork{any_id(), any_id(), some_tokens()}; },
+      [] { return managers::Abort{any_id()}; },
+      [] { return managers::Preempt{any_id()}; },
+      any_wished_step,
+      [] { return managers::Fork{any_id(), any_id(), some_tokens()}; },
+      [] { return managers::Rewind{any_id(), *number(1, 2), some_tokens(), some_tokens()}; },
+      [] { return managers::Finish{}; },
       [] {
-        return managers::Arrive{any_id(), some_tokens(), some_tokens(), any_scope(), *number(0, 3)};
+        managers::Arrive arrive{any_id(), some_tokens(), some_tokens(), any_scope(), *number(0, 3)};
+        arrive.remote_tokens = *number(0, arrive.prompt.size());
+        if (flag()) arrive.images = {{0, arrive.prompt.size(), static_cast<uint64_t>(any_id())}};
+        return arrive;
       }};
-  static_assert(std::variant_size_v<managers::Operation> == 5, "a new one needs a line above");
+  static_assert(std::variant_size_v<managers::Operation> == 7, "a new one needs a line above");
   return one_of(kinds)();
 }
 

@@ -5,6 +5,7 @@ import struct
 import zlib
 from functools import reduce
 from operator import xor
+from pathlib import Path
 
 import pytest
 from host_tier import HostTier
@@ -204,6 +205,15 @@ def test_a_mistake_is_caught_by_default_and_replays(name, tmp_path):
     assert failure.invariant.startswith(rule), failure
     assert words in str(failure)
     assert failure_of(factory, replay=failure.file).invariant == failure.invariant
+
+
+@pytest.mark.parametrize(
+    ("factory", "situation"), [(HostTier, "a transfer fails"), (Rewinds, "a request is rewound")]
+)
+def test_the_kept_history_replays(factory, situation):
+    file = Path(__file__).parents[1] / "histories/manager/transfers-images-and-rewinds.jsonl"
+    reached = kvproof.check_manager(factory, replay=file).reached
+    assert {situation, "every request runs to its end"} <= set(reached)
 
 
 def polynomial(base):
