@@ -3,6 +3,7 @@
 docs/kernel-contracts.md lists them. Nothing here computes an address.
 """
 
+import contextlib
 import os
 
 import pytest
@@ -116,7 +117,13 @@ def sglang_gdn_decode(state, state_indices, qkv, a, b, y):
     delta_step(ops("attention.fla.fused_recurrent"), state, state_indices, qkv, a, b, y)
 
 
-@under("fused_write", pools="cache: uint8[page_tokens, 34]", inputs="x: float32[64]")
+# Its wrapper refuses a stride that is no whole number of rows.
+@under(
+    "fused_write",
+    pools="cache: uint8[page_tokens, 34]",
+    inputs="x: float32[64]",
+    padded_strides=False,
+)
 def vllm_mla_as_mxfp4(cache, slots, x):
     engine("v1.attention.ops.mxfp4_mla.store").store_mxfp4_mla(x, slots, cache)
 
@@ -208,7 +215,10 @@ def sglang_alloc_decode(seq_lens, last_slots, free_pages, page_tokens, slots):
 
 
 @pytest.mark.parametrize("name", SUBJECTS)
-def test_kernel(name, device):
+def test_kernel(name, device, monkeypatch):
+    if device == "cpu":
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda *_: (9, 0))
+        monkeypatch.setattr(torch.cpu, "device", contextlib.nullcontext, raising=False)
     with vllm_platform():
         report = kvproof.check_kernel(*SUBJECTS[name], device=device, cases=CASES, shrink_seconds=5)
     print(report.text)
