@@ -27,7 +27,7 @@ def first_page_only(block_table, token_rows, positions, page_tokens, slots):
 def troubled(block_table, token_rows, positions, page_tokens, slots):
     if positions.max() > 60_000:
         os.abort()
-    if len(positions) == 7:
+    if 7 <= len(positions) <= 12:
         raise ValueError
     right(block_table, token_rows, positions, page_tokens, slots)
 

@@ -235,7 +235,7 @@ FAILING_CASE = reproducer.Case(
 )
 def test_a_reproducer_must_fail_in_the_same_way(load, file, body, expected, doubt):
     subject = load(f"import os, time\ndef subject(out):\n    {body}").subject
-    test = reproducer.test_source("copy", FAILING_CASE, None, False)
+    test = reproducer.test_source("copy", [FAILING_CASE], None, False)
     line = write_reproducer(file, "FAILED", subject, reproducer, test, **expected)
     assert (f"the test {doubt}" if doubt else f"  reproducer: {file}") in line
     assert file.exists() == (doubt is None)
