@@ -23,6 +23,7 @@ jobs:
           - scripts/fuzz 600
           - scripts/test-cluster
           - scripts/test-engines
+          - scripts/test-others
           - scripts/prove-engines
           - scripts/check-engines shipped_bugs
           - scripts/check-engines matrix --coverage
