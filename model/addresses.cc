@@ -13,13 +13,16 @@ std::vector<ByteRange> token_bytes(const GroupConfig& group, int64_t token) {
     return {{ByteOffset{token * bytes}, bytes}};
   }
   std::vector<ByteRange> ranges;
-  for (const int64_t half : {0, 1}) {
+  const int64_t key_bytes = group.head_bytes;
+  const int64_t value_bytes = group.value_bytes > 0 ? group.value_bytes : key_bytes;
+  int64_t start = 0;
+  for (const int64_t bytes : {key_bytes, value_bytes + group.scale_bytes}) {
     for (int64_t head = 0; head < group.kv_heads; ++head) {
       const int64_t heads_before =
-          half * group.kv_heads * group.page_tokens +
-          (group.heads_first ? head * group.page_tokens + token : token * group.kv_heads + head);
-      ranges.push_back({ByteOffset{heads_before * group.head_bytes}, group.head_bytes});
+          group.heads_first ? head * group.page_tokens + token : token * group.kv_heads + head;
+      ranges.push_back({ByteOffset{start + heads_before * bytes}, bytes});
     }
+    start += bytes * group.kv_heads * group.page_tokens;
   }
   return ranges;
 }
@@ -53,6 +56,8 @@ std::vector<ByteRange> bytes_in_page(const GroupConfig& group, Position position
       return token_bytes(group, position.value % group.page_tokens);
     case GroupKind::kPooled:
       return entry_bytes(group, position.value % group.page_tokens / group.entry_tokens);
+    case GroupKind::kCompressed:
+      return token_bytes(group, position.value % group.page_tokens / group.entry_tokens);
     case GroupKind::kRing:
       return ring_bytes(group, position.value % group.ring_tokens);
     case GroupKind::kSsm:
@@ -121,6 +126,7 @@ Slot slot_of(const Config& config, int32_t group, const BlockList& blocks, Posit
     case GroupKind::kWindow:
       return Slot{token};
     case GroupKind::kPooled:
+    case GroupKind::kCompressed:
       return (token + 1) % shape.entry_tokens == 0 ? Slot{token / shape.entry_tokens} : kNoSlot;
     case GroupKind::kRing:
       return Slot{block * shape.ring_tokens + position.value % shape.ring_tokens};

@@ -28,8 +28,11 @@ Policy policy_of(const Config& config, int32_t group) {
     case GroupKind::kFull:
       return {};
     case GroupKind::kWindow:
-      return {.window_tokens = shape.window_tokens, .sink_tokens = shape.sink_tokens};
+      return {.window_tokens = shape.window_tokens,
+              .chunk_tokens = shape.chunk_tokens,
+              .sink_tokens = shape.sink_tokens};
     case GroupKind::kPooled:
+    case GroupKind::kCompressed:
       return {.entry_tokens = shape.entry_tokens};
     case GroupKind::kRing: {
       const auto pooled = std::ranges::find(config.groups, group, &GroupConfig::ring);

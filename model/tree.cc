@@ -33,6 +33,7 @@ bool is_needed(const Config& config, Place place, int32_t length_tokens) {
     case GroupKind::kFull:
       return true;
     case GroupKind::kPooled:
+    case GroupKind::kCompressed:
       return !group.rides_on;
     case GroupKind::kWindow:
       return !is_stale(config, place, length_tokens);
@@ -89,7 +90,7 @@ std::optional<BlockId> find_block(const Cache& cache, const Key& key) {
 bool is_legal_hit(const Config& config, int32_t length_tokens) {
   if (!config.partial_reuse) return length_tokens % config.block_tokens == 0;
   return std::ranges::all_of(config.groups, [&](const GroupConfig& group) {
-    return group.kind != GroupKind::kPooled || length_tokens % group.entry_tokens == 0;
+    return !has_entries(group.kind) || length_tokens % group.entry_tokens == 0;
   });
 }
 

@@ -9,7 +9,7 @@ namespace kvproof {
 namespace {
 
 constexpr int64_t kMaxInt32 = std::numeric_limits<int32_t>::max();
-// Kernels and stamps move whole 32-bit words.
+// Pages start at whole 32-bit words, and a stamp needs one.
 constexpr int64_t kWordBytes = 4;
 
 // Keeps the first complaint about the fields under one path.
@@ -49,23 +49,43 @@ void check_pool(const PoolConfig& pool, Rules rules) {
   for (const int64_t stride : pool.stride_bytes) rules.words("stride_bytes", stride, kWordBytes);
 }
 
+void check_reach(const GroupConfig& group, Rules& rules) {
+  // With a window or a chunk of 1, a hit would need no block at all.
+  if (group.chunk_tokens == 0) {
+    rules.range("window_tokens", group.window_tokens, 2, kMaxModelLen);
+  } else {
+    rules.range("chunk_tokens", group.chunk_tokens, 2, kMaxModelLen);
+    rules.require(group.window_tokens == 0, "chunk_tokens",
+                  "give either chunk_tokens or window_tokens, not both");
+  }
+  rules.range("sink_tokens", group.sink_tokens, 0, kMaxModelLen);
+}
+
+// Returns the bytes of one token or entry.
+int64_t check_latent(const GroupConfig& group, Rules& rules) {
+  rules.require(group.kv_heads == 0 && group.head_bytes == 0 && !group.heads_first, "latent_bytes",
+                "give either latent_bytes (MLA) or kv_heads (GQA), not both");
+  rules.require(group.scale_bytes == 0 && group.value_bytes == 0, "latent_bytes",
+                "a latent includes its scales, so it has no scale_bytes or value_bytes");
+  rules.words("latent_bytes", group.latent_bytes, kWordBytes);
+  rules.words("rope_bytes", group.rope_bytes, 0);
+  return rules.ok() ? int64_t{group.latent_bytes} + group.rope_bytes : 0;
+}
+
 // Each check of a kind returns the bytes that one page of it needs.
 int64_t check_attention(const GroupConfig& group, Rules& rules) {
-  if (group.kind == GroupKind::kWindow) {
-    // With a window of 1, a hit would need no block at all.
-    rules.range("window_tokens", group.window_tokens, 2, kMaxModelLen);
-    rules.range("sink_tokens", group.sink_tokens, 0, kMaxModelLen);
-  }
+  if (group.kind == GroupKind::kWindow) check_reach(group, rules);
   if (group.latent_bytes != 0 || group.rope_bytes != 0) {
-    rules.require(group.kv_heads == 0 && group.head_bytes == 0 && !group.heads_first,
-                  "latent_bytes", "give either latent_bytes (MLA) or kv_heads (GQA), not both");
-    rules.words("latent_bytes", group.latent_bytes, kWordBytes);
-    rules.words("rope_bytes", group.rope_bytes, 0);
-    return (int64_t{group.latent_bytes} + group.rope_bytes) * group.page_tokens;
+    return check_latent(group, rules) * group.page_tokens;
   }
   rules.range("kv_heads", group.kv_heads, 1, kMaxKvHeads);
-  rules.words("head_bytes", group.head_bytes, kWordBytes);
-  return rules.ok() ? int64_t{2} * group.kv_heads * group.head_bytes * group.page_tokens : 0;
+  rules.range("head_bytes", group.head_bytes, kWordBytes, kMaxStrideBytes);
+  if (group.value_bytes != 0)
+    rules.range("value_bytes", group.value_bytes, kWordBytes, kMaxStrideBytes);
+  rules.range("scale_bytes", group.scale_bytes, 0, kMaxStrideBytes);
+  if (!rules.ok()) return 0;
+  const int64_t value_bytes = group.value_bytes != 0 ? group.value_bytes : group.head_bytes;
+  return (group.head_bytes + value_bytes + group.scale_bytes) * group.kv_heads * group.page_tokens;
 }
 
 const GroupConfig* group_of_kind(const Config& config, int32_t index, GroupKind kind) {
@@ -74,14 +94,46 @@ const GroupConfig* group_of_kind(const Config& config, int32_t index, GroupKind 
   return found ? &config.groups[index] : nullptr;
 }
 
-int64_t check_pooled(const Config& config, const GroupConfig& group, Rules& rules) {
+void check_entries(const Config& config, const GroupConfig& group, Rules& rules) {
   rules.range("entry_tokens", group.entry_tokens, 1, kMaxEntryTokens);
-  if (!rules.ok()) return 0;
+  if (!rules.ok()) return;
   rules.require(group.page_tokens % group.entry_tokens == 0, "entry_tokens", group.entry_tokens,
                 " does not divide page_tokens (", group.page_tokens, ")");
   rules.require(config.ranks == 1 || config.interleave_tokens % group.entry_tokens == 0,
                 "entry_tokens", group.entry_tokens, " does not divide interleave_tokens (",
                 config.interleave_tokens, "), so ranks would split an entry");
+}
+
+void check_rider(const Config& config, const GroupConfig& group, Rules& rules) {
+  if (!group.rides_on) return;
+  const GroupConfig* host = group_of_kind(config, *group.rides_on, GroupKind::kFull);
+  if (group.kind == GroupKind::kPooled) {
+    rules.require(host != nullptr, "rides_on", "must name a full group");
+  } else {
+    if (host == nullptr) host = group_of_kind(config, *group.rides_on, GroupKind::kCompressed);
+    rules.require(host != nullptr && !host->rides_on, "rides_on",
+                  "must name a full or compressed group that has blocks of its own");
+  }
+  const auto shares_bytes = [&](const GroupConfig& other) {
+    return (&other == host || other.rides_on == group.rides_on) && &other != &group &&
+           other.tensor == group.tensor;
+  };
+  rules.require(host == nullptr || host->pool == group.pool, "pool",
+                "must be the pool of the group that it rides on");
+  rules.require(std::ranges::none_of(config.groups, shares_bytes), "tensor",
+                "another group with the same blocks is in tensor ", group.tensor);
+}
+
+int64_t check_compressed(const Config& config, const GroupConfig& group, Rules& rules) {
+  check_entries(config, group, rules);
+  check_rider(config, group, rules);
+  const int64_t entry_bytes = check_latent(group, rules);
+  return rules.ok() ? entry_bytes * (group.page_tokens / group.entry_tokens) : 0;
+}
+
+int64_t check_pooled(const Config& config, const GroupConfig& group, Rules& rules) {
+  check_entries(config, group, rules);
+  if (!rules.ok()) return 0;
   const int32_t page_entries = group.page_tokens / group.entry_tokens;
   rules.require(group.page_layout == PageLayout::kLinear || page_entries % 16 == 0, "page_layout",
                 "a tiled page needs a multiple of 16 entries, not ", page_entries);
@@ -91,18 +143,7 @@ int64_t check_pooled(const Config& config, const GroupConfig& group, Rules& rule
     rules.require(group_of_kind(config, *group.ring, GroupKind::kRing) != nullptr, "ring",
                   "must name a ring group");
   }
-  if (group.rides_on) {
-    const GroupConfig* host = group_of_kind(config, *group.rides_on, GroupKind::kFull);
-    rules.require(host != nullptr, "rides_on", "must name a full group");
-    const auto shares_bytes = [&](const GroupConfig& other) {
-      return (&other == host || other.rides_on == group.rides_on) && &other != &group &&
-             other.tensor == group.tensor;
-    };
-    rules.require(host == nullptr || host->pool == group.pool, "pool",
-                  "must be the pool of the group that it rides on");
-    rules.require(std::ranges::none_of(config.groups, shares_bytes), "tensor",
-                  "another group with the same blocks is in tensor ", group.tensor);
-  }
+  check_rider(config, group, rules);
   return int64_t{page_entries} * kEntryBytes;
 }
 
@@ -122,8 +163,13 @@ int64_t check_ring(const Config& config, int32_t index, Rules& rules) {
 
 int64_t check_kind(const Config& config, int32_t index, Rules& rules) {
   const GroupConfig& group = config.groups[index];
-  rules.require(group.kind == GroupKind::kPooled || (!group.rides_on && !group.ring), "kind",
-                "only a pooled group has a ring or rides on another group");
+  rules.require(group.kind == GroupKind::kPooled || !group.ring, "kind",
+                "only a pooled group has a ring");
+  rules.require(has_entries(group.kind) || !group.rides_on, "kind",
+                "only a pooled or compressed group rides on another group");
+  rules.require(group.kind == GroupKind::kWindow || group.chunk_tokens == 0, "chunk_tokens",
+                "only a window group has chunks");
+  if (group.kind == GroupKind::kCompressed) return check_compressed(config, group, rules);
   if (group.kind == GroupKind::kPooled) return check_pooled(config, group, rules);
   if (group.kind == GroupKind::kRing) return check_ring(config, index, rules);
   if (group.kind != GroupKind::kSsm) return check_attention(group, rules);
@@ -165,7 +211,7 @@ void check_group(const Config& config, int32_t index, Rules rules) {
 }  // namespace
 
 const char* name_of(GroupKind kind) {
-  constexpr const char* kNames[] = {"full", "window", "pooled", "ring", "ssm"};
+  constexpr const char* kNames[] = {"full", "window", "pooled", "ring", "ssm", "compressed"};
   return kNames[static_cast<int>(kind)];
 }
 

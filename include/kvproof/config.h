@@ -17,10 +17,11 @@ namespace kvproof {
 
 enum class GroupKind : uint8_t {
   kFull,    // Every token.
-  kWindow,  // Sink tokens and the last `window_tokens`.
+  kWindow,  // Sink tokens and the last `window_tokens`, or the last chunk.
   kPooled,  // One quantized entry per `entry_tokens` tokens.
   kRing,    // The last `ring_tokens` raw tokens, from which a pooled group's open entry is made.
   kSsm,     // One running state per request, and snapshots of it in the tree.
+  kCompressed,  // One latent per `entry_tokens` tokens, stored as it is given.
 };
 
 const char* name_of(GroupKind kind);
@@ -54,14 +55,14 @@ struct GroupConfig {
   int32_t pool = 0;
   int32_t tensor = 0;
 
-  // full, window, pooled: the tokens that a table cell stands for. Divides `rank_tokens()`.
+  // All but ring and ssm: the tokens that a table cell stands for. Divides `rank_tokens()`.
   int32_t page_tokens = 0;
 
   // full, window: either keys and values per head (GQA), a page holding its keys, then its values,
   int32_t kv_heads = 0;
   int32_t head_bytes = 0;
   bool heads_first = false;  // [head, token, byte] rather than [token, head, byte].
-  // or a latent and a rotary part, side by side for each token (MLA).
+  // or a latent and a rotary part, side by side for each token (MLA) or compressed entry.
   int32_t latent_bytes = 0;
   int32_t rope_bytes = 0;
 
@@ -69,11 +70,11 @@ struct GroupConfig {
   int32_t window_tokens = 0;
   int32_t sink_tokens = 0;
 
-  // pooled
+  // pooled; a compressed group has `entry_tokens` and `rides_on`
   int32_t entry_tokens = 0;
   Fp8Format fp8_format = Fp8Format::kE4m3fn;
   PageLayout page_layout = PageLayout::kLinear;
-  std::optional<int32_t> rides_on;  // The full group whose blocks it uses, in another tensor.
+  std::optional<int32_t> rides_on;  // The group whose blocks it uses, in another tensor.
   std::optional<int32_t> ring;      // Its ring group, unless `entry_tokens` is 1.
 
   // ring
@@ -82,12 +83,24 @@ struct GroupConfig {
   // ssm
   int32_t state_bytes = 0;
 
+  // window, in place of `window_tokens`: a query attends only to its own chunk.
+  int32_t chunk_tokens = 0;
+  // GQA: all the quantization scales of one token and head. They follow that head's value.
+  int32_t scale_bytes = 0;
+  // GQA: a value head, where it is not `head_bytes` like a key head.
+  int32_t value_bytes = 0;
+
   friend bool operator==(const GroupConfig&, const GroupConfig&) = default;
 };
 
 // Whether the group's table has cells for every block ordinal, rather than one for the request.
 inline bool is_paged(GroupKind kind) { return kind != GroupKind::kRing && kind != GroupKind::kSsm; }
 inline bool is_paged(const GroupConfig& group) { return is_paged(group.kind); }
+
+// Whether a row of the group's pages stands for `entry_tokens` tokens.
+inline bool has_entries(GroupKind kind) {
+  return kind == GroupKind::kPooled || kind == GroupKind::kCompressed;
+}
 
 struct Config {
   int32_t block_tokens = 0;

@@ -15,7 +15,7 @@ using files::Object;
 using nlohmann::ordered_json;
 
 // In the order of the enums.
-const std::vector<std::string> kKinds = {"full", "window", "pooled", "ring", "ssm"};
+const std::vector<std::string> kKinds = {"full", "window", "pooled", "ring", "ssm", "compressed"};
 const std::vector<std::string> kFormats = {"e4m3fn", "e4m3fnuz"};
 const std::vector<std::string> kLayouts = {"linear", "tiled"};
 
@@ -35,13 +35,20 @@ std::vector<Number> numbers_of(GroupKind kind) {
     add({{"page_tokens", &G::page_tokens},
          {"kv_heads", &G::kv_heads},
          {"head_bytes", &G::head_bytes},
+         {"value_bytes", &G::value_bytes},
+         {"scale_bytes", &G::scale_bytes},
          {"latent_bytes", &G::latent_bytes},
          {"rope_bytes", &G::rope_bytes}});
   }
-  if (kind == GroupKind::kWindow)
-    add({{"window_tokens", &G::window_tokens, true}, {"sink_tokens", &G::sink_tokens}});
-  if (kind == GroupKind::kPooled)
+  if (kind == GroupKind::kWindow) {
+    add({{"chunk_tokens", &G::chunk_tokens},
+         {"window_tokens", &G::window_tokens, true},
+         {"sink_tokens", &G::sink_tokens}});
+  }
+  if (has_entries(kind))
     add({{"page_tokens", &G::page_tokens}, {"entry_tokens", &G::entry_tokens, true}});
+  if (kind == GroupKind::kCompressed)
+    add({{"latent_bytes", &G::latent_bytes, true}, {"rope_bytes", &G::rope_bytes}});
   if (kind == GroupKind::kRing) add({{"ring_tokens", &G::ring_tokens, true}});
   if (kind == GroupKind::kSsm) add({{"state_bytes", &G::state_bytes, true}});
   return numbers;
@@ -74,7 +81,9 @@ GroupConfig read_group(const Field& field, int32_t rank_tokens,
                     .kind = static_cast<GroupKind>(fields.get("kind").choice(kKinds))};
   if (is_paged(group)) group.page_tokens = rank_tokens;
   for (const auto& [key, member, required] : numbers_of(group.kind)) {
-    if (const auto number = required ? fields.get(key) : fields.find(key))
+    // A chunk, which is read first, takes the place of a window.
+    if (const auto number =
+            required && group.chunk_tokens == 0 ? fields.get(key) : fields.find(key))
       group.*member = number->int32();
   }
   if (group.kind == GroupKind::kPooled) {
@@ -82,8 +91,10 @@ GroupConfig read_group(const Field& field, int32_t rank_tokens,
       group.fp8_format = static_cast<Fp8Format>(format->choice(kFormats));
     if (const auto layout = fields.find("page_layout"))
       group.page_layout = static_cast<PageLayout>(layout->choice(kLayouts));
-    if (const auto host = fields.find("rides_on")) group.rides_on = host->choice(names);
     if (const auto ring = fields.find("ring")) group.ring = ring->choice(names);
+  }
+  if (has_entries(group.kind)) {
+    if (const auto host = fields.find("rides_on")) group.rides_on = host->choice(names);
   } else if (is_paged(group)) {
     if (const auto order = fields.find("heads_first")) group.heads_first = order->boolean();
   }
@@ -97,9 +108,10 @@ ordered_json to_json(const Config& config, const GroupConfig& group) {
     if (group.*member != GroupConfig{}.*member) object[key] = group.*member;
   }
   if (group.heads_first) object["heads_first"] = true;
-  if (group.kind != GroupKind::kPooled) return object;
-  object["fp8_format"] = kFormats[static_cast<int>(group.fp8_format)];
-  object["page_layout"] = kLayouts[static_cast<int>(group.page_layout)];
+  if (group.kind == GroupKind::kPooled) {
+    object["fp8_format"] = kFormats[static_cast<int>(group.fp8_format)];
+    object["page_layout"] = kLayouts[static_cast<int>(group.page_layout)];
+  }
   if (group.rides_on) object["rides_on"] = config.groups[*group.rides_on].name;
   if (group.ring) object["ring"] = config.groups[*group.ring].name;
   return object;
