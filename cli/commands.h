@@ -76,6 +76,7 @@ struct Flags {
   std::optional<int32_t> kernel_block_size;
   std::optional<int32_t> ring_size;
   std::optional<int32_t> index_bits;
+  std::optional<int32_t> element_bytes;
   std::optional<int32_t> block_size;
   std::optional<int32_t> num_blocks;
   std::optional<int32_t> max_model_len;

@@ -168,15 +168,32 @@ std::string scope_words(const proofs::Layout& layout) {
                 layout.any_num_blocks ? ", in pools of any size" : "");
 }
 
+// With 64 bits, the unit makes no difference.
+std::string offset_words(const proofs::Layout& layout) {
+  if (layout.index_bits == 64) return "";
+  return StrCat(
+      ", with ", layout.index_bits, "-bit offsets in ",
+      layout.element_bytes == 1 ? "bytes" : StrCat("elements of ", layout.element_bytes, " bytes"));
+}
+
+proofs::Layout layout_to_prove(const std::optional<EngineProofs>& engine, const Flags& flags) {
+  proofs::Layout layout =
+      engine ? proofs::Layout{engine->config}
+             : layout_of(flags, {"--max-model-len", "--num-blocks", "--num-speculative-tokens",
+                                 "--ring-size", "--index-bits"});
+  layout.element_bytes = flags.element_bytes.value_or(1);
+  return layout;
+}
+
 }  // namespace
 
 Exit prove(const Flags& flags, Console& console) {
   Progress progress(console.terminal());
+  if (flags.element_bytes && flags.index_bits != 32) {
+    throw InputError("--element-bytes needs --index-bits 32, since no offset overflows 64 bits");
+  }
   const std::optional<EngineProofs> engine = engine_proofs(flags);
-  const proofs::Layout layout =
-      engine ? proofs::Layout{engine->config}
-             : layout_of(flags, {"--max-model-len", "--num-blocks", "--num-speculative-tokens",
-                                 "--ring-size", "--index-bits"});
+  const proofs::Layout layout = layout_to_prove(engine, flags);
   const std::vector<Finding> findings =
       engine && !engine->config ? std::vector<Finding>()
                                 : proofs::prove(proofs::obligations(), layout, code_of(flags),
@@ -201,6 +218,9 @@ Exit prove(const Flags& flags, Console& console) {
   }
   if (flags.json) {
     ordered_json object = {{"solver", proofs::Solver::version()}, {"seconds", seconds}};
+    object["offsets"] = {{"bits", layout.index_bits},
+                         {"unit", layout.element_bytes == 1 ? "bytes" : "elements"},
+                         {"element_bytes", layout.element_bytes}};
     for (const Outcome& outcome : outcomes)
       object["obligations"].push_back(to_json(outcome, fault));
     if (engine) engine->add_to(object);
@@ -216,7 +236,8 @@ Exit prove(const Flags& flags, Console& console) {
     console.results << absl::StrFormat(
         "%d proved, %d refuted, %d unknown, for %s (%.1f s, %s)\n", count(Status::kProved),
         count(Status::kRefuted), count(Status::kUnknown),
-        engine ? engine->scope : scope_words(layout), seconds, proofs::Solver::version());
+        engine ? engine->scope : scope_words(layout) + offset_words(layout), seconds,
+        proofs::Solver::version());
   }
   return count(Status::kRefuted) > 0   ? Exit::kViolation
          : count(Status::kUnknown) > 0 ? Exit::kUndecided

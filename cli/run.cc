@@ -155,6 +155,10 @@ class Parser {
     add_fault();
     add_time("--timeout", "The most for one query of the solver (default: 10s)");
     add_jobs();
+    command_
+        ->add_option("--element-bytes", flags_.element_bytes,
+                     "Count offsets in elements of this size, as Triton does (default: 1, bytes)")
+        ->check(CLI::IsMember({1, 2, 4}));
     add_folder("--smt2", flags_.smt2, "Where to write the queries");
     add_out();
 

@@ -19,7 +19,8 @@ Retention retention_of(const Config& config, int32_t index) {
   if (group.kind == GroupKind::kWindow) {
     retention.sink_blocks =
         kernels::first_after_sinks(group.sink_tokens, config.block_tokens).value;
-    retention.window_tokens = group.window_tokens;
+    retention.has_chunks = group.chunk_tokens > 0;
+    retention.window_tokens = retention.has_chunks ? group.chunk_tokens : group.window_tokens;
   }
   for (int32_t table = 0; table < config.group_count(); ++table) {
     if (config.groups[table].rides_on.value_or(table) == index) retention.tables.push_back(table);
@@ -30,7 +31,7 @@ Retention retention_of(const Config& config, int32_t index) {
 int32_t hit_step_tokens(const Config& config) {
   int32_t step = config.partial_reuse ? 1 : config.block_tokens;
   for (const GroupConfig& group : config.groups) {
-    if (group.kind == GroupKind::kPooled) step = std::lcm(step, group.entry_tokens);
+    if (has_entries(group.kind)) step = std::lcm(step, group.entry_tokens);
   }
   return step;
 }
@@ -54,6 +55,9 @@ BlockStore::BlockStore(const Config& config, MayPrune may_prune, Commands& comma
 int32_t BlockStore::stale_end(int32_t group, int32_t history_tokens) const {
   const int32_t window_tokens = groups_[group].window_tokens;
   if (window_tokens == 0) return 0;
+  if (groups_[group].has_chunks) {
+    return kernels::first_in_chunk(history_tokens, window_tokens, block_tokens_).value;
+  }
   return kernels::first_in_window(history_tokens, window_tokens, block_tokens_).value;
 }
 

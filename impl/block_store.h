@@ -19,7 +19,8 @@ struct Retention {
   int32_t pool = 0;
   // For a group with a block list: how many blocks hold sinks. Without a window, every block does.
   int32_t sink_blocks = 0;
-  int32_t window_tokens = 0;
+  int32_t window_tokens = 0;  // Or those of a chunk.
+  bool has_chunks = false;
   std::vector<int32_t> tables;  // The group's own, and those of groups that ride on it.
 };
 

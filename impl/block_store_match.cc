@@ -32,9 +32,10 @@ BlockStore::Match BlockStore::match(const Scope& scope, std::span<const Token> p
     bool is_complete = child != kNoNode && has_passed_gaps(gap_ends, done + block_tokens_);
     for (int32_t group = 0; group < group_count() && is_complete; ++group) {
       const Role role = groups_[group].role;
-      is_complete = (role != Role::kList && role != Role::kState) || !lacks(group);
+      is_complete = (role != Role::kList && role != Role::kState) || !lacks(group) ||
+                    is_stale(group, done / block_tokens_, done + block_tokens_);
     }
-    // A window of 2 or more always reaches into the last block, so every list needs that one.
+    // Only the end of a chunk makes the last block stale. It stays so, and thus leaves no gap.
     if (is_complete) {
       best = {child, done + block_tokens_};
     } else if (const int32_t tail = match_tail(node, done, next, gap_ends)) {

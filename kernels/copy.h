@@ -1,4 +1,4 @@
-// Moving bytes, a warp at a time. Sizes and offsets are multiples of 4.
+// Moving bytes, a warp at a time.
 #pragma once
 
 #include <cstdint>
@@ -27,10 +27,15 @@ KVPROOF_DEVICE void copy_words(Warp& warp, Slice<To> to, Slice<From> from) {
 
 template <class Warp, class To, class From>
 KVPROOF_DEVICE void copy_bytes(Warp& warp, Slice<To> to, Slice<From> from) {
-  if ((to.address() | from.address() | to.bytes()) % sizeof(Quad) == 0) {
+  const uintptr_t low_bits = to.address() | from.address() | to.bytes();
+  if (low_bits % sizeof(Quad) == 0) {
     copy_words<Quad>(warp, to, from);
-  } else {
+  } else if (low_bits % sizeof(uint32_t) == 0) {
     copy_words<uint32_t>(warp, to, from);
+  } else {  // Only packed heads have such sizes.
+    const auto source = warp.read(as<const uint8_t>(from));
+    const auto destination = warp.write(as<uint8_t>(to));
+    warp.for_each(narrow(to.bytes()), [&](int32_t byte) { destination[byte] = source[byte]; });
   }
 }
 

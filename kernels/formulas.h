@@ -186,7 +186,7 @@ KVPROOF_HOST_DEVICE Int ring_byte(Int ring_tokens, Int half, Int row) {
   return (half * ring_tokens + row) * kRingRowBytes;
 }
 
-// --- Windows. The stale ordinals are [first_after_sinks, first_in_window).
+// --- Windows. The stale ordinals are [first_after_sinks, first_in_window or first_in_chunk).
 
 template <class Int>
 KVPROOF_HOST_DEVICE OrdinalOf<Int> first_after_sinks(Int sink_tokens, Int block_tokens) {
@@ -197,6 +197,12 @@ template <class Int>
 KVPROOF_HOST_DEVICE OrdinalOf<Int> first_in_window(Int history_tokens, Int window_tokens,
                                                    Int block_tokens) {
   return OrdinalOf<Int>{larger(history_tokens + 1 - window_tokens, Int{0}) / block_tokens};
+}
+
+template <class Int>
+KVPROOF_HOST_DEVICE OrdinalOf<Int> first_in_chunk(Int history_tokens, Int chunk_tokens,
+                                                  Int block_tokens) {
+  return OrdinalOf<Int>{(history_tokens - history_tokens % chunk_tokens) / block_tokens};
 }
 
 }  // namespace kvproof::kernels

@@ -1,4 +1,5 @@
-// Writing and gathering tokens that are stored whole: GQA keys and values, MLA latents, states.
+// Writing and gathering what is stored whole: GQA keys and values, MLA latents, compressed entries
+// and states.
 #pragma once
 
 #include <cstdint>
@@ -84,6 +85,7 @@ struct WriteKvFp8 {
 };
 
 // Copies the tokens of each row into dense arrays. The outputs of padding stay as they are.
+// In a compressed group, the rows count entries.
 struct GatherKv {
   TensorView cache;
   KvLayout layout;
@@ -99,7 +101,10 @@ struct GatherKv {
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
     const Member<Position> token = rows.find(warp, narrow(item));
     if (token.is_padding()) return;
-    const Spot spot = table.find(warp, token.table_row, token.index);
+    const int32_t entry_tokens = table.layout.entry_tokens;
+    const Spot spot = table.find(
+        warp, token.table_row,
+        entry_tokens == 1 ? token.index : first_token(Entry{token.index.value}, entry_tokens));
     if (!spot.exists()) return errors.report(warp, token.row, token.index.value);
     for_each_run(cache, layout, spot, outputs, item,
                  [&](Slice<uint8_t> from, Slice<uint8_t> to) { copy_bytes(warp, to, from); });

@@ -17,7 +17,7 @@ TableLayoutOf<Int> table_layout_of(const auto& config, const auto& pool, const a
     table.columns = table_columns(config.max_model_len, config.block_tokens, table.pages_per_block);
     table.page_tokens = group.page_tokens;
   }
-  if (group.kind == GroupKind::kPooled) table.entry_tokens = group.entry_tokens;
+  if (has_entries(group.kind)) table.entry_tokens = group.entry_tokens;
   if (group.kind == GroupKind::kRing) table.page_tokens = group.ring_tokens;
   if (group.kind == GroupKind::kSsm) {
     table.has_draft_cells = true;
@@ -35,7 +35,7 @@ TensorLayoutOf<Int> tensor_layout_of(const TableLayoutOf<Int>& table,
           table.pages};
 }
 
-// Of a full, window or ssm group.
+// Of a full, window, compressed or ssm group.
 template <class Int>
 Both<KvPartOf<Int>> kv_layout_of(const auto& group) {
   const auto one_head = [](Int offset_bytes, Int bytes, Int row_stride_bytes) {
@@ -47,16 +47,19 @@ Both<KvPartOf<Int>> kv_layout_of(const auto& group) {
     return {one_head(0, group.latent_bytes, row_bytes),
             one_head(group.latent_bytes, group.rope_bytes, row_bytes)};
   }
-  const Int token_bytes = group.kv_heads * group.head_bytes;
-  const KvPartOf<Int> keys{.heads = group.kv_heads,
-                           .head_bytes = group.head_bytes,
-                           .row_stride_bytes = group.heads_first ? group.head_bytes : token_bytes,
-                           .head_stride_bytes = group.heads_first
-                                                    ? group.page_tokens * group.head_bytes
-                                                    : group.head_bytes};
-  KvPartOf<Int> values = keys;
-  values.offset_bytes = group.page_tokens * token_bytes;
-  return {keys, values};
+  const auto all_heads = [&](Int offset_bytes, Int bytes) {
+    return KvPartOf<Int>{
+        .offset_bytes = offset_bytes,
+        .heads = group.kv_heads,
+        .head_bytes = bytes,
+        .row_stride_bytes = group.heads_first ? bytes : group.kv_heads * bytes,
+        .head_stride_bytes = group.heads_first ? group.page_tokens * bytes : bytes};
+  };
+  // A head's scales move with its value, as further bytes of it.
+  const Int value_bytes = group.value_bytes > 0 ? group.value_bytes : group.head_bytes;
+  return {all_heads(0, group.head_bytes),
+          all_heads(group.page_tokens * (group.kv_heads * group.head_bytes),
+                    value_bytes + group.scale_bytes)};
 }
 
 }  // namespace kvproof::kernels

@@ -43,10 +43,12 @@ Byte any_byte(const Geometry& g, const PageContents& page, const std::string& pr
             index};
   }
   const bool has_heads = sizes.kind != GroupKind::kSsm && !g.subject.is_latent;
-  const Term bytes = has_heads             ? sizes.head_bytes
-                     : part == 1           ? sizes.rope_bytes
-                     : g.subject.is_latent ? sizes.latent_bytes
-                                           : sizes.state_bytes;
+  const I32& first_bytes = has_heads             ? sizes.head_bytes
+                           : g.subject.is_latent ? sizes.latent_bytes
+                                                 : sizes.state_bytes;
+  const Term bytes = part == 0   ? first_bytes.term
+                     : has_heads ? value_and_scale_bytes(sizes)
+                                 : sizes.rope_bytes.term;
   const I32 head = any("head", has_heads ? sizes.kv_heads : I32(1));
   const Term index = any("byte", bytes);
   for (const Term& heads : {Term(1), head.term}) {
@@ -84,8 +86,10 @@ Placed place(const Geometry& g, const Tensor& tensor, const Term& pages, const T
   const Term page = block.value * pages + part;
   g.proof.hint(multiples_are_ordered(part, pages, page_stride));
   g.proof.hint(multiples_are_ordered(part, 0, page_stride));
-  g.proof.computing({"the offset of block {}, page {} of {}", {block.value, part, pages}},
-                    {"compute byte offsets in 64 bits, or keep to {} blocks", {block.value}});
+  const std::string unit = g.subject.element_bytes == 1 ? "byte" : "element";
+  g.proof.computing(
+      {"the offset of block {}, page {} of {}", {block.value, part, pages}},
+      {"compute " + unit + " offsets in 64 bits, or keep to {} blocks", {block.value}});
   return {g.code.offset_in_tensor(tensor, PageIndex{I32(page)}, in_page), part, in_page};
 }
 
@@ -125,6 +129,7 @@ void page_in_block(const Geometry& g) {
   const PageContents page = g.contents();
   const BlockId block = g.any_block();
   g.proof.wide_bits = g.subject.index_bits;
+  g.proof.wide_unit = g.subject.element_bytes;
   const auto [offset, part, in_page] =
       place(g, page.tensor, g.pages_per_block, page.page_stride_bytes, block, "");
   const Term blocks_before = block.value.term - g.sizes.first_block;

@@ -43,6 +43,7 @@ Code shipped_code() {
       .ring_row = kernels::ring_row<I32>,
       .first_after_sinks = kernels::first_after_sinks<I32>,
       .first_in_window = kernels::first_in_window<I32>,
+      .first_in_chunk = kernels::first_in_chunk<I32>,
       .exchange_cell = impl::SoundRules::exchange_cell<I32, CellAt>,
       .lock_finds = impl::SoundRules::lock_finds<I32>,
       .release_finds = impl::SoundRules::release_finds<I32>};
@@ -54,6 +55,9 @@ std::optional<Code> code_with_fault(std::string_view name) {
   }
   if (name == "ring-through-paged-mapper") {
     return with_tables(GroupKind::kRing, properties::map_as_pages);
+  }
+  if (name == "compressed-slots-by-token") {
+    return with_tables(GroupKind::kCompressed, properties::count_slots_by_token);
   }
   if (name == "no-draft-columns") {
     return with_tables(GroupKind::kSsm, properties::leave_out_draft_columns);

@@ -21,6 +21,7 @@ struct Sizes {
   I32 first_block, num_blocks;
   I32 page_tokens, entry_tokens, ring_tokens;
   I32 kv_heads, head_bytes, latent_bytes, rope_bytes, state_bytes;
+  I32 value_bytes, scale_bytes;
 };
 
 using Table = kernels::TableLayoutOf<I32>;
@@ -66,6 +67,7 @@ struct Code {
   std::function<I32(Position, I32)> ring_row;
   std::function<Ordinal(I32, I32)> first_after_sinks;
   std::function<Ordinal(I32, I32, I32)> first_in_window;
+  std::function<Ordinal(I32, I32, I32)> first_in_chunk;
 
   // impl/rules.h
   std::function<BlockId(Ordinal, BlockId, CellAt)> exchange_cell;

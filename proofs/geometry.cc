@@ -31,13 +31,16 @@ Case case_of(const Layout& layout, const Config& config, const GroupConfig& grou
             {"num_blocks", pool.num_blocks},
             {"pages_per_block", pages},
             {"page_stride_bytes", pool.stride_bytes[group.tensor] / pages},
-            {"page_rows", group.page_tokens / (is_pooled ? group.entry_tokens : 1)},
+            {"page_rows", group.page_tokens / (has_entries(group.kind) ? group.entry_tokens : 1)},
             {"entry_tokens", group.entry_tokens},
             {"ring_tokens", group.ring_tokens},
             {"window_tokens", group.window_tokens},
+            {"chunk_tokens", group.chunk_tokens},
             {"sink_tokens", group.sink_tokens},
             {"kv_heads", group.kv_heads},
             {"head_bytes", group.head_bytes},
+            {"value_bytes", group.value_bytes},
+            {"scale_bytes", group.scale_bytes},
             {"latent_bytes", group.latent_bytes},
             {"rope_bytes", group.rope_bytes},
             {"state_bytes", group.state_bytes}}};
@@ -73,7 +76,8 @@ std::vector<Case> general_cases(const Layout& layout) {
                              {"pooled, linear", {kPooled}},
                              {"pooled, tiled", {kPooled, false, PageLayout::kTiled}},
                              {"ring", {kRing}},
-                             {"ssm", {kSsm}}};
+                             {"ssm", {kSsm}},
+                             {"compressed", {kCompressed}, true}};
   for (Case& one : cases) {
     if (layout.max_model_len) one.known["max_model_len"] = *layout.max_model_len;
     if (layout.num_blocks) one.known["num_blocks"] = *layout.num_blocks;
@@ -92,8 +96,15 @@ std::vector<Case> cases_of(const Layout& layout) {
     const auto twin = std::ranges::find(cases, essence(one), essence);
     twin == cases.end() ? cases.push_back(std::move(one)) : twin->twins.push_back(one.name);
   }
-  for (Case& one : cases) one.index_bits = layout.index_bits;
+  for (Case& one : cases) {
+    one.index_bits = layout.index_bits;
+    one.element_bytes = layout.element_bytes;
+  }
   return cases;
+}
+
+Term value_and_scale_bytes(const Sizes& sizes) {
+  return (sizes.value_bytes > 0 ? sizes.value_bytes : sizes.head_bytes).term + sizes.scale_bytes;
 }
 
 // The bounds below restate base/vocabulary/config.cc. "Divides" is said by building up from
@@ -104,8 +115,7 @@ Geometry::Geometry(Proof& of, const Case& one, const Code& under_test)
   if (sizes.kind == GroupKind::kRing) {
     page_rows = sizes.ring_tokens = size("ring_tokens", 1, kMaxBlockTokens);
   }
-  if (sizes.kind == GroupKind::kPooled)
-    sizes.entry_tokens = size("entry_tokens", 1, kMaxEntryTokens);
+  if (has_entries(sizes.kind)) sizes.entry_tokens = size("entry_tokens", 1, kMaxEntryTokens);
   if (is_paged(sizes.kind)) {
     page_rows = size("page_rows", 1, kMaxBlockTokens);
     pages_per_block = size("pages_per_block", 1, kMaxBlockTokens);
@@ -149,7 +159,10 @@ Term Geometry::page_bytes(Sizes& all) const {
   }
   all.kv_heads = size("kv_heads", 1, kMaxKvHeads);
   all.head_bytes = size("head_bytes", 4, kMaxStrideBytes);
-  return 2 * (page_rows * (all.kv_heads.term * all.head_bytes));
+  all.value_bytes = size("value_bytes", 0, kMaxStrideBytes);
+  all.scale_bytes = size("scale_bytes", 0, kMaxStrideBytes);
+  return page_rows * (all.kv_heads.term * all.head_bytes) +
+         page_rows * (all.kv_heads.term * value_and_scale_bytes(all));
 }
 
 PageContents Geometry::contents() const {

@@ -20,6 +20,7 @@ struct Layout {
   // What a cell of a pooled group's table stands for, if that is not a page.
   std::optional<int32_t> cell_tokens;
   int32_t index_bits = 64;
+  int32_t element_bytes = 1;  // What an offset into a tensor counts.
   // Without a config:
   std::optional<int32_t> max_model_len, num_blocks, ring_tokens, draft_tokens;
 };
@@ -31,11 +32,15 @@ struct Case {
   std::map<std::string, int64_t> known;  // By the name of the size.
   std::vector<int32_t> neighbours;       // The pages per block of the groups in its tensor.
   int32_t index_bits = 64;
+  int32_t element_bytes = 1;
   std::vector<std::string> twins;  // Later groups that differ from it only in name.
 };
 
 // One for each distinct group, or for each kind and way of packing a page.
 std::vector<Case> cases_of(const Layout& layout);
+
+// Of one head: its value and its scales. The run splits on whether values have their own size.
+Term value_and_scale_bytes(const Sizes& sizes);
 
 // What one page holds.
 struct PageContents {

@@ -28,7 +28,9 @@ struct Machine {
   static Machine fitted(const Term& value, Words how) {
     Proof& proof = Proof::current();
     const int32_t bits = sizeof(Concrete) == 4 ? 32 : proof.wide_bits;
-    const int64_t most = std::numeric_limits<int64_t>::max() >> (64 - bits);
+    const int32_t unit = sizeof(Concrete) == 4 || bits == 64 ? 1 : proof.wide_unit;
+    const int64_t most = (std::numeric_limits<int64_t>::max() >> (64 - bits)) * unit + (unit - 1);
+    if (unit > 1) how.text += " bytes, in elements of " + std::to_string(unit) + ",";
     how.text += " does not fit " + std::to_string(bits) + " bits";
     proof.require(-most - 1 <= value && value <= most, how);
     return Machine(value);

@@ -7,6 +7,7 @@ namespace {
 
 bool always(const Case& /*one*/) { return true; }
 bool paged(const Case& one) { return is_paged(one.shape.kind); }
+bool with_entries(const Case& one) { return has_entries(one.shape.kind); }
 bool unpaged(const Case& one) { return !paged(one); }
 
 template <GroupKind kKind>
@@ -45,7 +46,7 @@ const Obligation kObligations[] = {
      "an update is taken exactly if it is in range, and writes only its own cells and pages",
      always, update_in_row},
     {"gather-finds-the-entry", "an entry is read from where the token that closed it wrote it",
-     kPooled, gather_finds_the_entry},
+     with_entries, gather_finds_the_entry},
     {"slot-in-pool",
      "whatever a cell or a slot holds, it leads to a row of a page of the pool, or nowhere", always,
      slot_in_pool},

@@ -57,6 +57,7 @@ class Proof {
   void require(const Fact& fact, const Words& failure);
   void computing(Words subject, Words fix = {});
   int32_t wide_bits = 64;
+  int32_t wide_unit = 1;  // Wide numbers of fewer than 64 bits are kept in elements of this size.
 
  private:
   bool next_decision();

@@ -28,7 +28,9 @@ struct DraftStep {
 struct Window {
   explicit Window(const Geometry& geometry)
       : g(geometry),
-        window_tokens(g.size("window_tokens", 2, kMaxModelLen)),
+        has_chunks(g.subject.known.contains("chunk_tokens") ? g.subject.known.at("chunk_tokens") > 0
+                                                            : g.proof.either()),
+        reach_tokens(g.size(has_chunks ? "chunk_tokens" : "window_tokens", 2, kMaxModelLen)),
         sink_tokens(g.size("sink_tokens", 0, kMaxModelLen)) {
     // A block goes stale on all ranks at once, so this counts the tokens of all.
     const auto ranks = g.subject.known.find("ranks");
@@ -39,12 +41,23 @@ struct Window {
 
   Fact is_stale(const Term& ordinal, const I32& history) const {
     const Term begin = g.code.first_after_sinks(sink_tokens, block_tokens).value;
-    const Term end = g.code.first_in_window(history, window_tokens, block_tokens).value;
-    return in_range(ordinal, begin, end);
+    const auto& first_needed = has_chunks ? g.code.first_in_chunk : g.code.first_in_window;
+    return in_range(ordinal, begin, first_needed(history, reach_tokens, block_tokens).value);
+  }
+
+  // Past the sinks.
+  Fact attends(const Term& query, const Term& key) const {
+    return has_chunks ? query / reach_tokens == key / reach_tokens : query - key < reach_tokens;
+  }
+
+  // A claim about chunks has its own words, so that it must be reached on its own.
+  std::string words(const std::string& text) const {
+    return has_chunks ? "with chunks, " + text : text;
   }
 
   const Geometry& g;
-  I32 window_tokens;
+  bool has_chunks;
+  I32 reach_tokens;  // Of a window or a chunk.
   I32 sink_tokens;
   I32 block_tokens = g.sizes.block_tokens;
   Term max_model_len = g.sizes.max_model_len;
@@ -100,10 +113,11 @@ void window_reads_nothing_stale(const Geometry& g) {
   const I32 history = any_int(g.proof, "history", 0, window.max_model_len);
   const Term query = g.proof.any("query", history, kMaxModelLen);
   const Term key = g.proof.any("key", 0, query);
-  g.proof.assume(key < window.sink_tokens || query - key < window.window_tokens);
-  g.proof.claim(!window.is_stale(key / window.block_tokens, history),
-                {"the query at {} reads token {}, whose block is stale after {} tokens",
-                 {query, key, history}});
+  g.proof.assume(key < window.sink_tokens || window.attends(query, key));
+  g.proof.claim(
+      !window.is_stale(key / window.block_tokens, history),
+      {window.words("the query at {} reads token {}, whose block is stale after {} tokens"),
+       {query, key, history}});
 }
 
 void stale_range_never_shrinks(const Geometry& g) {
@@ -112,9 +126,9 @@ void stale_range_never_shrinks(const Geometry& g) {
   const I32 later = any_int(g.proof, "later_history", history, window.max_model_len + 1);
   const Term ordinal = g.proof.any("ordinal", 0, kMaxModelLen);
   const Fact was_stale = window.is_stale(ordinal, history);
-  g.proof.claim(
-      implies(was_stale, window.is_stale(ordinal, later)),
-      {"ordinal {} is stale after {} tokens, but not after {}", {ordinal, history, later}});
+  g.proof.claim(implies(was_stale, window.is_stale(ordinal, later)),
+                {window.words("ordinal {} is stale after {} tokens, but not after {}"),
+                 {ordinal, history, later}});
 }
 
 }  // namespace kvproof::proofs

@@ -231,6 +231,38 @@ INSTANTIATE_TEST_SUITE_P(For, WrongFormula, testing::ValuesIn(kMistakes), [](con
   return name;
 });
 
+Layout chunks_with_scales() {
+  Layout layout = every_kind();
+  GroupConfig& group = layout.config->groups.back();
+  group.chunk_tokens = std::exchange(group.window_tokens, 0);
+  group.value_bytes = 128;
+  group.scale_bytes = 6;
+  return layout;
+}
+
+TEST(Obligations, refute_a_chunk_that_ends_one_token_early) {
+  Code code = shipped_code();
+  code.first_in_chunk = [sound = code.first_in_chunk](const I32& history, I32 chunk, I32 block) {
+    return sound(history + 1, chunk, block);
+  };
+  const Obligation& one = obligation("window-reads-nothing-stale");
+  EXPECT_EQ(failure_of(decide(one, chunks_with_scales())), "proved");
+  EXPECT_THAT(failure_of(decide(one, chunks_with_scales(), code)),
+              HasSubstr("with chunks, the query at 1999 reads token 1000"));
+}
+
+TEST(Obligations, refute_a_stride_that_leaves_out_the_scales) {
+  Code code = shipped_code();
+  code.kv_layout = [sound = code.kv_layout](const Sizes& sizes) {
+    auto layout = sound(sizes);
+    layout.second.head_stride_bytes = layout.second.head_stride_bytes - sizes.scale_bytes;
+    return layout;
+  };
+  const Obligation& one = obligation("rows-do-not-overlap");
+  EXPECT_EQ(failure_of(decide(one, chunks_with_scales())), "proved");
+  EXPECT_THAT(failure_of(decide(one, chunks_with_scales(), code)), HasSubstr("is both"));
+}
+
 // States one claim about nothing in particular.
 Finding claim(void (*state)(Proof&), std::chrono::milliseconds timeout = std::chrono::minutes(2)) {
   const Obligation one{"test", "", [](const Case&) { return true; }, nullptr,

@@ -92,6 +92,41 @@ TEST_F(Prove, refutes_32_bit_offsets_at_the_first_block_past_them) {
   EXPECT_EQ(refuted.at("page-in-block").at("values").at("block"), (int64_t{1} << 31) / 655'360);
 }
 
+TEST_F(Prove, counts_offsets_in_elements_if_asked_and_says_so) {
+  const std::string model = folder.write(
+      "small.json", R"({"model_type": "llama", "num_hidden_layers": 2, "hidden_size": 512,
+      "num_attention_heads": 4, "head_dim": 128, "max_position_embeddings": 1024})");
+  const auto flags = [&](const char* blocks, const char* element_bytes) {
+    return std::vector<std::string>{"--model",         model,        "--num-blocks", blocks,
+                                    "--block-size",    "16",         "--index-bits", "32",
+                                    "--element-bytes", element_bytes};
+  };
+  const auto first_block = [&](const char* blocks, const char* element_bytes) {
+    return refutations(flags(blocks, element_bytes)).at("page-in-block").at("values").at("block");
+  };
+  EXPECT_EQ(first_block("100000", "1"), 65'536);
+  EXPECT_EQ(first_block("131073", "2"), 131'072);
+
+  std::vector<std::string> fitting = flags("131072", "2");
+  fitting.insert(fitting.begin(), "prove");
+  const Output output = kvproof(fitting);
+  EXPECT_EQ(output.status, 0);
+  EXPECT_THAT(output.results, HasSubstr("with 32-bit offsets in elements of 2 bytes"));
+  fitting.emplace_back("--json");
+  EXPECT_EQ(json_of(fitting).at("offsets").at("unit"), "elements");
+  EXPECT_THAT(kvproof({"prove", "--element-bytes", "2"}).notes, HasSubstr("needs --index-bits 32"));
+}
+
+TEST_F(Prove, refutes_compressed_slots_that_count_tokens) {
+  const std::string config = folder.write(
+      "compressed.json", R"({"block_tokens": 256, "max_model_len": 1024, "max_requests": 2,
+      "pools": [{"num_blocks": 8, "stride_bytes": 1168}],
+      "groups": [{"name": "c", "kind": "compressed", "entry_tokens": 128, "latent_bytes": 584}]})");
+  EXPECT_EQ(refutations({"--config", config}), json::object());
+  expect_history_shows(refutations({"--config", config, "--fault", "compressed-slots-by-token"})
+                           .at("expansion-keeps-address"));
+}
+
 TEST_F(Prove, refutes_a_state_table_without_columns_for_drafts) {
   const json refuted =
       refutations_of_glm({"--num-speculative-tokens", "1", "--fault", "no-draft-columns"});

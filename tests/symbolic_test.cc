@@ -26,6 +26,7 @@ struct Group {
   Int block_tokens, max_model_len, max_requests, first_block, num_blocks;
   Int page_tokens, entry_tokens, ring_tokens;
   Int kv_heads, head_bytes, latent_bytes, rope_bytes, state_bytes, draft_tokens;
+  Int value_bytes, scale_bytes;
 };
 
 template <class Int>
@@ -34,8 +35,8 @@ Group<Int> group_of(const Inputs<Int>& in) {
                          : in[0] < 6 ? GroupKind::kPooled
                          : in[0] < 8 ? GroupKind::kRing
                                      : GroupKind::kSsm;
-  return {kind,  in[1] < 5, in[2], in[3], in[4],     in[5], in[6], in[7],
-          in[8], in[9],     in[2], in[3], in[4] - 4, in[5], in[6], in[7]};
+  return {kind,  in[1] < 5, in[2], in[3],     in[4], in[5], in[6], in[7],     in[8],
+          in[9], in[2],     in[3], in[4] - 4, in[5], in[6], in[7], in[8] - 4, in[9]};
 }
 
 template <class Int>
@@ -148,7 +149,8 @@ Formulas<Int> formulas() {
       {"windows",
        [](In in) {
          return Outputs{first_after_sinks(in[0], in[1]).value,
-                        first_in_window(in[2], in[3], in[4]).value};
+                        first_in_window(in[2], in[3], in[4]).value,
+                        first_in_chunk(in[5], in[6], in[7]).value};
        }},
       {"the page-index cell", [](In in) {
          BlockId cell{in[0]};

@@ -75,6 +75,23 @@ TEST(Config, error_names_the_field_and_the_cause) {
       {[](Config& c) { c.groups[1].rides_on = 3; }, "groups[1].rides_on: must name a full group"},
       {[](Config& c) { c.groups[4].name = "kda0"; },
        "groups[3].name: two groups are called \"kda0\""},
+      {[](Config& c) { c.groups[0].chunk_tokens = 8; },
+       "groups[0].chunk_tokens: only a window group has chunks"},
+      {[](Config& c) { c.groups[0].scale_bytes = 4; },
+       "groups[0].latent_bytes: a latent includes its scales, so it has no scale_bytes or "
+       "value_bytes"},
+      {[](Config& c) {
+         c.groups.resize(1);
+         c.groups[0].kind = GroupKind::kWindow;
+         c.groups[0].chunk_tokens = 8;
+       },
+       "groups: needs a group without chunk_tokens, since a hit of whole chunks needs no block"},
+      {[](Config& c) {
+         c.groups[0].kind = GroupKind::kCompressed;
+         c.groups[0].entry_tokens = 4;
+         c.groups[0].rides_on = 0;
+       },
+       "groups[0].rides_on: must name a full or compressed group that has blocks of its own"},
       {[](Config& c) { c.draft_tokens = 1; }, ""},
       {[](Config& c) { c.draft_tokens = 2; },
        "groups[2].ring_tokens: must be at least 5 (entry_tokens + draft_tokens - 1), not 4"}};

@@ -237,6 +237,10 @@ absl::Status validate(const Config& config) {
   for (int32_t group = 0; group < config.group_count() && status.ok(); ++group) {
     check_group(config, group, Rules(status, absl::StrCat("groups[", group, "].")));
   }
+  // Otherwise any prompt would hit up to the start of a chunk, with nothing cached at all.
+  const auto has_chunks = [](const GroupConfig& group) { return group.chunk_tokens > 0; };
+  rules.require(!std::ranges::all_of(config.groups, has_chunks), "groups",
+                "needs a group without chunk_tokens, since a hit of whole chunks needs no block");
   return status;
 }
 

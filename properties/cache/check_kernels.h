@@ -14,27 +14,31 @@ namespace kvproof::properties {
 using kernels::ErrorWord;
 using kernels::Span;
 
-// Dense rows of words, one for each digest.
+// Dense rows, one for each digest.
 struct StampedRows {
-  static constexpr int32_t kItemWords = 4096;
+  static constexpr int32_t kItemBytes = 16384;
 
   Span<const Digest> digests;
   int32_t group = 0;
   int32_t part = 0;
-  int32_t row_words = 0;
+  int32_t row_bytes = 0;
   Span<uint8_t> bytes;
 
-  int64_t items() const { return digests.size * kernels::ceil_div(row_words, kItemWords); }
+  int64_t items() const { return digests.size * kernels::ceil_div(row_bytes, kItemBytes); }
 
-  // Calls `body(row, stamp, first word, slice)` for the item's piece of a row.
+  // Calls `body(row, slice, expected)` for the item's piece of a row. The slice is of words if the
+  // row has whole words, and else of bytes. `expected(at)` belongs in its element `at`.
   template <class Warp, class Body>
   KVPROOF_DEVICE void piece(Warp& warp, int64_t item, Body body) const {
-    const int32_t pieces = kernels::ceil_div(row_words, kItemWords);
+    const int32_t pieces = kernels::ceil_div(row_bytes, kItemBytes);
     const int64_t row = item / pieces;
-    const int32_t first = kernels::narrow(item % pieces) * kItemWords;
-    const int64_t count = row_words - first < kItemWords ? row_words - first : kItemWords;
-    body(row, Stamp(load(warp, digests, row), group, part), first,
-         kernels::as<uint32_t>(bytes.slice((row * row_words + first) * 4, count * 4)));
+    const int32_t first = kernels::narrow(item % pieces) * kItemBytes;
+    const int64_t count = row_bytes - first < kItemBytes ? row_bytes - first : kItemBytes;
+    const kernels::Slice<uint8_t> slice = bytes.slice(row * row_bytes + first, count);
+    const Stamp stamp(load(warp, digests, row), group, part);
+    const auto word = [stamp, first](int32_t at) { return stamp[first / 4 + at]; };
+    if (row_bytes % 4 == 0) return body(row, kernels::as<uint32_t>(slice), word);
+    body(row, slice, [&](int32_t at) { return static_cast<uint8_t>(word(at / 4) >> at % 4 * 8); });
   }
 };
 
@@ -45,16 +49,14 @@ struct WriteStamps {
 
   template <class Warp>
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
-    rows.piece(warp, item,
-               [&](int64_t, Stamp stamp, int32_t first, kernels::Slice<uint32_t> slice) {
-                 const auto out = warp.write(slice);
-                 warp.for_each(kernels::narrow(slice.count),
-                               [&](int32_t at) { out[at] = stamp[first + at]; });
-               });
+    rows.piece(warp, item, [&](int64_t /*row*/, auto slice, auto expected) {
+      const auto out = warp.write(slice);
+      warp.for_each(kernels::narrow(slice.count), [&](int32_t at) { out[at] = expected(at); });
+    });
   }
 };
 
-// Reports (row, part) where a word is wrong.
+// Reports (row, part) where a byte is wrong.
 struct CheckStamps {
   StampedRows rows;
   ErrorWord wrong;
@@ -63,14 +65,13 @@ struct CheckStamps {
 
   template <class Warp>
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
-    rows.piece(warp, item,
-               [&](int64_t row, Stamp stamp, int32_t first, kernels::Slice<uint32_t> slice) {
-                 const auto in = warp.read(slice);
-                 uint32_t difference = 0;
-                 warp.for_each(kernels::narrow(slice.count),
-                               [&](int32_t at) { difference |= in[at] ^ stamp[first + at]; });
-                 if (difference != 0) wrong.report(warp, row, rows.part);
-               });
+    rows.piece(warp, item, [&](int64_t row, auto slice, auto expected) {
+      const auto in = warp.read(slice);
+      uint32_t difference = 0;
+      warp.for_each(kernels::narrow(slice.count),
+                    [&](int32_t at) { difference |= in[at] ^ expected(at); });
+      if (difference != 0) wrong.report(warp, row, rows.part);
+    });
   }
 };
 

@@ -62,7 +62,7 @@ Violation wrong_read(const Evidence& evidence, const DeviceEvidence& device,
     };
     const std::string place =
         group.kind == GroupKind::kSsm ? StrCat("state after ", position + 1, " tokens")
-        : group.kind == GroupKind::kPooled
+        : has_entries(group.kind)
             ? StrCat("entry ", position / group.entry_tokens, ", table column ", column())
             : StrCat("position ", position, ", table column ", column());
     const model::BlockList blocks =
@@ -173,7 +173,8 @@ Violation each_token_has_one_owner(const Evidence& evidence) {
 }
 
 Violation tokens_read_back(const Evidence& evidence, const DeviceEvidence& device) {
-  return wrong_read(evidence, device, {GroupKind::kFull, GroupKind::kWindow});
+  return wrong_read(evidence, device,
+                    {GroupKind::kFull, GroupKind::kWindow, GroupKind::kCompressed});
 }
 
 Violation entries_read_back(const Evidence& evidence, const DeviceEvidence& device) {

@@ -79,7 +79,7 @@ class GroupRunner {
   virtual WrongRead explain(kernels::Report report) = 0;
 };
 
-// For a full or a window group.
+// For a full, window or compressed group.
 std::unique_ptr<GroupRunner> make_token_runner(const RunnerContext& context);
 std::unique_ptr<GroupRunner> make_state_runner(const RunnerContext& context);
 // For a pooled group and its ring.

@@ -213,6 +213,33 @@ constexpr Situation kSituations[] = {
          return group.page_layout == PageLayout::kTiled && end > group.entry_tokens;
        });
      }},
+    {"compressed_entry_spans_steps",
+     [](const Evidence& e) {
+       return any_stretch(e, [](const GroupConfig& group, int32_t first, int32_t end) {
+         const int32_t size = group.entry_tokens;
+         return group.kind == GroupKind::kCompressed && first % size != 0 &&
+                end / size > first / size;
+       });
+     }},
+    {"step_crosses_chunk",
+     [](const Evidence& e) {
+       return any_stretch(e, [](const GroupConfig& group, int32_t first, int32_t end) {
+         const int32_t size = group.chunk_tokens;
+         return size > 0 && (end - 1) / size > first / size;
+       });
+     }},
+    {"hit_of_whole_chunks",
+     [](const Evidence& e) {
+       return e.result.hit_tokens > 0 && any_of(e.config.groups, [&](const GroupConfig& group) {
+                return group.chunk_tokens > 0 && e.result.hit_tokens % group.chunk_tokens == 0;
+              });
+     }},
+    {"scales_between_words",
+     [](const Evidence& e) {
+       return any_stretch(e, [](const GroupConfig& group, int32_t /*first*/, int32_t /*end*/) {
+         return group.scale_bytes % 4 != 0;
+       });
+     }},
     {"position_at_model_limit",
      [](const Evidence& e) {
        return any_stretch(e, [&](const GroupConfig&, int32_t, int32_t end) {

@@ -1,4 +1,4 @@
-// The groups that store stamps as they are: full, window and ssm.
+// The groups that store stamps as they are: full, window, compressed and ssm.
 #include <algorithm>
 #include <array>
 #include <cstring>
@@ -12,7 +12,8 @@ namespace {
 
 using kernels::Buffer;
 
-// Tokens that follow each other in a request and in a rank's table.
+// Cells that follow each other in a request and in a rank's table. A compressed entry has the
+// position and the stamp of its last token.
 struct Read {
   RequestId request;
   Position first;
@@ -32,7 +33,7 @@ class StampRunner : public GroupRunner {
     int32_t rest = index;
     auto read = reads_.begin();
     for (; rest >= read->local.token_count; ++read) rest -= read->local.token_count;
-    return {context_.group, read->request, Position{read->first.value + rest},
+    return {context_.group, read->request, Position{read->first.value + rest * cell_tokens_},
             context_.provenance.origin_of(expected_[index]),
             context_.provenance.origin_of_word(word)};
   }
@@ -59,7 +60,8 @@ class StampRunner : public GroupRunner {
     std::vector<BatchRow> batch;
     for (const Read& read : reads_) {
       const std::span<const Digest> digests = context_.provenance.digests(read.request);
-      for (int32_t at = read.first.value; at < read.first.value + read.local.token_count; ++at) {
+      for (int32_t cell = 0; cell < read.local.token_count; ++cell) {
+        const int32_t at = read.first.value + cell * cell_tokens_;
         expected_.push_back(at < 0 ? 0 : digests[at]);
       }
       batch.push_back(read.local);
@@ -82,7 +84,7 @@ class StampRunner : public GroupRunner {
 
  private:
   StampedRows rows(Span<const Digest> digests, int32_t part, const Buffer<uint8_t>& bytes) const {
-    return {digests, context_.group, part, token_bytes(layout_[part]) / 4, bytes.span()};
+    return {digests, context_.group, part, token_bytes(layout_[part]), bytes.span()};
   }
   std::array<Buffer<uint8_t>, 2> two_buffers() const {
     return {Buffer<uint8_t>(context_.device), Buffer<uint8_t>(context_.device)};
@@ -90,6 +92,7 @@ class StampRunner : public GroupRunner {
 
   RunnerContext context_;
   kernels::KvLayout layout_;
+  int32_t cell_tokens_ = context_.policy().cell_tokens();
   std::vector<Read> reads_;
   std::vector<Digest> expected_;
   Buffer<Digest> digests_{context_.device};
@@ -115,11 +118,11 @@ class TokenRunner final : public StampRunner {
       for (const Position key : model::cells_of(policy, model::reads(policy, step.queries()))) {
         if (!model::is_on_rank(config, context().group, context().rank, key)) continue;
         if (key != next) {
-          reads.push_back(
-              {step.request, key, {step.row.table_row, model::local_position(config, key), 0}});
+          const Position cell{model::local_position(config, key).value / policy.cell_tokens()};
+          reads.push_back({step.request, key, {step.row.table_row, cell, 0}});
         }
         ++reads.back().local.token_count;
-        next = Position{key.value + 1};
+        next = Position{key.value + policy.cell_tokens()};
       }
     }
     check_stamps(std::move(reads));

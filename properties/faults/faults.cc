@@ -288,7 +288,7 @@ std::vector<Fault> race_faults() {
   };
 }
 
-// So that each feature has at least one fault.
+// So that each feature and each kind of group has at least one fault.
 std::vector<Fault> made_up_faults() {
   return {
       {{"fork-without-ring",
@@ -315,6 +315,24 @@ std::vector<Fault> made_up_faults() {
         "No event says that an offloaded block is now on the host.",
         {"EVENT-1"}},
        with_manager<IsSilentOnOffload>()},
+      {{"chunk-as-window",
+        kOwn,
+        kMadeUp,
+        "A chunked group keeps and needs the blocks of a sliding window of the chunk's size.",
+        {"REQ-3", "MODEL-1"}},
+       with_manager<TakesChunksForWindows>()},
+      {{"compressed-slots-by-token",
+        kOwn,
+        kMadeUp,
+        "A compressed group's slots count tokens, though its pages have a row for each entry.",
+        {"SLOT-1", "SLOT-2"}},
+       with_tables<GroupKind::kCompressed, count_slots_by_token>()},
+      {{"scales-not-in-stride",
+        kOwn,
+        kMadeUp,
+        "A gather steps from one value to the next as if no scales lay between them.",
+        {"DATA-1"}},
+       with_launches<GathersWithoutScaleStride>()},
   };
 }
 

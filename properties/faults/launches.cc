@@ -115,6 +115,18 @@ void IgnoresStartOfLongRows::gather_kv(const RunnerContext& context,
   Launcher::gather_kv(context, changed);
 }
 
+void GathersWithoutScaleStride::gather_kv(const RunnerContext& context,
+                                          const kernels::GatherKv& kernel) const {
+  kernels::GatherKv packed = kernel;
+  kernels::KvPart& values = packed.layout.second;
+  if (const int32_t scale_bytes = context.config.groups[context.group].scale_bytes) {
+    for (int32_t* stride : {&values.row_stride_bytes, &values.head_stride_bytes}) {
+      *stride -= *stride / values.head_bytes * scale_bytes;
+    }
+  }
+  Launcher::gather_kv(context, packed);
+}
+
 void WritesAt32BitOffsets::write_kv(const RunnerContext& context,
                                     const kernels::WriteKv& kernel) const {
   launch_checked(context.device, WriteKvIn32Bits{kernel});

@@ -15,6 +15,11 @@ struct IgnoresStartOfLongRows final : Launcher {
   void gather_kv(const RunnerContext& context, const kernels::GatherKv& kernel) const override;
 };
 
+// A gather steps from one value to the next as if no scales lay between them.
+struct GathersWithoutScaleStride final : Launcher {
+  void gather_kv(const RunnerContext& context, const kernels::GatherKv& kernel) const override;
+};
+
 // A write multiplies page and stride in 32 bits.
 struct WritesAt32BitOffsets final : Launcher {
   void write_kv(const RunnerContext& context, const kernels::WriteKv& kernel) const override;

@@ -12,6 +12,11 @@ void skip_expansion(kernels::TableLayoutOf<Int>& layout) {
 }
 
 template <class Int>
+void count_slots_by_token(kernels::TableLayoutOf<Int>& layout) {
+  layout.entry_tokens = 1;
+}
+
+template <class Int>
 void map_as_pages(kernels::TableLayoutOf<Int>& layout) {
   layout.mapping = kernels::Mapping::kPaged;
 }

@@ -81,6 +81,20 @@ struct FreesBehindScheduledTokens final : Wrapper {
   }
 };
 
+// Keeps for a chunked group what a sliding window of the chunk's size would need.
+class TakesChunksForWindows final : public Wrapper {
+ public:
+  explicit TakesChunksForWindows(const Config& config) : Wrapper(with_windows(config)) {}
+
+ private:
+  static Config with_windows(Config config) {
+    for (GroupConfig& group : config.groups) {
+      if (group.chunk_tokens > 0) group.window_tokens = std::exchange(group.chunk_tokens, 0);
+    }
+    return config;
+  }
+};
+
 // A commit that finds its tokens cached counts itself as that block's user, and leaves it queued.
 struct PinsWithoutDequeuing final : Wrapper {
   using Wrapper::Wrapper;

@@ -17,6 +17,11 @@ namespace {
 // two lane counts.
 constexpr uint64_t kHistoriesPerKernelCheck = 31;
 
+// The first histories of a seed keep to the commonest kinds of group. Of the rest, every fifth has
+// the others too.
+constexpr uint64_t kPlainHistories = 50;
+constexpr uint64_t kHistoriesPerVariedOne = 5;
+
 // The subject is not run here: the checker takes the finished history, and so does the shrinker,
 // since RapidCheck's own costs up to n^3 steps and cannot shrink a config.
 struct Command final : rc::state::Command<model::Cache, History> {
@@ -38,8 +43,11 @@ History generate_history(uint64_t seed, uint64_t index, const std::optional<Conf
   rc::Random random(rc::Random::Key{seed, index, 0, 0});
   Dice dice(random.split());
   const Features used = features ? *features : random_features(dice);
-  History history = generate_history(
-      random, dice, layout ? narrowed_geometry(dice, *layout, used) : random_geometry(dice, used));
+  const bool is_varied = index >= kPlainHistories && index % kHistoriesPerVariedOne == 0;
+  const Geometry geometry = layout      ? narrowed_geometry(dice, *layout, used)
+                            : is_varied ? random_varied_geometry(dice, used)
+                                        : random_geometry(dice, used);
+  History history = generate_history(random, dice, geometry);
   if (index % kHistoriesPerKernelCheck == 1)
     history.kernel_inputs = random_kernel_inputs(dice.bits());
   return history;

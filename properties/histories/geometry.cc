@@ -67,6 +67,46 @@ void add_pooled(Dice& dice, Config& config) {
   add_group(config, GroupKind::kRing).ring_tokens = least_ring + dice.one_of({0, 0, 1, 1, 2, 5});
 }
 
+void add_compressed(Dice& dice, Config& config) {
+  const auto host = std::ranges::find_if(config.groups, [](const GroupConfig& group) {
+    return group.kind == GroupKind::kFull || group.kind == GroupKind::kCompressed;
+  });
+  const auto host_index = static_cast<int32_t>(host - config.groups.begin());
+  const bool rides = host != config.groups.end() && dice.percent(50);
+  GroupConfig& group = add_group(config, GroupKind::kCompressed);
+  const int32_t tokens = config.rank_tokens();
+  const int32_t most = config.ranks > 1 ? config.interleave_tokens : tokens;
+  group.entry_tokens = std::max(random_divisor(dice, most), random_divisor(dice, most));
+  group.page_tokens = group.entry_tokens * random_divisor(dice, tokens / group.entry_tokens);
+  group.latent_bytes = dice.one_of({4, 16, 36});
+  group.rope_bytes = dice.one_of({0, 0, 4, 16});
+  if (rides) group.rides_on = host_index;
+}
+
+// Gives the groups so far packed heads and chunks, and adds chunked or compressed ones.
+void vary_groups(Dice& dice, Config& config) {
+  const int32_t drawn = config.group_count();
+  const bool adds_chunks = dice.percent(50);
+  if (adds_chunks) add_attention(dice, config, GroupKind::kWindow);
+  for (int32_t index = 0; index < config.group_count(); ++index) {
+    GroupConfig& group = config.groups[index];
+    if (group.kv_heads > 0) {
+      group.head_bytes += dice.one_of({0, 0, 1, 2});
+      group.value_bytes = dice.one_of({0, 0, 4, 7, 16, 48});
+      group.scale_bytes = dice.one_of({0, 1, 2, 4, 8, 16});
+    }
+    // Group 0 stays as it is, since one group must have no chunks.
+    if (group.kind != GroupKind::kWindow || index == 0 || (index < drawn && dice.percent(50)))
+      continue;
+    const int32_t whole_blocks = dice.between(1, 3) * config.block_tokens;
+    group.chunk_tokens = dice.percent(60) ? std::max(whole_blocks, 2) : group.window_tokens;
+    group.window_tokens = 0;
+  }
+  for (int32_t count = dice.between(0, 1) + (adds_chunks ? 0 : 1); count > 0; --count) {
+    add_compressed(dice, config);
+  }
+}
+
 // A pool for each group as in TensorRT-LLM, one for all as in vLLM, or something between.
 void assign_pools(Dice& dice, Config& config) {
   const int32_t sharing = dice.one_of({0, 50, 100});
@@ -158,16 +198,8 @@ int64_t bytes_per_block(const PoolConfig& pool) {
   return bytes;
 }
 
-}  // namespace
-
-Features random_features(Dice& dice) {
-  const int32_t chance = dice.one_of({0, 25, 25, 50, 50, 100});
-  Features features;
-  for (size_t at = 0; at < kFeatureCount; ++at) features[at] = dice.percent(chance);
-  return features;
-}
-
-Config random_tiny_config(Dice& dice, Features features) {
+// Without pools.
+Config random_groups(Dice& dice, Features features) {
   Config config{.block_tokens = dice.one_of({1, 2, 2, 2, 3, 4, 4, 4, 6, 8, 16, 32}),
                 .partial_reuse = features[kPartialReuse],
                 .kv_events = features[kEvents]};
@@ -196,6 +228,10 @@ Config random_tiny_config(Dice& dice, Features features) {
       add_attention(dice, config, kind);
     }
   }
+  return config;
+}
+
+Config with_tiny_pools(Dice& dice, Config config, Features features) {
   assign_pools(dice, config);
   for (int32_t pool = 0; pool < config.pool_count(); ++pool) {
     const int32_t blocks = few_blocks(dice, config, pool);
@@ -204,6 +240,38 @@ Config random_tiny_config(Dice& dice, Features features) {
     place_pool(dice, config, pool, blocks);
   }
   return config;
+}
+
+Geometry tiny_geometry(Dice& dice, const Config& config, Features features) {
+  return {config, config.block_tokens * dice.between(1, 4), kUsualOperations, features};
+}
+
+}  // namespace
+
+Features random_features(Dice& dice) {
+  const int32_t chance = dice.one_of({0, 25, 25, 50, 50, 100});
+  Features features;
+  for (size_t at = 0; at < kFeatureCount; ++at) features[at] = dice.percent(chance);
+  return features;
+}
+
+Config random_tiny_config(Dice& dice, Features features) {
+  return with_tiny_pools(dice, random_groups(dice, features), features);
+}
+
+Geometry random_varied_geometry(Dice& dice, Features features) {
+  Config config = random_groups(dice, features);
+  // The new groups take the place of others, so that a history costs no more.
+  const GroupConfig first = config.groups[0];
+  config.groups.resize(first.ring ? 2 : 1);
+  if (!first.ring && dice.percent(20)) {
+    config.groups.clear();
+    add_compressed(dice, config);
+  }
+  if (dice.percent(30))
+    add_attention(dice, config, dice.one_of({GroupKind::kFull, GroupKind::kWindow}));
+  vary_groups(dice, config);
+  return tiny_geometry(dice, with_tiny_pools(dice, config, features), features);
 }
 
 Geometry random_geometry(Dice& dice, Features features) {
@@ -217,8 +285,7 @@ Geometry random_geometry(Dice& dice, Features features) {
     config.max_model_len = 8 * config.block_tokens;
     return narrowed_geometry(dice, config, features);
   }
-  const Config config = random_tiny_config(dice, features);
-  return {config, config.block_tokens * dice.between(1, 4), kUsualOperations, features};
+  return tiny_geometry(dice, random_tiny_config(dice, features), features);
 }
 
 Geometry narrowed_geometry(Dice& dice, const Config& config, Features features) {

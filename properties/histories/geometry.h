@@ -19,6 +19,9 @@ struct Geometry {
 // Any mix of groups, pools, pages and strides; now and then a real deployment or a long context.
 Geometry random_geometry(Dice& dice, Features features);
 
+// A tiny one that also has chunks, compressed groups, or heads that are packed with their scales.
+Geometry random_varied_geometry(Dice& dice, Features features);
+
 // The given layout on a few of its blocks, from either end of each pool, and a few table rows.
 Geometry narrowed_geometry(Dice& dice, const Config& config, Features features);
 

@@ -83,7 +83,8 @@ void scale_down(History& history, int32_t factor) {
   scale(config.max_model_len);
   for (GroupConfig& group : config.groups) {
     if (group.page_tokens % factor == 0) scale(group.page_tokens);
-    if (group.kind == GroupKind::kWindow)
+    if (group.chunk_tokens > 0) group.chunk_tokens = std::max(group.chunk_tokens / factor, 2);
+    if (group.window_tokens > 0)
       group.window_tokens = (group.window_tokens + factor - 2) / factor + 1;
     scale(group.sink_tokens);
     if (is_paged(group) && config.block_tokens % group.page_tokens != 0)
@@ -118,12 +119,14 @@ void simplify_group(Variants& variants, int32_t index, const Config& config) {
     plain.fp8_format = Fp8Format::kE4m3fn;
     plain.layers = 1;
     plain.kv_heads = plain.head_bytes = plain.rope_bytes = 0;
+    plain.value_bytes = plain.scale_bytes = 0;
     plain.heads_first = false;
-    if (plain.kind == GroupKind::kFull || plain.kind == GroupKind::kWindow) plain.latent_bytes = 4;
+    if (is_paged(plain) && plain.kind != GroupKind::kPooled) plain.latent_bytes = 4;
     if (plain.kind == GroupKind::kSsm) plain.state_bytes = 4;
   });
   variants.lower([&](History& history) -> int32_t& { return group(history).sink_tokens; }, 0);
   variants.lower([&](History& history) -> int32_t& { return group(history).window_tokens; }, 2);
+  variants.lower([&](History& history) -> int32_t& { return group(history).chunk_tokens; }, 2);
   variants.lower([&](History& history) -> int32_t& { return group(history).ring_tokens; }, 1);
 }
 

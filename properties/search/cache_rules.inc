@@ -12,7 +12,8 @@
 {"DATA-1", "contract", "attention reads what was written for that prefix",
  {"∀ p that r attends to: read(r, g, p) = stamp(scope(r), tokens(r)[0..p], g)",
   "After a step, kvproof reads every token that attention would read in a full or window group, "
-  "through the real table. Each must hold the stamp of the request's own tokens up to that "
+  "and every whole entry of a compressed group, through the real table. "
+  "Each must hold the stamp of the request's own tokens up to that "
   "position.\n"
   "This is what the cache is for. Wrong keys and values change the model's answer without any "
   "error.",

@@ -46,11 +46,12 @@ Config miniature(Config config, Size size) {
     cap(group.entry_tokens, 2);
     cap(group.page_tokens, std::max(group.entry_tokens, 1));
     cap(group.window_tokens, 2);
+    cap(group.chunk_tokens, 2);
     cap(group.sink_tokens, 1);
     cap(group.ring_tokens, 1 + config.draft_tokens);
     cap(group.kv_heads, 1);
-    for (int32_t* bytes :
-         {&group.head_bytes, &group.latent_bytes, &group.rope_bytes, &group.state_bytes}) {
+    for (int32_t* bytes : {&group.head_bytes, &group.latent_bytes, &group.rope_bytes,
+                           &group.state_bytes, &group.value_bytes, &group.scale_bytes}) {
       cap(*bytes, 2 * kWordBytes);
     }
     entry_tokens = std::max(entry_tokens, group.entry_tokens);
@@ -94,6 +95,20 @@ std::vector<Space> default_spaces() {
   window.groups[0].sink_tokens = 0;
   Config partial = full;
   partial.partial_reuse = true;
+  Config chunks = full;
+  chunks.groups.push_back({.name = "chunks",
+                           .kind = GroupKind::kWindow,
+                           .page_tokens = 1,
+                           .kv_heads = 1,
+                           .head_bytes = 5,
+                           .chunk_tokens = 2,
+                           .scale_bytes = 1});
+  Config compressed = partial;
+  compressed.groups = {{.name = "compressed",
+                        .kind = GroupKind::kCompressed,
+                        .page_tokens = 2,
+                        .latent_bytes = 4,
+                        .entry_tokens = 2}};
   // Sizes are {requests, block_tokens, max_model_len, blocks}.
   return {
       {"full", miniature(full, {2, 1, 2, 4})},
@@ -113,6 +128,8 @@ std::vector<Space> default_spaces() {
       {"overlap", miniature(full, {2, 1, 2, 3}), 1, {.overlap = true}},
       {"policy", miniature(full, {1, 1, 2, 3}), 2, {.injected_failure = true, .priorities = true}},
       {"ranks", miniature(with(full, &Config::ranks, 2), {1, 4, 5, 2})},
+      {"chunks", miniature(chunks, {1, 1, 3, 5})},
+      {"compressed", miniature(compressed, {1, 4, 5, 2})},
   };
 }
 

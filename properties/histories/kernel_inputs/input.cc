@@ -46,7 +46,8 @@ Slot foreign_slot(const Config& config, int32_t group) {
 std::array<TokenPart, 2> parts_of(const GroupConfig& group) {
   if (group.kind == GroupKind::kSsm) return {{{1, group.state_bytes}, {}}};
   if (group.latent_bytes > 0) return {{{1, group.latent_bytes}, {1, group.rope_bytes}}};
-  return {{{group.kv_heads, group.head_bytes}, {group.kv_heads, group.head_bytes}}};
+  const int32_t value_bytes = group.value_bytes > 0 ? group.value_bytes : group.head_bytes;
+  return {{{group.kv_heads, group.head_bytes}, {group.kv_heads, value_bytes + group.scale_bytes}}};
 }
 
 std::vector<BatchToken> tokens_of(std::span<const BatchRow> batch) {

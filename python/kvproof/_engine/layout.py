@@ -6,7 +6,14 @@ from typing import Any, NamedTuple
 
 from kvproof._subjects.running import printable
 
-ENTRY_BYTES = 132  # Of the only pooled entries that a config has.
+ENTRY_BYTES = 132  # Of the only pooled entries that a config has. Others are compressed ones.
+MOST_ENTRY_TOKENS = 128
+# The field of a config that says how far each kind of attention looks back.
+REACH_FIELDS = {
+    "window attention": "window_tokens",
+    "compressor's window": "window_tokens",
+    "chunked attention": "chunk_tokens",
+}
 
 
 class Group(NamedTuple):
@@ -110,16 +117,19 @@ def _fields_of(group: Group, layout: Layout) -> dict[str, Any] | None:
             "page_tokens": group.page_tokens,
             "entry_tokens": group.entry_tokens,
         } | ring
-    if group.kind not in ("full attention", "window attention"):
+    fields: dict[str, Any] = {"kind": "full", "page_tokens": group.page_tokens}
+    if group.kind in REACH_FIELDS:
+        fields |= {"kind": "window", REACH_FIELDS[group.kind]: group.window_tokens}
+    elif group.kind in ("indexer", "pooled attention") and group.entry_tokens <= MOST_ENTRY_TOKENS:
+        fields |= {"kind": "compressed", "entry_tokens": group.entry_tokens}
+    elif group.kind != "full attention":
         return None
-    fields: dict[str, Any] = {"kind": group.kind.split()[0], "page_tokens": group.page_tokens}
-    if group.window_tokens:
-        fields["window_tokens"] = group.window_tokens
-    if group.kv_heads and cell_bytes % (8 * group.kv_heads) == 0:
-        return fields | {
-            "kv_heads": group.kv_heads,
-            "head_bytes": cell_bytes // (2 * group.kv_heads),
-        }
+    heads = 0 if fields["kind"] == "compressed" else group.kv_heads
+    if heads and cell_bytes % heads == 0 and cell_bytes >= 8 * heads:
+        # A tensor does not show where a head's key ends, so each half counts as one part.
+        key_bytes, odd = divmod(cell_bytes // heads, 2)
+        values = {"value_bytes": key_bytes + 1} if odd else {}
+        return fields | {"kv_heads": heads, "head_bytes": key_bytes} | values
     return fields | {"latent_bytes": cell_bytes} if cell_bytes % 4 == 0 else None
 
 
