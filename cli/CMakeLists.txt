@@ -6,7 +6,7 @@ kvproof_layer(cli
   SOURCES check_flags.cc checking.cc engine_layout.cc engine_proofs.cc engines.cc exploring.cc fault_trials.cc faults.cc
           geometry_flags.cc inspecting.cc layout.cc listing.cc merging.cc model_file.cc
           model_layers.cc npz_file.cc proving.cc report.cc report_files.cc run.cc trace_file.cc
-          tracing.cc
+          hit_curve.cc trace_records.cc trace_text.cc tracing.cc
   USES kvproof::reports kvproof::explorer kvproof::dumps kvproof::serving kvproof::kernel kvproof::wiring kvproof::proofs kvproof::spec
        absl::str_format absl::time CLI11::CLI11
        nlohmann_json::nlohmann_json ${ZIP_LIBRARY})

@@ -93,6 +93,11 @@ struct Flags {
   std::optional<int32_t> jobs;
   std::optional<int64_t> limit;
   std::optional<int32_t> hash_block_size;
+  std::optional<bool> has_session_deltas;
+  std::optional<bool> shares_hash_ids;
+  bool sweep = false;
+  std::vector<int32_t> pool_sizes;
+  std::string plot;
   std::string smt2;
 
   bool keep_going = false;

@@ -2,6 +2,7 @@
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
+#include <absl/strings/str_split.h>
 #include <absl/time/time.h>
 
 #include <CLI/CLI.hpp>
@@ -48,6 +49,7 @@ class Parser {
         examples_text({"check", "check --fault eager-prune", "check --help"}) +
         "\n\nExit status: 0 holds, 1 a violation, 2 bad input or usage, 3 could not decide.");
     add_runs();
+    add_trace();
     add_explore();
     add_analyses();
     add_listings();
@@ -119,20 +121,50 @@ class Parser {
     add_file("--report", flags_.report, "Where to write an engine's failure for its maintainers");
     add_engine();
     add_worker();
+  }
 
+  void add_trace() {
     add_command("trace", "Count the prefix hits of a request trace", trace,
                 {"trace conversation_trace.jsonl --num-blocks 32000",
+                 "trace conversation_trace.jsonl --sweep --plot hits.svg",
                  "trace - --block-size 64 < conversation_trace.jsonl"});
     command_
         ->add_option("FILE", flags_.file,
-                     "A trace of Mooncake or Qwen-Bailian; - for standard input")
+                     "A trace of Mooncake, Qwen-Bailian, AIPerf, Dynamo or kv-cache-tester; a "
+                     "folder of them; or - for standard input")
         ->required();
     add_geometry();
     add_number("--hash-block-size", flags_.hash_block_size, 1,
-               "Tokens per hash id (default: 512 or 16, whichever fits)", kMaxBlockTokens);
+               "Tokens per hash id (default: the file's, or 512 or 16)", kMaxBlockTokens);
+    add_text("--hash-id-scope", "TEXT", "Whether ids hold beyond one conversation or file",
+             [this](const std::string& scope) { flags_.shares_hash_ids = scope == "global"; })
+        ->check(CLI::IsMember({"local", "global"}));
+    command_->add_flag_callback(
+        "--session-deltas", [this] { flags_.has_session_deltas = true; },
+        "A session's later rows hold only their new tokens, as in AIPerf");
+    command_
+        ->add_flag_callback(
+            "--whole-prompts", [this] { flags_.has_session_deltas = false; },
+            "Each row holds its whole prompt (the default, but with no warning)")
+        ->excludes("--session-deltas");
+    command_->add_flag("--sweep", flags_.sweep, "Count the hits with pools of doubling sizes");
+    add_text("--pool-sizes", "N,N,...", "Sweep these numbers of blocks",
+             [this](const std::string& text) {
+               for (const auto part : absl::StrSplit(text, ',')) {
+                 int32_t& blocks = flags_.pool_sizes.emplace_back();
+                 if (absl::SimpleAtoi(part, &blocks) && blocks > 0) continue;
+                 throw InputError(
+                     "--pool-sizes: expected numbers of blocks, as in 1000,4000, "
+                     "found \"" +
+                     text + "\"");
+               }
+             });
+    add_file("--plot", flags_.plot, "Sweep, and write the plot there as SVG");
     add_number("--limit", flags_.limit, 1, "Read only this many requests");
-    command_->add_flag("--verify", flags_.verify,
-                       "Serve the requests concurrently, with every check on");
+    command_
+        ->add_flag("--verify", flags_.verify,
+                   "Serve the requests concurrently, with every check on")
+        ->excludes("--sweep", "--pool-sizes", "--plot");
     add_subject()->needs("--verify");
     add_out();
     command_->add_flag("-v,--verbose", flags_.verbose, "List the situations reached");

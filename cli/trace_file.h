@@ -1,4 +1,4 @@
-// Request traces in the Mooncake format, which Qwen-Bailian's share.
+// Request traces: those of Mooncake, Qwen-Bailian, AIPerf, Dynamo and kv-cache-tester.
 #pragma once
 
 #include <cstdint>
@@ -11,12 +11,18 @@
 
 namespace kvproof::cli {
 
-// Makes tokens that agree where the hash ids do. `id_tokens` is the tokens that one id stands for;
-// without it, the lines must all fit 512, or all fit 16. The file "-" is standard input. Both
-// throw InputError.
-void read_trace(const std::string& file, std::optional<int64_t> limit,
-                std::optional<int32_t> id_tokens,
-                const std::function<void(const properties::TracedRequest&)>& take);
+// What the user says of a trace. Where a field is empty, the file decides.
+struct TraceReading {
+  std::optional<int64_t> limit;
+  std::optional<int32_t> id_tokens;  // The tokens that one hash id stands for.
+  std::optional<bool> has_deltas;    // Whether a session's later rows hold only their new tokens.
+  std::optional<bool> shares_ids;    // Whether ids mean the same in every conversation and file.
+};
+
+// Makes tokens that agree where the hash ids do, and returns warnings. The path is a file, a folder
+// of them, or "-" for standard input. Both throw InputError.
+std::vector<std::string> read_trace(const std::string& path, const TraceReading& reading,
+                                    const std::function<void(properties::TracedRequest)>& take);
 std::vector<properties::TracedRequest> read_trace_file(const std::string& file,
                                                        std::optional<int64_t> limit,
                                                        std::optional<int32_t> id_tokens);

@@ -11,6 +11,8 @@
 #include <iostream>
 #include <system_error>
 
+#include "base/files/text_chunks.h"
+
 namespace kvproof::files {
 
 using absl::StrCat;
@@ -19,23 +21,30 @@ InputError::InputError(const std::string& message)
     : runtime_error(absl::StrReplaceAll(absl::Utf8SafeCEscape(message),
                                         {{R"(\\)", R"(\)"}, {R"(\")", "\""}, {R"(\')", "'"}})) {}
 
+TextChunks::TextChunks(const std::string& file, bool may_be_piped)
+    : is_piped_(may_be_piped && file == "-"), name_(is_piped_ ? name_of_input(file) : file) {
+  if (!is_piped_) file_.open(file, std::ios::binary);
+}
+
+std::string_view TextChunks::next() {
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  std::istream& stream = is_piped_ ? std::cin : file_;
+  std::string_view chunk(buffer_.data(), stream.read(buffer_.data(), std::ssize(buffer_)).gcount());
+  if (chunk.empty() && !stream.eof())
+    throw InputError(StrCat(name_, ": ", std::generic_category().message(errno)));
+  if (chunk.find('\0') != std::string_view::npos)
+    throw InputError(name_ + ": not UTF-8 text; unpack it, or if it is UTF-16, save it as UTF-8");
+  if (is_first_ && chunk.starts_with(kByteOrderMark)) chunk.remove_prefix(kByteOrderMark.size());
+  is_first_ = false;
+  return chunk;
+}
+
 namespace {
 
-// Without the byte order mark, and until `take` returns false.
-void for_each_chunk(std::istream& stream, const std::string& name,
-                    const std::function<bool(std::string_view)>& take) {
-  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-  std::string buffer(size_t{1} << 16U, '\0');
-  for (bool is_first = true; stream.read(buffer.data(), std::ssize(buffer)).gcount() > 0;
-       is_first = false) {
-    std::string_view chunk(buffer.data(), stream.gcount());
-    if (chunk.find('\0') != std::string_view::npos) {
-      throw InputError(name + ": not UTF-8 text; unpack it, or if it is UTF-16, save it as UTF-8");
-    }
-    if (is_first && chunk.starts_with(kByteOrderMark)) chunk.remove_prefix(kByteOrderMark.size());
-    if (!take(chunk)) return;
-  }
-  if (!stream.eof()) throw InputError(StrCat(name, ": ", std::generic_category().message(errno)));
+// Until `take` returns false.
+void for_each_chunk(TextChunks chunks, const std::function<bool(std::string_view)>& take) {
+  std::string_view chunk = chunks.next();
+  while (!chunk.empty() && take(chunk)) chunk = chunks.next();
 }
 
 }  // namespace
@@ -45,9 +54,8 @@ std::string read_text(const std::string& file) {
   const auto refuse = [&] { throw InputError(file + ": larger than the limit of 1 GiB"); };
   std::error_code no_size;
   if (std::filesystem::file_size(file, no_size) > kMostFileBytes && !no_size) refuse();
-  std::ifstream stream(file, std::ios::binary);
   std::string text;
-  for_each_chunk(stream, file, [&](std::string_view chunk) {
+  for_each_chunk({file, false}, [&](std::string_view chunk) {
     if (text.append(chunk).size() > kMostFileBytes) refuse();
     return true;
   });
@@ -73,9 +81,7 @@ void for_each_line_of_file(const std::string& file, const ReadLine& read) {
                   [&](int64_t, std::string_view line) { return goes_on = read(++lines, line); });
     pending.erase(0, bytes);
   };
-  std::ifstream stream;
-  if (file != "-") stream.open(file, std::ios::binary);
-  for_each_chunk(file == "-" ? std::cin : stream, name, [&](std::string_view chunk) {
+  for_each_chunk({file, true}, [&](std::string_view chunk) {
     pending.append(chunk);
     // A last CR waits for the next chunk, which may start with its LF.
     if (chunk.ends_with('\r')) chunk.remove_suffix(1);

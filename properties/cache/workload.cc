@@ -26,10 +26,11 @@ auto timed(double& seconds, Work work) {
 
 // The hit, unless the request was refused.
 std::optional<int32_t> serve_alone(impl::CacheManager& manager, int32_t block_tokens,
-                                   int32_t chunk_tokens, std::span<const Token> prompt) {
+                                   int32_t chunk_tokens, std::span<const Token> prompt,
+                                   const Scope& scope) {
   const RequestId id{0};
   const auto length = static_cast<int32_t>(prompt.size());
-  const Result match = manager.create(id, {prompt}, {}, std::max(length - 1, 0));
+  const Result match = manager.create(id, {prompt}, scope, std::max(length - 1, 0));
   bool fits = match.ok() && manager.resume(id).ok();
   for (int32_t done = match.hit_tokens; fits && done < length;) {
     const int32_t capacity = std::min(length, done + chunk_tokens);
@@ -51,7 +52,8 @@ class Scheduler {
   Scheduler(const Config& config, std::span<const TracedRequest> requests)
       : config_(config), manager_(config), schedule_{{}, {config}} {
     for (const TracedRequest& request : requests) {
-      Job job{RequestId{&request - requests.data()}, request.prompt, request.prompt.size()};
+      Job job{RequestId{&request - requests.data()}, request.scope, request.prompt,
+              request.prompt.size()};
       const int32_t room = config.max_model_len - job.prompt_tokens;
       job.tokens.append(
           TokenRun{kFirstOutputToken, std::min({request.output_tokens, kMostDecodeSteps, room})});
@@ -70,6 +72,7 @@ class Scheduler {
  private:
   struct Job {
     RequestId id;
+    Scope scope;
     Tokens tokens;  // The prompt, then the output.
     int32_t prompt_tokens = 0;
     int32_t computed_tokens = 0;
@@ -86,9 +89,9 @@ class Scheduler {
     while (!waiting_.empty() && std::ssize(running_) < most_running_) {
       Job job = std::move(waiting_.front());
       waiting_.pop_front();
-      const Result match = apply(
-          Create{job.id,
-                 {job.tokens.slice(0, job.prompt_tokens), {}, std::max(job.prompt_tokens - 1, 0)}});
+      const Result match = apply(Create{
+          job.id,
+          {job.tokens.slice(0, job.prompt_tokens), job.scope, std::max(job.prompt_tokens - 1, 0)}});
       if (!match.ok()) {
         ++schedule_.served.refused_requests;
         continue;
@@ -182,7 +185,7 @@ SerialServer::SerialServer(const Config& config)
 void SerialServer::serve(const TracedRequest& request) {
   const std::vector<Token> prompt = request.prompt.flatten();
   const std::optional<int32_t> hit = timed(served_.manager_seconds, [&] {
-    return serve_alone(manager_, block_tokens_, chunk_tokens_, prompt);
+    return serve_alone(manager_, block_tokens_, chunk_tokens_, prompt, request.scope);
   });
   served_.hit_tokens += hit.value_or(0);
   served_.refused_requests += hit ? 0 : 1;

@@ -12,6 +12,7 @@ namespace kvproof::properties {
 struct TracedRequest {
   Tokens prompt;
   int32_t output_tokens = 0;
+  Scope scope;
 };
 
 struct Served {

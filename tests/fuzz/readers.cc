@@ -99,7 +99,11 @@ const std::map<std::string, Reader> kReaders = {
        expect_round_trip(file, [](auto& in) { return to_json_text(search::read_report_file(in)); });
      }},
     {"model", [](const std::string& file) { cli::layout_of({.model = file}, {}); }},
-    {"trace", [](const std::string& file) { cli::read_trace_file(file, {}, {}); }},
+    {"trace",
+     [](const std::string& file) {
+       for (const bool has_deltas : {true, false})
+         cli::read_trace(file, {.has_deltas = has_deltas}, [](const auto& /*request*/) {});
+     }},
     {"known", [](const std::string& file) { search::KnownFailures::read(file); }},
     // In a dump, the archive's checksums would stop nearly every change to an array.
     {"array",

@@ -43,7 +43,10 @@ def main(corpus: Path) -> None:
         "engine-history": texts(ROOT / "tests/histories/engine", "*.jsonl"),
         "report": texts(ROOT / "tests/reports", "*.json"),
         "model": [json.dumps(MODEL), *texts(real_models, "*.json")],
-        "trace": ['{"input_length": 20, "output_length": 3, "hash_ids": [1, 4294967296]}\r\n' * 2],
+        "trace": [
+            '{"input_length": 20, "output_length": 3, "hash_ids": [1, 4294967296]}\r\n' * 2,
+            *texts(ROOT / "tests/traces", "*"),
+        ],
         "known": ["# filed\nMGR-10: hang\n"],
         "dump": [],
         "array": [],

@@ -103,7 +103,10 @@ def test_a_broken_file_is_exit_2_with_its_line_and_cause(kind):
     last_line = cut.count("\n") + 1
     for text, why in (
         (cut, f"input:{last_line}: not valid JSON"),
-        ("timestamp,input_length\n0,5\n", "input:1: not valid JSON"),
+        (
+            "timestamp,input_length\n0,5\n",
+            "input:1: this table has no" if kind == "trace" else "input:1: not valid JSON",
+        ),
         ("\n\n[1]\n", "input:3: expected an object, found a list"),
         ("[" * 100_000, "input:1: nested more than 32 deep"),
     ):
