@@ -101,7 +101,7 @@ std::string svg_of(const HitCurve& curve) {
     free_from_x = x + half_width;
     marks += StrFormat("<path d='M%.1f %.1fv5' stroke='#222'/>\n", x, kPlotBottom);
     marks += plot_text(x, kPlotBottom + 20, "middle", label);
-    marks += plot_text(x - 4, y_of(percent) - 9, "middle", StrFormat("%.1f%%", percent));
+    marks += plot_text(x - 11, y_of(percent) - 9, "middle", StrFormat("%.1f%%", percent));
   }
   return svg +
          StrFormat("<polyline points='%s' fill='none' stroke='#1f6fb2' stroke-width='2'/>\n",
