@@ -197,9 +197,10 @@ class Bound : public Base,
       nb::list images;
       for (const auto [position, tokens, id] : request.images)
         images.append(nb::make_tuple(position, tokens, id));
-      twin = {&request, shim_.attr("new_request")(images, request.remote_tokens, request.id,
-                                                  request.prompt_tokens, request.scope.salt,
-                                                  request.scope.adapter, request.priority)};
+      twin = {&request,
+              shim_.attr("new_request")(images, request.remote_tokens, request.adapter_name,
+                                        request.id, request.prompt_tokens, request.scope.salt,
+                                        request.scope.adapter, request.priority)};
     }
     auto tokens = nb::borrow<nb::list>(nb::object(twin.object.attr("tokens")));
     while (twin.known_tokens < request.tokens.size()) {

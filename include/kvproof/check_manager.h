@@ -106,6 +106,8 @@ struct Request {
   std::vector<Image> images = {};
   int32_t remote_tokens = 0;     // Another engine has computed so many.
   int32_t in_flight_tokens = 0;  // Scheduled and not yet committed, drafts included.
+  // What clients call the adapter. Other weights may be loaded under the same name.
+  std::string adapter_name = {};
 };
 
 enum class Ending : uint8_t { kFinished, kPreempted, kAborted };

@@ -165,13 +165,16 @@ class ManagerDomain final : public search::Domain<History> {
                        const search::Provenance& provenance) const override {
     const std::vector<search::StoryLine> story =
         failure.story.empty() ? Story::of_wishes(history, failure.operations) : failure.story;
-    return StrCat(search::headline(failure.rule), "\n  ", subject_.name, ", ", provenance.source,
-                  ", at operation ", failure.operations, search::shrunk_from(failure, provenance),
-                  "\n", search::detail_lines(failure),
-                  story.empty() ? ""
-                                : StrCat("  history, with a pool of ",
-                                         properties::counted(history.limits.num_blocks, "block"),
-                                         ":\n", story_lines(story)));
+    return StrCat(
+        search::headline(failure.rule), "\n  ", subject_.name, ", ", provenance.source,
+        ", at operation ", failure.operations, search::shrunk_from(failure, provenance), "\n",
+        search::detail_lines(failure),
+        story.empty()
+            ? ""
+            : StrCat("  history, with a pool of ",
+                     properties::counted(history.limits.num_blocks, "block"),
+                     failure.story.empty() ? " (only what its last operations ask for)" : "", ":\n",
+                     story_lines(story)));
   }
 
   std::string outline(std::string_view text, const std::optional<Failure>& failure,

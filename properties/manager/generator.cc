@@ -221,8 +221,8 @@ History random_history(const Declaration& declaration, uint64_t seed, uint64_t i
   // The first few are small and mixed, as their failures shrink best.
   if (index < kRound / 2) return Generator(declaration, dice, false).generate();
   if (time_for_large_history(index)) return large_history(declaration, dice, index);
-  if (index % kRound == 13) return lookalikes(declaration, dice, index / kRound);
-  if (declaration.transfers && index % 3 == 1) return returning_prompts(declaration, dice);
+  if (index % kRound == 14) return lookalikes(declaration, dice, index / kRound);
+  if (index % (declaration.transfers ? 3 : 12) == 1) return returning_prompts(declaration, dice);
   // These are short, so they take less than half the time.
   if (index % 3 != 0) return under_pressure(declaration, dice);
   return Generator(declaration, dice, true).generate();

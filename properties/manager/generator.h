@@ -19,7 +19,7 @@ Step random_step(const Declaration& declaration, properties::Dice& dice);
 History lookalikes(const Declaration& declaration, properties::Dice& dice, uint64_t turn);
 // Long prompts of mixed priority that only just fit the pool together, and then grow.
 History under_pressure(const Declaration& declaration, properties::Dice& dice);
-// A few prompts evict each other and come back, which keeps a host tier busy.
+// A few prompts are cut off, evict each other and come back, which also keeps a host tier busy.
 History returning_prompts(const Declaration& declaration, properties::Dice& dice);
 
 // A few of every seed's histories are large. Nobody has asked for their sizes, so a slow manager

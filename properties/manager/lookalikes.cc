@@ -3,6 +3,7 @@
 #include <functional>
 #include <limits>
 #include <numeric>
+#include <span>
 
 #include "properties/manager/declaration.h"
 #include "properties/manager/generator.h"
@@ -148,10 +149,22 @@ void add_kinds_of_images(std::vector<Kind>& kinds) {
     add({{0, 4, 2}}, {{0, 4, 2 + (uint64_t{1} << bit)}});
   add({{0, 4, 0}}, {});
   add({{0, 2, 1}}, {{1, 2, 1}});
+  add({{0, 1, 1}, {1, 1, 2}}, {{0, 1, 1}});
+  add({{0, 1, 1}, {1, 1, 2}}, {{1, 1, 2}});
   add({{0, 1, 1}, {1, 1, 2}}, {{0, 1, 2}, {1, 1, 1}});
   add({{0, 1, 1}, {1, 1, 2}}, {{0, 1, 1}, {1, 1, 3}});
   add({{0, 1, 1}, {1, 1, 2}}, {{0, 1, 3}, {1, 1, 2}});
   add({{0, 1, 1}, {1, 1, 1}}, {{0, 1, 2}, {1, 1, 2}});
+}
+
+// The fewest tokens that hold all in which the first request differs.
+int32_t telling_tokens(const Pair& pair) {
+  int32_t end =
+      pair.one.images.empty() ? 1 : pair.one.images.back().position + pair.one.images.back().tokens;
+  for (int32_t at = end; at < std::ssize(pair.one.tokens); ++at) {
+    if (pair.one.tokens[at] != pair.other.tokens[at]) end = at + 1;
+  }
+  return end;
 }
 
 }  // namespace
@@ -159,10 +172,10 @@ void add_kinds_of_images(std::vector<Kind>& kinds) {
 History lookalikes(const Declaration& declaration, properties::Dice& dice, uint64_t turn) {
   constexpr uint64_t kPairs = 24;
   std::vector<Kind> kinds;
-  add_kinds_of_tokens(kinds);
+  if (declaration.images) add_kinds_of_images(kinds);
   add_kinds_of_blocks(kinds);
   add_kinds_of_scopes(kinds, declaration);
-  if (declaration.images) add_kinds_of_images(kinds);
+  add_kinds_of_tokens(kinds);
 
   const int32_t block = smallest_block_tokens(declaration);
   const int32_t whole = whole_periods(declaration, 5 * block + 4 + declaration.hold_back_tokens);
@@ -170,9 +183,15 @@ History lookalikes(const Declaration& declaration, properties::Dice& dice, uint6
   History history{
       {static_cast<int32_t>(1 + 8 * blocks_for(declaration, longest)), 4, longest, 2 * longest}};
   int64_t request = 0;
-  const auto serve = [&](const Side& side) {
-    Arrive arrive{.request = request++, .output = {1}, .scope = side.scope, .images = side.images};
-    arrive.prompt.append(side.tokens);
+  const auto serve = [&](const Side& side, size_t prompt_tokens) {
+    constexpr size_t kMostSampledTokens = 8;
+    const std::span<const Token> tokens = side.tokens;
+    const std::span<const Token> prompt = tokens.first(std::min(prompt_tokens, tokens.size()));
+    Arrive arrive{.request = request++, .scope = side.scope, .images = side.images};
+    arrive.prompt.append(prompt);
+    arrive.output.append(
+        tokens.subspan(prompt.size(), std::min(tokens.size() - prompt.size(), kMostSampledTokens)));
+    arrive.output.append(TokenRun{1, 1});
     history.operations.emplace_back(arrive);
     // A state can be hit only where a step has ended.
     if (has_group(declaration, GroupKind::kSsm))
@@ -183,13 +202,16 @@ History lookalikes(const Declaration& declaration, properties::Dice& dice, uint6
     Side side{std::vector<Token>(whole + 1)};
     std::iota(side.tokens.begin(), side.tokens.end(), 10 * (1 + number % kPairs));
     // What a kind changes lies in one block, if a block can hold it.
-    const int32_t at = block * dice.between(0, 1) + dice.between(0, std::max(block - 3, 0));
+    const int32_t last = std::max(block - 3, 0);
+    const int32_t first = dice.percent(50) ? 0 : std::max(last - 2, 0);
+    const int32_t at = block * dice.one_of({0, 1, 1}) + dice.between(first, last);
     Pair pair{side, side, at, block};
     kinds[number % kinds.size()](pair);
-    serve(pair.one);
-    serve(pair.other);
-    // Two keys may also collide only when the second is stored.
-    serve(dice.percent(50) ? pair.one : pair.other);
+    // A block that is filled by decoding may get its key in another way, and two keys may collide
+    // only when the second is stored.
+    serve(pair.one, telling_tokens(pair));
+    for (const Side* whole_prompt : {&pair.other, &pair.one, &pair.other})
+      serve(*whole_prompt, longest);
   }
   return history;
 }

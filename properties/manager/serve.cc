@@ -45,7 +45,8 @@ class Run {
       verdict.failure->story = notes_.story.lines();
     }
     verdict.operations = notes_.totals[kOperations];
-    verdict.has_checked = notes_.totals[kComputedTokens] > 0;
+    // A step that was still in flight at the end has run, and was checked.
+    verdict.has_checked = notes_.sizes[search::kWrittenBlocks] > 0;
     verdict.reached = sorted(notes_.reached);
     verdict.sizes = std::move(notes_.sizes);
     verdict.totals = sorted(notes_.totals);

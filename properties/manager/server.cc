@@ -120,6 +120,7 @@ void Server::apply(const Arrive& arrive) {
   story_.tell_arrival(known);
   Request request{known.request, known.scope, known.priority, known.prompt.flatten(),
                   known.prompt.size()};
+  if (known.scope.adapter) request.adapter_name = absl::StrCat("lora", *known.scope.adapter % 2);
   request.images = known.images;
   request.remote_tokens = known.remote_tokens;
   std::vector<Token> script = request.tokens;

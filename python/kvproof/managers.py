@@ -110,6 +110,8 @@ class Request:
     """Another engine has computed so many."""
     in_flight_tokens: int = 0
     """Scheduled and not yet committed, drafts included."""
+    adapter_name: str = ""
+    """What clients call the adapter. Other weights may be loaded under the same name."""
 
 
 class Copy(NamedTuple):

@@ -80,7 +80,7 @@ def test_a_signal_to_the_whole_group_writes_the_report(subject, stop):
 def assert_corpus_is_whole():
     report = report_of("check --backend cpu --histories 1 --corpus corpus --out again")
     counts = report["corpus"]
-    assert counts["replayed"] + counts["added"] == len(os.listdir("corpus")) > 1
+    assert counts["replayed"] + counts["added"] == len(list(Path("corpus").glob("*.jsonl"))) > 1
     assert all(file.read_text().endswith("}\n") for file in Path("corpus").iterdir())
 
 

@@ -136,6 +136,28 @@ class LosesCheckpoints(Checkpoints):
         super().free(request, ending)
 
 
+class KeysADecodedBlockByItsLastImage(Images):
+    def keyed(self, request):
+        tokens = super().keyed(request)
+        for image in request.images[:-1]:
+            if (
+                len(tokens) > request.prompt_tokens + 1
+                and image.position >= request.prompt_tokens // 4 * 4
+            ):
+                tokens[image.position] = request.tokens[image.position]
+        return tokens
+
+
+class CachesBeforeAnAbort(Plain):
+    declaration = declared(Plain, overlaps=True, aborts_scheduled=True)
+
+    def extend(self, request, end):
+        has_room = super().extend(request, end)
+        if has_room:
+            self.manager.seal(request.id, request.tokens[:end])
+        return has_room
+
+
 class CountsInAByte(Plain):
     def admit(self, request):
         hit = super().admit(request)
@@ -169,6 +191,8 @@ MISTAKES = {
     "send of freed blocks": (SendsWhatItFreed, "MGR-12", "to another engine's"),
     "image not in key": (changed(Images, keyed=Plain.keyed), "MGR-4", "adapter or image"),
     "image id cut": (changed(Images, mark=lambda _, image: image.id % 2**32), "MGR-4", "image"),
+    "image lost in decoding": (KeysADecodedBlockByItsLastImage, "MGR-", "image"),
+    "cached before an abort": (CachesBeforeAnAbort, "MGR-4", "a scheduled request is aborted"),
     "edit in a cached block": (
         changed(Rewinds, blocks_kept=lambda _, tokens: -(-tokens // 4)), "MGR-4", "keeps",
     ),
@@ -233,6 +257,7 @@ WEAK_BLOCK_KEYS = {
     "ends only": lambda tokens: (tokens[0], tokens[-1]),
 }
 WEAK_ROOTS = {
+    "by name": lambda request: (request.salt, request.adapter_name),
     "0 is none": lambda request: (request.salt, request.adapter or 0),
     "32 bits": lambda request: (request.salt, request.adapter and request.adapter % 2**32),
     "joined": lambda r: "".join(str(one) for one in (r.salt, r.adapter) if one is not None),

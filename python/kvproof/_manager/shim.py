@@ -127,8 +127,9 @@ class Shim:
         self.transfer_numbers: dict[Hashable, list[int]] = {}
 
     @staticmethod
-    def new_request(images: list[tuple[int, int, int]], remote: int, *fields: Any) -> Request:
+    def new_request(images: list[Any], remote: int, adapter_name: str, *fields: Any) -> Request:
         request = Request(*fields)
+        request.adapter_name = adapter_name
         request.images, request.remote_tokens = [Image(*image) for image in images], remote
         return request
 
