@@ -82,6 +82,7 @@ Conventions conventions_of(const nb::dict& fields) {
   reader.take("max_slots", all.max_slots);
   reader.take("max_cache_bytes", all.max_cache_bytes);
   reader.take("decode_only", all.decode_only);
+  reader.take("zeroed_states", all.zeroed_states);
   reader.take("packed_kv", all.packed_kv);
   reader.take("inner_strides", all.inner_strides);
   reader.take("flat_slots", all.flat_slots);
@@ -110,9 +111,9 @@ nb::object to_python(const Case& one, bool with_expectations) {
     for (const contracts::View& view : one.views) {
       if (&one.memories[view.memory] != &memory) continue;
       constexpr const char* kRoles[] = {"input", "output", "in place"};
-      views.append(harness.attr("View")(view.name, view.is_optional ? "optional" : kRoles[static_cast<int>(view.role)],
-                                        name_of(view.dtype), view.shape, view.strides,
-                                        view.offset));
+      views.append(harness.attr("View")(
+          view.name, view.is_optional ? "optional" : kRoles[static_cast<int>(view.role)],
+          name_of(view.dtype), view.shape, view.strides, view.offset));
     }
     for (const auto& [offset, before, after] : memory.segments) {
       const bool changes = with_expectations && after != before;

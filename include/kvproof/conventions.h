@@ -85,9 +85,10 @@ struct Conventions {
   bool fp8_e5m2 = false;         // `kv_write_fp8` stores that format, not `fp8_format`.
 
   // The arrays of `state_update` and `fused_write`, as in "conv: float16[3, 24], ssm: float32[8]".
-  std::string pools{};    // With the shape of one state or page.
-  std::string inputs{};   // With that of one token.
-  std::string outputs{};  // Likewise.
+  std::string pools{};         // With the shape of one state or page.
+  std::string inputs{};        // With that of one token.
+  std::string outputs{};       // Likewise.
+  bool zeroed_states = false;  // The engine resets a state before a row at position 0 reads it.
 };
 
 }  // namespace kvproof

@@ -25,7 +25,8 @@ enum class Variation : uint8_t { kNone, kUnowned, kOtherRows, kRenumbered, kReve
 
 constexpr const char* kVariationWords[] = {
     "",
-    "the first call had other data in the padding, and in the memory that no row owns",
+    "the first call had other data in the padding and in the memory that no row owns yet, or the "
+    "kernel has a race",
     "the first call had other data in the neighbouring rows' tokens and slots",
     "the first call had the same data under other block ids",
     "the first call had the same rows in the opposite order"};
@@ -38,7 +39,8 @@ void add_runs(const View& view, Shape& index, std::vector<Extent>& runs) {
   const bool is_last = index.end() - axis == 1;
   if (axis == index.end() || is_last) {
     if (is_last) *axis = 0;
-    const Extent run{view.offset_of(index), size_of(view.dtype) * (is_last ? view.shape.back() : 1)};
+    const Extent run{view.offset_of(index),
+                     size_of(view.dtype) * (is_last ? view.shape.back() : 1)};
     if (is_last) *axis = kWholeAxis;
     if (runs.empty() || runs.back().offset + runs.back().bytes != run.offset)
       runs.push_back({run.offset});
@@ -143,11 +145,23 @@ class BlindCall {
   void add_state_indices() {
     std::vector<int64_t> indices;
     indices.reserve(scene_.rows.size());
-    for (const Row& row : scene_.rows)
+    std::vector<int64_t> continues;
+    continues.reserve(scene_.rows.size());
+    for (const Row& row : scene_.rows) {
       indices.push_back(row.is_padding ? stage_.conventions.pad_slot : row.own_block.value);
+      continues.push_back(!row.is_padding && row.first_position > 0 ? 1 : 0);
+    }
+    stage_.add_list("has_initial_state", stage_.conventions.index_dtype, continues, 0);
     const int64_t spare = stage_.spare_slot().value / scene_.rank_tokens();
     stage_.add_list("state_indices", stage_.conventions.index_dtype, indices,
                     static_cast<double>(spare));
+  }
+
+  // A new request's state holds whatever its last owner left. Decode kernels never get one.
+  bool has_leftovers(const Row& row) const {
+    const Conventions& given = stage_.conventions;
+    return variation_ == Variation::kUnowned && row.first_position == 0 && !given.decode_only &&
+           !given.zeroed_states;
   }
 
   // By state or slot, or by page if a part has `part_tokens` of them. Rows may share a part.
@@ -162,7 +176,10 @@ class BlindCall {
     for (int32_t first = 0; first < rows_; ++first) {
       const int32_t index = moved(first);
       const Row& row = scene_.rows[index];
-      if (has_states_ && !row.is_padding) own(row.own_block.value, {index, 0}, true);
+      if (has_states_ && !row.is_padding) {
+        own(row.own_block.value, {index, 0}, true);
+        if (has_leftovers(row)) parts.at(row.own_block.value).is_kept = false;
+      }
       for (int32_t at = 0; !has_states_ && at < row.end(); ++at) {
         own(stage_.slot_of(kPagedGroup, {index, at}).value / part_tokens, {index, at},
             at >= row.first_position);
@@ -182,7 +199,8 @@ class BlindCall {
     spec.inner_gap_elements = inner_gap_bytes(scene_, stage_.conventions) / size_of(pool.dtype);
     const Tensor cache = stage_.add_cache(spec, has_states_ ? kOwnGroup : kPagedGroup);
     cache.explain([placed = scene_, has_states = has_states_](const Shape& index) -> std::string {
-      const BlockId block{static_cast<int32_t>(index[0] / (has_states ? 1 : placed.pages_per_block))};
+      const BlockId block{
+          static_cast<int32_t>(index[0] / (has_states ? 1 : placed.pages_per_block))};
       const char* what = has_states ? "a state" : "a page";
       for (size_t row = 0; row < placed.rows.size(); ++row) {
         const Row& one = placed.rows[row];

@@ -56,16 +56,12 @@ def sglang_conv_update(state, state_indices, x):
     )  # fmt: skip
 
 
-@under(
-    "state_update", pools="state: float32[24, 3]", inputs="x: float32[24], is_old: int32[]",
-    outputs="y: float32[24]",
-)  # fmt: skip
-def sglang_conv_prefill(state, state_indices, query_start_loc, x, is_old):
-    firsts = query_start_loc[:-1].clamp(max=len(x) - 1)
+@under("state_update", pools="state: float32[24, 3]", **CONV)
+def sglang_conv_prefill(state, state_indices, query_start_loc, has_initial_state, x):
     counts = query_start_loc.diff()
     return ops("mamba.causal_conv1d_triton")._causal_conv1d_fn_triton(
         x.t(), weights(x, 24, 4), weights(x, 24), state, query_start_loc, counts.tolist(),
-        cache_indices=state_indices, has_initial_state=(is_old[firsts] % 2 == 0) | (counts == 0),
+        cache_indices=state_indices, has_initial_state=(has_initial_state > 0) | (counts == 0),
     ).t()  # fmt: skip
 
 

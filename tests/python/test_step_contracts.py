@@ -165,6 +165,27 @@ def two_pools(conv, ssm, state_indices, x, gate, skipped=0, filled=8):
     return y
 
 
+def scan(starts_afresh=True, most_tokens=10_000):
+    def update(state, state_indices, query_start_loc, has_initial_state, x, y):
+        for row in np.flatnonzero(state_indices >= 0):
+            tokens = slice(*query_start_loc[row : row + 2])
+            first = state[state_indices[row]] * (has_initial_state[row] or not starts_afresh)
+            sums = first + np.cumsum(x[tokens], axis=0)
+            y[tokens][:most_tokens] = sums[:most_tokens]
+            state[state_indices[row]] = sums[-1] if len(sums) else first
+
+    return update
+
+
+def test_a_new_request_must_ignore_its_state_and_rows_get_long():
+    arrays = {"outputs": "y: float32[16]"}
+    kvproof.check_kernel("state_update", scan(), Conventions(**arrays), cases=CASES)
+    assert "KERNEL-5" in failure_text("state_update", scan(False), Conventions(**arrays))
+    zeroed = Conventions(**arrays, zeroed_states=True)
+    kvproof.check_kernel("state_update", scan(False), zeroed, cases=20)
+    assert "y[" in failure_text("state_update", scan(most_tokens=256), Conventions(**arrays))
+
+
 def test_declared_arrays_and_a_null_state():
     conventions = Conventions(**TWO_POOLS, pad_slot=0, keeps_slot_zero=True, inner_strides=True)
     kvproof.check_kernel("state_update", two_pools, conventions, cases=CASES)

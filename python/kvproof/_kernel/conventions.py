@@ -99,6 +99,8 @@ class Conventions:
     """Padding has slot 0, and must not write it."""
     fp8_overflow: bool = False
     """An input may be too large for FP8, and must saturate."""
+    zeroed_states: bool = False
+    """The engine resets a state before a row at position 0 reads it."""
 
     pools: str = ""
     """Of `state_update` and `fused_write`, with the shape of one state or page, as in
