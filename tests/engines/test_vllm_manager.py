@@ -147,8 +147,10 @@ def test_finds_that_priority_preemption_caches_unwritten_blocks(groups, settings
 
 
 def test_the_manual_runs_and_its_reproducer_needs_no_kvproof():
-    page = (Path(__file__).parents[2] / "docs/vllm.md").read_text()
-    example, reproducer = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[:2]
+    pages = (Path(__file__).parents[2] / "docs" / name for name in ("vllm.md", "findings.md"))
+    example, reproducer = (
+        re.search(r"```python\n(.*?)```", page.read_text(), re.DOTALL)[1] for page in pages
+    )
     assert "kvproof" not in reproducer
     exec(example, {})
     exec(reproducer, {})
