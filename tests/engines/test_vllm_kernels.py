@@ -1,4 +1,4 @@
-"""docs/vllm.md explains each convention and each finding."""
+"""docs/vllm.md explains each convention, and docs/findings.md each finding."""
 
 import math
 import os
@@ -87,7 +87,7 @@ def test_a_chunk_that_starts_inside_an_entry_is_pooled_wrongly(device):
 
 
 def test_the_manual_reproduces_that_without_kvproof(device):
-    page = (Path(__file__).parents[2] / "docs/vllm.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
     source = re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1]
     exec(source.replace('"cuda"', repr(device)), {})
 
