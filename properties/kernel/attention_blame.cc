@@ -49,7 +49,8 @@ std::vector<Suspect> suspects_of(const AttentionFacts& facts, const Case& call, 
     const Shape place = facts.axes.index(slot.value, head / facts.queries_per_kv_head);
     const std::vector<double> key = channels(facts.keys, place, std::ssize(query));
     double score = 0;
-    for (size_t channel = 0; channel < key.size(); ++channel) score += query[channel] * key[channel];
+    for (size_t channel = 0; channel < key.size(); ++channel)
+      score += query[channel] * key[channel];
     const int32_t count = token.row == own && due.contains(token.position) ? 1 : 0;
     suspects.push_back({token, slot, std::exp(std::min(score * facts.scale, 40.0)),
                         channels(facts.values, place, facts.value_size), count, count});
@@ -138,11 +139,11 @@ class TokenFit {
 std::string suspect_words(const AttentionFacts& facts, const Suspect& one, StepToken query) {
   if (one.token.is_padding()) return "it wrongly read memory that no row owns";
   const auto [row, position] = one.token;
-  const char* why = one.read < one.due                           ? ""
-                    : one.due > 0                                ? ", more than once"
-                    : row != query.row                           ? ", which is another request's"
-                    : position >= facts.scene.rows[row].end()    ? ", which is past the row's end"
-                    : position > query.position                  ? ", which is after the query"
+  const char* why = one.read < one.due                        ? ""
+                    : one.due > 0                             ? ", more than once"
+                    : row != query.row                        ? ", which is another request's"
+                    : position >= facts.scene.rows[row].end() ? ", which is past the row's end"
+                    : position > query.position               ? ", which is after the query"
                     : position < facts.scene.window_start(query.position)
                         ? ", which is behind the window"
                         : ", which is not listed";
@@ -160,8 +161,9 @@ std::string blame_words(const AttentionFacts& facts, const Case& call, const Sha
   const bool is_loud = std::ranges::any_of(found, [](double one) { return std::abs(one) > 2; });
   std::vector<Suspect> suspects = suspects_of(facts, call, index[0], index[1]);
   if (!TokenFit(suspects, std::move(found)).fit(facts.tolerance)) {
-    return is_loud ? "\nso large a value comes from memory that no query of the row attends to"
-                   : "\nno few tokens explain this, so look at the heads, the scale and the strides";
+    return is_loud
+               ? "\nso large a value comes from memory that no query of the row attends to"
+               : "\nno few tokens explain this, so look at the heads, the scale and the strides";
   }
   std::erase_if(suspects, [](const Suspect& one) { return one.read == one.due; });
   std::string text;

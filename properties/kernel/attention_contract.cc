@@ -85,7 +85,8 @@ class Attention {
   void add_topk_lists() {
     const Shape shape = {std::ssize(stage_.tokens), scene_.topk_width};
     const Conventions& conventions = stage_.conventions;
-    const Tensor tokens = stage_.add({"tokens", Role::kInput, conventions.index_dtype, shape, 0, 0});
+    const Tensor tokens =
+        stage_.add({"tokens", Role::kInput, conventions.index_dtype, shape, 0, 0});
     const Tensor slots = stage_.add({"topk_slots", Role::kInput, conventions.slot_dtype, shape, 0,
                                      static_cast<double>(stage_.spare_slot().value)});
     for (int64_t at = 0; at < shape[0]; ++at) {

@@ -44,7 +44,8 @@ class SparseMemory final : public HostMemory {
     const int64_t page = sysconf(_SC_PAGESIZE);
     const int64_t inner = (bytes + page - 1) / page * page;
     const size_t all = inner + 2 * contracts::kGuardBytes;
-    void* mapped = mmap(nullptr, all, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void* mapped =
+        mmap(nullptr, all, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (mapped == MAP_FAILED) throw std::bad_alloc();
     std::shared_ptr<void> mapping(mapped, [all](void* address) { munmap(address, all); });
     char* first = static_cast<char*>(mapped) + contracts::kGuardBytes;
@@ -170,7 +171,8 @@ Observation run(const Case& one, const std::function<void(const Arguments&)>& su
 }  // namespace
 
 Arguments::Arguments(std::map<std::string, Array> arrays, std::map<std::string, double> numbers)
-    : arrays_(std::move(arrays)), numbers_(std::move(numbers)),
+    : arrays_(std::move(arrays)),
+      numbers_(std::move(numbers)),
       is_asked_(std::make_shared<std::map<std::string, std::atomic<bool>>>()) {
   for (const auto& [name, array] : arrays_) is_asked_->try_emplace(name);
   for (const auto& [name, number] : numbers_) is_asked_->try_emplace(name);

@@ -73,9 +73,9 @@ class DeclarationReader {
 
   const char* field_ = "";
   std::string item_;
-  std::set<std::string> names_ = {"block_table", "table_rows", "query_start_loc", "seq_lens",
-                                  "positions",   "token_rows", "state_indices",   "slots",
-                                  "page_tokens"};
+  std::set<std::string> names_ = {"block_table", "table_rows",       "query_start_loc", "seq_lens",
+                                  "positions",   "token_rows",       "state_indices",   "slots",
+                                  "page_tokens", "has_initial_state"};
 };
 
 }  // namespace

@@ -81,9 +81,10 @@ struct SceneRun {
 
 // As against one that a wrong index causes.
 bool is_refusal(const std::optional<Failure>& trouble) {
-  constexpr std::string_view kKinds[] = {"AssertionError", "NotImplementedError", "ValueError",
-                                         "exception"};
-  return trouble && std::ranges::count(kKinds, trouble->trouble) > 0;
+  constexpr std::string_view kKinds[] = {
+      "AssertionError", "NotImplementedError",         "ValueError",
+      "RuntimeError",   "CompileTimeAssertionFailure", "exception"};
+  return trouble && !trouble->is_fatal && std::ranges::count(kKinds, trouble->trouble) > 0;
 }
 
 class KernelDomain final : public search::Domain<Scene> {
@@ -143,7 +144,8 @@ class KernelDomain final : public search::Domain<Scene> {
       run_enlarged_in_a_fork(scene, count + 1, search::Seconds(2) + 10 * spent, run);
     }
     if (!verdict.failure) run_with_a_window(scene, 2 * count, run);
-    if (!verdict.failure && is_on_host && turn > 3) run_guarded(scene, turn == 4, 3 * count + 1, run);
+    if (!verdict.failure && is_on_host && turn > 3)
+      run_guarded(scene, turn == 4, 3 * count + 1, run);
     if (verdict.sizes.contains(search::kPoolElements) &&
         verdict.sizes.at(search::kPoolElements) > kLargePoolElements)
       verdict.reached["cache past 2^32 bytes"] = 1;
@@ -180,12 +182,14 @@ class KernelDomain final : public search::Domain<Scene> {
 
   std::string describe(const Scene& scene, const Failure& failure,
                        const search::Provenance& provenance) const override {
-    std::string call =
-        failure.story.empty() ? case_text(numbered_call(subject_, scene, failure.operations), {}) : "";
+    std::string call = failure.story.empty()
+                           ? case_text(numbered_call(subject_, scene, failure.operations), {})
+                           : "";
     for (const search::StoryLine& line : failure.story) call += line.text + "\n";
     return StrCat(search::headline(failure.rule), "\n  ", contract_.name, ": ", contract_.statement,
                   "\n  ", subject_.name, ", ", provenance.words(), "\n",
-                  search::detail_lines(failure), call, "  ", detector_words(failure.trouble == kStrayAccess), "\n");
+                  search::detail_lines(failure), call, "  ",
+                  detector_words(failure.trouble == kStrayAccess), "\n");
   }
 
   std::string outline(std::string_view text, const std::optional<Failure>& failure,

@@ -11,8 +11,9 @@
 namespace kvproof {
 
 const char* name_of(Dtype dtype) {
-  constexpr const char* kNames[] = {"int32",    "int64",   "uint8",         "float16",
-                                    "bfloat16", "float32", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2"};
+  constexpr const char* kNames[] = {"int32",         "int64",           "uint8",
+                                    "float16",       "bfloat16",        "float32",
+                                    "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2"};
   return kNames[static_cast<int>(dtype)];
 }
 

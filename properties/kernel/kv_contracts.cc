@@ -101,7 +101,8 @@ int64_t fp8_block_bytes(const Scene& scene, const Conventions& conventions) {
 }
 
 int64_t mla_block_bytes(const Scene& scene, const Conventions& conventions) {
-  return paged_bytes(scene, conventions, 1, (scene.latent_size + scene.rope_size) * size_of(conventions.kv_dtype));
+  return paged_bytes(scene, conventions, 1,
+                     (scene.latent_size + scene.rope_size) * size_of(conventions.kv_dtype));
 }
 
 int64_t state_block_bytes(const Scene& scene, const Conventions& /*conventions*/) {

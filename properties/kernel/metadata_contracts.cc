@@ -57,7 +57,8 @@ KvLists kv_lists(const Stage& stage) {
     lists.page_starts.add(std::ssize(lists.pages.values), index);
     lists.last_lengths.add(length - std::max<int64_t>(count - 1, 0) * page_cells, index);
     for (int32_t at = scene.window_start(row.first_position); at < row.end(); ++at) {
-      if (has_cell(stage, at)) lists.slots.add(stage.slot_of(kPagedGroup, {index, at}).value, index);
+      if (has_cell(stage, at))
+        lists.slots.add(stage.slot_of(kPagedGroup, {index, at}).value, index);
     }
     lists.slot_starts.add(std::ssize(lists.slots.values), index);
   }
@@ -125,9 +126,9 @@ void slot_allocation(Stage& stage) {
     if (row.is_padding) continue;
     prefixes.push_back(row.first_position);
     lengths.push_back(row.end());
-    last_slots.push_back(
-        row.first_position == 0 ? -1
-                                : stage.slot_of(kPagedGroup, {index, row.first_position - 1}).value);
+    last_slots.push_back(row.first_position == 0
+                             ? -1
+                             : stage.slot_of(kPagedGroup, {index, row.first_position - 1}).value);
   }
   std::vector<StepToken> tokens = stage.tokens;
   std::erase_if(tokens, [](StepToken token) { return token.is_padding(); });

@@ -171,7 +171,8 @@ class Stretcher {
   void repeat_rows(size_t count) {
     while (scene_.rows.size() < count) {
       Row row = any_row();
-      if (const Row& other = any_row(); count > 128 && other.token_count > 0 && other.end() < row.end())
+      if (const Row& other = any_row();
+          count > 128 && other.token_count > 0 && other.end() < row.end())
         row = other;
       row.token_count = std::min(row.token_count, dice_.between(1, 3));
       row.blocks.resize(row.first_position / scene_.block_tokens());

@@ -64,9 +64,9 @@ std::vector<std::string> undeclared(const Contract& contract, const Conventions&
   const bool is_fp8 = contract.build == kv_write_fp8;
   const auto is_power = [](int32_t size) { return std::has_single_bit<uint32_t>(size); };
   const std::pair<const char*, bool> all[] = {
-      {"page_tokens that are no power of two", contract.kind != GroupKind::kSsm &&
-                                                   contract.kind != GroupKind::kRing &&
-                                                   std::ranges::all_of(given.page_tokens, is_power)},
+      {"page_tokens that are no power of two",
+       contract.kind != GroupKind::kSsm && contract.kind != GroupKind::kRing &&
+           std::ranges::all_of(given.page_tokens, is_power)},
       {"value_head_sizes", contract.has_heads() && given.value_head_sizes == std::vector{0}},
       {"packed_kv", contract.has_heads() && !given.packed_kv},
       {"inner_strides", (has_slots || contract.is_blind()) && !given.inner_strides},

@@ -75,7 +75,7 @@ Declaration completed(Declaration declaration) {
   require(!declaration.forks || std::ranges::none_of(groups, &Group::drafter),
           "forks cannot go with a drafter's group, whose last cell the child would have to redo");
   const bool keeps_every_token =
-      !has_group(declaration, GroupKind::kWindow) && !has_group(declaration, GroupKind::kSsm);
+      std::ranges::count(groups, GroupKind::kFull, &Group::kind) == std::ssize(groups);
   if (declaration.reuses == Reuse::kFinishedPrompts && !keeps_every_token) {
     declaration.reuses = Reuse::kNothing;
   }

@@ -55,7 +55,9 @@ Stall Server::stall() {
     const auto tokens = static_cast<int32_t>(live.script.size());
     names.push_back(
         absl::StrCat(live.name(), " (", live.position, " of ", tokens, " tokens computed)"));
-    if (!holds_the_longest || 2 * blocks_for(declaration_, tokens) > capacity)
+    // A scheduler need not split a prompt.
+    const bool fits_a_step = scheduler_ == nullptr || tokens <= limits_.max_step_tokens;
+    if (!holds_the_longest || !fits_a_step || 2 * blocks_for(declaration_, tokens) > capacity)
       stall.large_requests.push_back(arrival_of(live));
   }
   const bool is_idle = step_ - last_busy_step_ >= kMostIdleSteps;

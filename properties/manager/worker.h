@@ -114,7 +114,9 @@ class Worker {
   Tally& tally_;
   std::vector<Pool> pools_;
   int32_t step_ = 0;
-  bool reads_first_state_ = declaration_.reads_first_state;
+  // By group.
+  std::vector<bool> reads_first_state_ =
+      std::vector(declaration_.groups.size(), declaration_.reads_first_state);
   std::vector<Stamp> stamps_;
   std::vector<Write> last_writes_;  // Only where steps overlap with transfers.
   absl::flat_hash_set<std::pair<int32_t, int32_t>> zeroed_;  // Pool and block, in this step.

@@ -21,7 +21,7 @@ States Worker::states_of(const Row& row, int32_t group, const Table& table) {
   if (row.lead_tokens == 0) return states;
   States on_device{row.live->holdings[group].last_state};
   for (const auto& [length, block] : states.saves)
-    on_device.saves[length - row.lead_tokens] = block;
+    on_device.saves[std::max(length, 0) - row.lead_tokens] = block;
   return on_device;
 }
 
@@ -41,9 +41,10 @@ void Worker::read_state(const Row& row, int32_t group, const States& states) {
 // does not, if it ever names none or zeroes the one that it names.
 void Worker::read_first_state(const Row& row, int32_t group, int32_t source) {
   const int32_t pool = declaration_.groups[group].pool;
-  reads_first_state_ |= source < 0 || zeroed_.contains({pool, source});
-  if (!reads_first_state_) return;
+  if (source < 0 || zeroed_.contains({pool, source})) reads_first_state_[group] = true;
+  if (!reads_first_state_[group]) return;
   ++tally_[kFirstStateIsRead];
+  if (source >= limits_.num_blocks) report_no_block({*row.live, group, 0}, source);
   if (source < 0 || memory(pool).view(source)[0] == kUnwritten) return;
   report("MGR-5", {*row.live, group, 0}, source, "no source, or one that holds zeros",
          block_words(pool, source));

@@ -301,6 +301,30 @@ def test_a_manager_may_keep_a_watermark_and_refuse_large_limits():
     assert "not checked: many requests" in kvproof.check_manager(Cautious, operations=8000).text
 
 
+def test_a_scheduler_need_not_split_prompts():
+    class WholePrompts(Priorities):
+        CHUNK = 10**6
+
+        def __init__(self, limits):
+            super().__init__(limits)
+            self.budget = limits.max_step_tokens
+
+        def place(self, request, start, rows):
+            return len(request.tokens) - start <= self.budget and super().place(
+                request, start, rows
+            )
+
+    kvproof.check_manager(WholePrompts, operations=2000, out=None)
+
+
+def test_a_first_state_outside_the_pool_is_caught():
+    def states(self, request, group, end):
+        source, saved = Checkpoints.states(self, request, group, end)
+        return source if request.computed_tokens else 10**6, saved
+
+    assert failure_of(changed(Checkpoints, states=states)).invariant == "MGR-2"
+
+
 def test_a_first_state_that_may_be_ignored_is_listed_as_not_checked():
     ignores = changed(
         Checkpoints,

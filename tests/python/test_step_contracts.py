@@ -165,6 +165,17 @@ def two_pools(conv, ssm, state_indices, x, gate, skipped=0, filled=8):
     return y
 
 
+def test_attention_that_was_written_before_windows_were_a_default_passes():
+    def attention(window_tokens, **given):
+        assert not {"slot_indptr", "kv_slots"} & set(given)
+        if window_tokens:
+            raise RuntimeError("no windows")
+        names = inspect.signature(numpy_kernels.paged_attention).parameters
+        numpy_kernels.paged_attention(*(given.get(name, 0) for name in names))
+
+    assert "window" in kvproof.check_kernel("paged_attention", attention, cases=20).text
+
+
 def scan(starts_afresh=True, most_tokens=10_000):
     def update(state, state_indices, query_start_loc, has_initial_state, x, y):
         for row in np.flatnonzero(state_indices >= 0):

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from kvproof._subjects.devices import is_array, numpy_dtype, to_numpy
 
 GUARD_BYTES = 16 << 20
+# Inputs that `paged_attention` did not have at first. A subject may pass its `**kwargs` on.
+ONLY_BY_NAME = ("slot_indptr", "kv_slots")
 # With Linux's flag, a pool may be larger than memory. Only the pages that are touched exist.
 MAP_NORESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000)
 
@@ -122,8 +124,12 @@ class Call:
                 raise TypeError(
                     f"it asks for `{one}`; the kernel has, by name: {', '.join(offered)}"
                 )
+        inputs = {one.views[0].name for one in case.memories if one.views[0].role == "input"}
+        unasked = inputs.intersection(ONLY_BY_NAME) if self.takes_all else set(offered)
         self.arguments = {
-            name: value for name, value in offered.items() if self.takes_all or name in parameters
+            name: value
+            for name, value in offered.items()
+            if name in parameters or name not in unasked
         }
         optional = [one.views[0].name for one in case.memories if one.views[0].role == "optional"]
         self.asked = [name for name in self.arguments if name in parameters or name in optional]

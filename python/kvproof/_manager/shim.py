@@ -197,7 +197,8 @@ class Shim:
         return list(listed(self.adapter.checkpoints(request)))
 
     def rewind(self, request: Request, kept: int) -> Any:
-        return listed(self.adapter.rewind(request, kept))
+        computed = listed(self.adapter.rewind(request, kept))
+        return 0 if computed is None and request.computed_tokens == 0 else computed
 
     def transfers(self) -> list[tuple[Any, ...]]:
         transfers = []
