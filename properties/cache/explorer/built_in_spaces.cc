@@ -129,7 +129,7 @@ std::vector<Space> default_spaces() {
       {"policy", miniature(full, {1, 1, 2, 3}), 2, {.injected_failure = true, .priorities = true}},
       {"ranks", miniature(with(full, &Config::ranks, 2), {1, 4, 5, 2})},
       {"chunks", miniature(chunks, {1, 1, 3, 5})},
-      {"compressed", miniature(compressed, {1, 4, 5, 2})},
+      {"compressed", miniature(compressed, {1, 4, 5, 2}), 1},
   };
 }
 
