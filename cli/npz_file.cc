@@ -36,6 +36,7 @@ class NpyReader {
     const size_t length_bytes = take(2)[0] == 1 ? 2 : 4;
     header_ = take(bits(take(length_bytes), false));
     const std::string_view type = between("'descr':", '\'', '\'');
+    if (type.size() > 2 && (type[1] == 'U' || type[1] == 'S')) return read_word();
     const std::vector<std::string_view> known = {"b1", "i1", "i2", "i4", "i8", "u1",
                                                  "u2", "u4", "u8", "f4", "f8"};
     if (type.empty() || std::ranges::count(known, type.substr(1)) == 0) {
@@ -93,6 +94,14 @@ class NpyReader {
       shape.push_back(size);
     }
     return shape;
+  }
+
+  // Words are ASCII, so the rest of each character's bytes are zero, as is the padding.
+  Numbers read_word() const {
+    std::string word(rest_.substr(0, 400));
+    std::erase(word, '\0');
+    if (word.empty() || !read_shape().empty()) fail("holds text, but not one word");
+    return {.word = word};
   }
 
   int64_t element(std::string_view type) {

@@ -1,4 +1,4 @@
-// Reads what numpy.savez and numpy.savez_compressed write, as far as it is whole numbers.
+// Reads what numpy.savez and numpy.savez_compressed write, as far as it is whole numbers or words.
 #pragma once
 
 #include <map>

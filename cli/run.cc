@@ -195,8 +195,12 @@ class Parser {
     add_out();
 
     add_command("inspect", "Check the tables and slots of one step of a live server", inspect,
-                {"inspect dump.npz"});
-    command_->add_option("FILE", flags_.file, "A dump made with numpy.savez")->required();
+                {"inspect dump.npz --set ranks=2", "inspect crash.log --block-size 16"});
+    command_->add_option("FILE", flags_.file, "A dump made with numpy.savez, or vLLM's crash log")
+        ->required();
+    add_number("--block-size", flags_.block_size, 1, "Tokens per block, for a crash log",
+               kMaxBlockTokens);
+    add_set("A key of a dump, such as ranks=2 or state.state_mode=align");
   }
 
   void add_listings() {
@@ -337,6 +341,16 @@ class Parser {
         ->check(CLI::IsMember({"h100", "b200", "mi300x"}));
   }
 
+  CLI::Option* add_set(const char* help) {
+    const auto take = [this](const std::string& text) {
+      const size_t sign = text.find('=');
+      if (sign == std::string::npos || sign == 0)
+        throw InputError(absl::StrCat("--set: expected NAME=VALUE, found \"", text, "\""));
+      flags_.subject.settings[text.substr(0, sign)] = text.substr(sign + 1);
+    };
+    return add_text("--set", "NAME=VALUE", help, take)->trigger_on_parse();
+  }
+
   void add_worker() {
     command_->add_flag("--strict-drafts", flags_.subject.fails_on_drafts,
                        "Fail an engine also for what harms only drafts");
@@ -357,15 +371,7 @@ class Parser {
     command_->add_flag("--wiring", flags_.subject.is_wiring, "The subject makes a Pipeline")
         ->needs("--subject")
         ->excludes("--contract");
-    add_text("--set", "NAME=VALUE", "An option of the subject's Python check, or a convention",
-             [this](const std::string& text) {
-               const size_t sign = text.find('=');
-               if (sign == std::string::npos || sign == 0)
-                 throw InputError(absl::StrCat("--set: expected NAME=VALUE, found \"", text, "\""));
-               flags_.subject.settings[text.substr(0, sign)] = text.substr(sign + 1);
-             })
-        ->trigger_on_parse()
-        ->needs("--subject");
+    add_set("An option of the subject's Python check, or a convention")->needs("--subject");
     add_duration("--timeout", "After this long, one operation is a hang (default: 60s)", false,
                  [this](double seconds) { flags_.timeout_seconds = seconds; });
   }

@@ -21,18 +21,19 @@ int run_command(const std::vector<nb::bytes>& given) {
   return static_cast<int>(cli::run(std::move(arguments), console, python_host()));
 }
 
-using ShapeAndValues = std::pair<std::vector<int64_t>, std::vector<int64_t>>;
+using DumpValue = std::tuple<std::vector<int64_t>, std::vector<int64_t>, std::string>;
 
-nb::tuple inspect(const std::map<std::string, ShapeAndValues>& given) {
-  std::map<std::string, contracts::Numbers> arrays;
-  for (const auto& [key, array] : given) arrays[key] = {array.first, array.second};
-  const contracts::Inspection inspection =
-      contracts::inspect(contracts::read_dump(std::move(arrays)));
+nb::tuple inspect(const std::map<std::string, DumpValue>& given) {
+  contracts::DumpArrays arrays;
+  for (const auto& [key, value] : given) {
+    arrays[key] = {std::get<0>(value), std::get<1>(value), std::get<2>(value)};
+  }
+  const contracts::Inspection inspection = contracts::inspect(arrays);
   nb::list findings;
   for (const auto& [rule, group, request, position, count, detail] : inspection.findings) {
     findings.append(nb::make_tuple(rule, group, request, position, count, detail));
   }
-  return nb::make_tuple(inspection.text(), findings);
+  return nb::make_tuple(inspection.text(), findings, !inspection.warnings.empty());
 }
 
 void raise_undecided(const std::exception& error) {

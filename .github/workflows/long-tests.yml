@@ -30,6 +30,7 @@ jobs:
           - scripts/check-engines planted
           - scripts/check-engines planted --engine sglang
           - scripts/check-engines waits
+          - scripts/check-engines recorded_steps
           - scripts/test-tritons
           - KVPROOF_KERNELS=200 scripts/test-python tests/python/test_triton_soundness.py
     steps:

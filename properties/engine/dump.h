@@ -1,4 +1,4 @@
-// One step of a live server. docs/inspecting.md has the keys.
+// Inspects one step of a live server. docs/inspecting.md has the keys.
 #pragma once
 
 #include <cstdint>
@@ -9,45 +9,25 @@
 
 namespace kvproof::contracts {
 
-// In row-major order. A lone number has no axes.
+// In row-major order. A lone number has no axes. A key such as state_mode has a word instead.
 struct Numbers {
   std::vector<int64_t> shape;
   std::vector<int64_t> values;
+  std::string word;
 };
 
-struct DumpGroup {
-  std::string name;
-  int64_t rows = 0;
-  int64_t columns = 0;
-  std::optional<std::vector<int64_t>> cells;  // None if only the table's shape is known.
-  std::optional<std::vector<int64_t>> slots;
-  std::optional<int64_t> pages;  // Of the cache.
-  int64_t page_tokens = 0;       // 0 for a ring.
-  int64_t entry_tokens = 1;
-  int64_t window_tokens = 0;
-  int64_t ring_tokens = 0;
-  std::optional<int64_t> tensor;  // Groups with the same one overlay the same memory.
-};
+using DumpArrays = std::map<std::string, Numbers>;
 
-struct Dump {
-  std::vector<int64_t> seq_lens;
-  std::optional<std::vector<int64_t>> query_start_loc;
-  std::optional<int64_t> max_model_len;
-  int64_t null_block = 0;
-  int64_t pad_slot = -1;
-  std::vector<DumpGroup> groups;
-};
-
-// Throws std::invalid_argument, with a message that starts with the key.
-Dump read_dump(std::map<std::string, Numbers> arrays);
+// From a flag: a number, numbers with commas between them, or a word.
+Numbers numbers_in(const std::string& text);
 
 struct DumpFinding {
   std::string rule;
   std::string group;
   std::optional<int64_t> request;
   std::optional<int64_t> position;
-  int64_t count =
-      1;  // Of such cells or tokens in this request and group. The rest is of the first.
+  // Of such cells or tokens in this request and group. The rest is of the first.
+  int64_t count = 1;
   std::string detail;
 };
 
@@ -55,10 +35,15 @@ struct Inspection {
   std::vector<std::string> groups;  // How each was understood.
   std::vector<DumpFinding> findings;
   std::vector<std::string> unchecked;
+  std::vector<DumpFinding> warnings;  // Of what a healthy engine does too, if seldom.
+  // Each is some keys, with their values, under which the step has no finding.
+  std::vector<std::map<std::string, std::string>> readings;
+  std::string undecided;  // Why it is no pass even without a finding.
 
   std::string text() const;
 };
 
-Inspection inspect(const Dump& dump);
+// Throws std::invalid_argument, with a message that starts with the key.
+Inspection inspect(const DumpArrays& arrays);
 
 }  // namespace kvproof::contracts

@@ -1,86 +1,60 @@
 // What one step can show of a server's tables and slots.
 #include <absl/strings/str_cat.h>
-#include <absl/strings/str_join.h>
 
 #include <algorithm>
-#include <functional>
-#include <tuple>
 #include <unordered_map>
 #include <utility>
 
 #include "base/words.h"
-#include "model/attention.h"
-#include "properties/engine/dump.h"
-#include "properties/search/rules.h"
+#include "properties/engine/dump_step.h"
 
 namespace kvproof::contracts {
 namespace {
 
-using absl::StrAppend;
 using absl::StrCat;
 using properties::quoted;
-
-constexpr int64_t kMostPagesInBlock = 4096;
-constexpr size_t kMostShownFindings = 12;
-
-int64_t ceil_div(int64_t count, int64_t size) { return (count + size - 1) / size; }
-
-// `read_dump` keeps every size and length within 32 bits.
-Position position_at(int64_t position) { return Position{static_cast<int32_t>(position)}; }
-
-model::Policy policy_of(const DumpGroup& group) {
-  return {.window_tokens = static_cast<int32_t>(group.window_tokens),
-          .entry_tokens = static_cast<int32_t>(group.entry_tokens),
-          .ring_tokens = static_cast<int32_t>(group.ring_tokens)};
-}
 
 // Where a page or a slot is used.
 struct Use {
   int64_t request = 0;
   int64_t position = 0;
+  bool writes = false;
+  int64_t filled_rows = 0;             // Of the page, for this request, after the step.
+  std::optional<int64_t> page_before;  // In its row, if the step uses that too.
 
   std::string words() const { return StrCat("request ", request, ", position ", position); }
 };
 
-std::string group_words(const DumpGroup& group) {
-  return StrCat("group ", quoted(group.name), ": a table of ", group.rows, " x ", group.columns,
-                ", ", group.pages ? StrCat(*group.pages, " ") : "",
-                group.ring_tokens > 0 ? "rings of " : "pages of ",
-                std::max(group.ring_tokens, group.page_tokens), " tokens",
-                group.entry_tokens > 1 ? StrCat(", ", group.entry_tokens, " to an entry") : "",
-                group.window_tokens > 0 ? StrCat(", a window of ", group.window_tokens) : "");
-}
+struct PageUses {
+  Use first;
+  Use fullest;
+  std::optional<Use> writer;
+};
 
-// A table in the manager's unit is narrower by the pages of a block, which divide the pool's.
-std::string wrong_unit_words(const Dump& dump, const DumpGroup& group, int64_t tokens) {
-  std::vector<std::string> fits;
-  for (int64_t pages = 2; pages <= kMostPagesInBlock && fits.size() < 3; ++pages) {
-    const int64_t block_tokens = pages * group.page_tokens;
-    const bool explains = dump.max_model_len
-                              ? ceil_div(*dump.max_model_len, block_tokens) == group.columns
-                              : ceil_div(tokens, block_tokens) <= group.columns;
-    if (explains && group.pages.value_or(0) % pages == 0) {
-      fits.push_back(StrCat(block_tokens, " tokens (", pages, " pages)"));
-    }
-  }
-  if (fits.empty()) return "";
-  return StrCat(
-      "\nthe table may hold block ids where pages are expected: its width fits blocks of ",
-      absl::StrJoin(fits, " or "), dump.max_model_len ? "" : "; max_model_len would tell",
-      "\nif so, the cells inside it name wrong pages too, and a shorter context is no cure");
-}
+// The entries of one request that this rank holds, by their number on this rank.
+struct Entries {
+  int64_t begin = 0;
+  int64_t end = 0;
+};
 
 class Inspector {
  public:
-  explicit Inspector(const Dump& dump) : dump_(dump), requests_(std::ssize(dump.seq_lens)) {}
+  explicit Inspector(const Dump& dump) : dump_(dump) {}
 
   Inspection run() {
     for (const DumpGroup& group : dump_.groups) result_.groups.push_back(group_words(group));
-    if (is_one_batch()) {
+    result_.findings = check_batch(dump_);
+    if (result_.findings.empty()) {
       for (const DumpGroup& group : dump_.groups) check_group(group);
       for (const DumpGroup& group : dump_.groups) check_overlays(group);
+      for (const DumpGroup& group : dump_.groups) check_padding_rows(group);
+      result_.findings = std::move(findings_.all);
+      result_.warnings = std::move(warnings_.all);
     } else {
       result_.unchecked.emplace_back("tables and slots, as the lengths do not fit together");
+    }
+    if (std::ranges::count(dump_.seq_lens, 0) == dump_.requests()) {
+      result_.unchecked.emplace_back("any request, as the batch has only padding");
     }
     result_.unchecked.emplace_back(
         "what the pages hold, whether the manager gave them to these requests, and whether "
@@ -90,215 +64,318 @@ class Inspector {
   }
 
  private:
-  void report(DumpFinding finding, const std::function<std::string()>& detail) {
-    const auto [known, is_new] =
-        known_.try_emplace({finding.rule, finding.group, finding.request}, result_.findings.size());
-    if (!is_new) {
-      result_.findings[known->second].count += finding.count;
-      return;
-    }
-    finding.detail = detail();
-    result_.findings.push_back(std::move(finding));
+  template <class... Words>
+  void report(const char* rule, const DumpGroup& group, const Use& use, const Words&... words) {
+    findings_.add({rule, group.name, use.request, use.position}, [&] { return StrCat(words...); });
   }
 
-  void report(const char* rule, const DumpGroup& group, Use use,
-              const std::function<std::string()>& detail) {
-    report({rule, group.name, use.request, use.position}, detail);
-  }
+  DumpFindings& warnings() { return dump_.is_strict ? findings_ : warnings_; }
 
-  int64_t query_tokens(int64_t request) const {
-    if (!dump_.query_start_loc) return 1;
-    return (*dump_.query_start_loc)[request + 1] - (*dump_.query_start_loc)[request];
-  }
-
-  bool is_one_batch() {
-    const auto require = [&](bool holds, DumpFinding where, const auto&... words) {
-      where.rule = "DUMP-6";
-      if (!holds) report(std::move(where), [&] { return StrCat(words...); });
-    };
-    if (const auto& starts = dump_.query_start_loc) {
-      require(std::ssize(*starts) == requests_ + 1, {}, "query_start_loc has ", starts->size(),
-              " numbers for ", requests_, " sequence lengths, not one more");
-      if (!result_.findings.empty()) return false;
-      require(starts->front() == 0, {}, "query_start_loc starts at ", starts->front());
-    }
-    for (int64_t request = 0; request < requests_; ++request) {
-      // A row of length 0 is padding, which may have tokens.
-      const int64_t length = dump_.seq_lens[request];
-      const int64_t queries = query_tokens(request);
-      require(queries >= 0 && (queries <= length || length == 0), {.request = request}, queries,
-              " query tokens in a sequence of ", length);
-      require(length <= dump_.max_model_len.value_or(length), {.request = request},
-              "a sequence of ", length, " is longer than max_model_len");
-    }
-    for (const DumpGroup& group : dump_.groups) {
-      require(group.rows >= requests_, {.group = group.name}, "a table of ", group.rows,
-              " rows for ", requests_, " requests");
-      if (!group.slots) continue;
-      require(std::ssize(*group.slots) >= dump_.query_start_loc->back(), {.group = group.name},
-              group.slots->size(), " slots for ", dump_.query_start_loc->back(), " tokens");
-    }
-    return result_.findings.empty();
+  // `read_dump` keeps every length within 32 bits.
+  model::Queries queries_of(int64_t request) const {
+    const int64_t tokens = dump_.query_tokens(request);
+    return {Position{static_cast<int32_t>(dump_.seq_lens[request] - tokens)},
+            static_cast<int32_t>(tokens)};
   }
 
   void check_group(const DumpGroup& group) {
-    for (int64_t request = 0; request < requests_; ++request) check_row(group, request);
+    for (int64_t request = 0; request < dump_.requests(); ++request) {
+      if (dump_.seq_lens[request] == 0) continue;  // Padding.
+      group.is_paged() ? check_row(group, request) : check_state_row(group, request);
+    }
     if (group.slots) check_slots(group);
     const auto skip = [&](bool lacks, const char* what) {
       if (lacks) result_.unchecked.push_back(StrCat("group ", quoted(group.name), ": ", what));
     };
     skip(!group.cells, "its cells, as the dump has only the table's shape");
-    skip(!group.slots, "its slots, which the dump lacks");
-    skip(group.cells && !group.pages, "the end of its pool, as the dump has no cache_shape");
+    skip(!group.slots && !group.state_mode, "its slots, which the dump lacks");
+    skip((group.cells || group.slots) && !group.pages,
+         "the end of its pool, as the dump has no cache_shape");
     skip(group.cells && dump_.groups.size() > 1 && !(group.tensor && group.pages),
          "overlap with other groups, which needs its tensor and cache_shape");
+    skip(group.page_tokens > 0 && group.state_mode && group.draft_tokens > 0,
+         "the state that a request starts from, whose column depends on the drafts accepted");
+    skip(has_only_tails(group), "which pages requests may share, as the dump has no seq_lens");
+  }
+
+  // Such a row may hold just what the window reaches, so its positions count from there.
+  bool has_only_tails(const DumpGroup& group) const {
+    return !dump_.has_own_lengths && group.window_tokens + group.chunk_tokens > 0;
+  }
+
+  // The column of a row's first cell. An indptr row need not have what its window has left behind.
+  int64_t first_column(const DumpGroup& group, int64_t request) const {
+    if (!group.indptr || group.window_tokens + group.chunk_tokens == 0) return 0;
+    const model::Queries queries = queries_of(request);
+    const Position end = group.is_context_only ? queries.first : queries.end();
+    const Position oldest = model::oldest_attended(group.policy(), queries.first);
+    return std::min(
+        ceil_div(group.own_entries(end.value), group.page_rows()) - group.width(request),
+        group.own_entries(oldest.value) / group.page_rows());
+  }
+
+  void require_columns(const DumpGroup& group, int64_t request, int64_t needed, int64_t columns) {
+    if (needed <= columns) return;
+    const int64_t length = dump_.seq_lens[request];
+    const int64_t reach = columns * group.column_tokens();
+    const bool is_row = group.indptr || group.blocks_per_row;
+    report("DUMP-1", group, {request, reach}, "a sequence of ", length, " tokens",
+           group.entry_tokens > 1 ? StrCat(" (", length / group.entry_tokens, " entries)") : "",
+           " needs ", needed, is_row ? " pages, but its row has " : " columns, but the table has ",
+           columns, group.page_tokens > 0 ? StrCat(", which reach ", reach, " tokens") : "");
   }
 
   void check_row(const DumpGroup& group, int64_t request) {
-    const int64_t length = dump_.seq_lens[request];
-    if (length == 0) return;  // Padding.
-    const bool is_ring = group.ring_tokens > 0;
-    const int64_t queries = query_tokens(request);
-    const model::Positions read = model::reads(policy_of(group), {position_at(length - queries),
-                                                                  static_cast<int32_t>(queries)})
-                                      .recent;
-    // A ring is one cell of the table, whatever its positions.
-    const int64_t needed = is_ring ? 1 : ceil_div(read.end.value, group.page_tokens);
-    if (needed > group.columns) {
-      const int64_t reach = group.columns * group.page_tokens;
-      report("DUMP-1", group, {request, reach}, [&] {
-        return StrCat(
-            "a sequence of ", length, " tokens",
-            group.entry_tokens > 1 ? StrCat(" (", length / group.entry_tokens, " entries)") : "",
-            " needs ", needed, " columns, but the table has ", group.columns, ", which reach ",
-            reach, " tokens", is_ring ? "" : wrong_unit_words(dump_, group, length));
-      });
-    }
-    if (!group.cells || (read.empty() && !is_ring)) return;
-    for (int64_t column = is_ring ? 0 : read.begin.value / group.page_tokens;
-         column < std::min(needed, group.columns); ++column) {
-      check_cell(group, {request, column * group.page_tokens}, column);
+    const model::Queries queries = queries_of(request);
+    const model::Footprint read = model::reads(group.policy(), queries);
+    const int64_t rows = group.page_rows();
+    const Entries written{group.own_entries(queries.first.value),
+                          group.own_entries(queries.end().value)};
+    const int64_t end = group.is_context_only ? written.begin : written.end;
+    const int64_t offset = first_column(group, request);
+    const int64_t columns = offset + group.width(request);
+    require_columns(group, request, ceil_div(end, rows), columns);
+    if (!group.cells) return;
+    int64_t column = offset;
+    for (const model::Positions run : {read.sinks, read.recent}) {
+      const Entries own{group.own_entries(run.begin.value),
+                        std::min(group.own_entries(run.end.value), end)};
+      if (own.begin >= own.end) continue;
+      std::optional<int64_t> before;
+      for (column = std::max(column, own.begin / rows);
+           column < std::min(ceil_div(own.end, rows), columns); ++column) {
+        const int64_t filled = std::min(rows, end - column * rows);
+        const bool writes = column * rows + filled > written.begin;
+        const int64_t page = group.cell(request, column - offset);
+        check_cell(group, {request, column * group.column_tokens(), writes, filled, before}, column,
+                   page);
+        before = group.is_in_pool(page) ? std::optional(page) : std::nullopt;
+      }
     }
   }
 
-  bool is_in_pool(const DumpGroup& group, int64_t page) const {
-    return page != dump_.null_block && page >= 0 && page < group.pages.value_or(int64_t{1} << 31);
-  }
-
-  void check_cell(const DumpGroup& group, Use use, int64_t column) {
-    const int64_t page = (*group.cells)[use.request * group.columns + column];
-    if (!is_in_pool(group, page)) {
-      return report("DUMP-2", group, use, [&] {
-        return StrCat(
-            "column ", column, " holds ", page,
-            page == dump_.null_block ? ", the null block" : ", which is outside the pool");
-      });
+  // A ring or a state has a few live cells, and the rest of its row may hold anything.
+  void check_state_row(const DumpGroup& group, int64_t request) {
+    const model::Queries queries = queries_of(request);
+    const int64_t tokens = group.page_tokens;
+    const int64_t last = tokens == 0 ? 0 : (queries.end().value - 1) / tokens;
+    const int64_t end = last + 1 + (group.state_mode ? group.draft_tokens : 0);
+    require_columns(group, request, end, group.width(request));
+    if (!group.cells) return;
+    const auto check = [&](int64_t column, bool writes) {
+      if (column >= group.width(request)) return;
+      check_cell(group, {request, column * tokens, writes}, column, group.cell(request, column));
+    };
+    const bool keeps_all = group.state_mode == StateMode::kAll;
+    const int64_t first = keeps_all ? std::min(queries.first.value / tokens, last) : last;
+    const model::Positions source = model::reads(group.policy(), queries).recent;
+    if (tokens > 0 && group.draft_tokens == 0 && !source.empty() &&
+        source.begin.value / tokens < first) {
+      check(source.begin.value / tokens, false);
     }
-    // A prefix is shared at the same place, even in the step that computes it. A ring never is.
-    const auto [first, is_new] = pages_[&group].try_emplace(page, use);
-    if (is_new || (first->second.position == use.position && group.ring_tokens == 0)) return;
-    const Use other = first->second;
-    report("DUMP-5", group, use,
-           [&] { return StrCat("page ", page, " is also that of ", other.words()); });
+    for (int64_t column = first; column < std::min(end, group.width(request)); ++column) {
+      check(column, queries.token_count > 0);
+    }
   }
 
-  // None where the table does not say.
-  std::optional<int64_t> slot_of(const DumpGroup& group, Use use) const {
-    const model::Policy policy = policy_of(group);
-    if (!model::closes_cell(policy, position_at(use.position))) return dump_.pad_slot;
-    const bool is_ring = group.ring_tokens > 0;
-    const int64_t column = is_ring ? 0 : use.position / group.page_tokens;
-    if (!group.cells || column >= group.columns) return {};
-    const int64_t page = (*group.cells)[use.request * group.columns + column];
-    if (!is_in_pool(group, page)) return {};
-    const int64_t tokens = is_ring ? group.ring_tokens : group.page_tokens;
-    return (page * tokens + use.position % tokens) / policy.cell_tokens();
+  void check_cell(const DumpGroup& group, const Use& use, int64_t column, int64_t page) {
+    if (group.is_in_pool(page)) return check_sharing(group, use, page);
+    report("DUMP-2", group, use, "column ", column, " holds ", page,
+           page == group.null_block ? ", the null block" : ", which is outside the pool");
+  }
+
+  void check_sharing(const DumpGroup& group, const Use& use, int64_t page) {
+    const auto [entry, is_new] = pages_[&group].try_emplace(page, PageUses{use, use});
+    PageUses& known = entry->second;
+    if (!is_new && !has_only_tails(group)) {
+      // A prefix is shared at the same place, even in the step that computes it.
+      if (known.first.position != use.position || group.page_tokens == 0) {
+        return report("DUMP-5", group, use, "page ", page, " is also that of ",
+                      known.first.words());
+      }
+      check_writers(group, use, page, known);
+      check_pages_before(group, use, page, known);
+    }
+    if (use.writes && !known.writer) known.writer = use;
+    if (use.filled_rows > known.fullest.filled_rows) known.fullest = use;
+  }
+
+  void check_writers(const DumpGroup& group, const Use& use, int64_t page, const PageUses& known) {
+    if (!use.writes && !known.writer) return;
+    if (use.writes && known.writer) {
+      return report("DUMP-8", group, use, "it writes page ", page, ", and so does ",
+                    known.writer->words());
+    }
+    const Use& writer = use.writes ? use : *known.writer;
+    const Use& reader = use.writes ? known.fullest : use;
+    if (group.state_mode) {
+      report("DUMP-8", group, use, "request ", writer.request, " overwrites state ", page,
+             ", from which request ", reader.request, " starts");
+    } else if (reader.filled_rows > writer.filled_rows) {
+      report("DUMP-8", group, use, "request ", writer.request, " writes page ", page, " and has ",
+             writer.filled_rows, " rows there, but request ", reader.request, " reads ",
+             reader.filled_rows);
+    }
+  }
+
+  void check_pages_before(const DumpGroup& group, const Use& use, int64_t page,
+                          const PageUses& known) {
+    const Use& other = known.first;
+    if (!use.page_before || !other.page_before || use.page_before == other.page_before) return;
+    warnings().add({"DUMP-9", group.name, use.request, use.position}, [&] {
+      return StrCat("it ", use.writes ? "writes" : "reads", " page ", page, " after page ",
+                    *use.page_before, ", and request ", other.request,
+                    other.writes ? " writes" : " reads", " it after page ", *other.page_before,
+                    "\nthe cell is stale, unless the engine holds one prefix in both those pages");
+    });
+  }
+
+  // A token's column and its row in that page. None if this rank stores nothing for it.
+  static std::optional<std::pair<int64_t, int64_t>> place_of(const DumpGroup& group,
+                                                             int64_t position) {
+    if (group.ring_tokens > 0) return std::pair(0, position % group.ring_tokens);
+    const int64_t entry = group.own_entries(position);
+    if (group.own_entries(position + 1) == entry) return {};
+    return std::pair(entry / group.page_rows(), entry % group.page_rows());
   }
 
   void check_slots(const DumpGroup& group) {
     const std::vector<int64_t>& starts = *dump_.query_start_loc;
     std::unordered_map<int64_t, Use> writers;
+    implied_pages_.clear();
     for (int64_t token = 0; token < std::ssize(*group.slots); ++token) {
       const int64_t slot = (*group.slots)[token];
       const int64_t request = std::ranges::upper_bound(starts, token) - starts.begin() - 1;
-      if (request == requests_ || dump_.seq_lens[request] == 0) {
-        if (slot == dump_.pad_slot) continue;
-        report({"DUMP-3", group.name}, [&] {
+      if (request == dump_.requests() || dump_.seq_lens[request] == 0) {
+        if (slot == group.pad_slot) continue;
+        findings_.add({"DUMP-3", group.name}, [&] {
           return StrCat("token ", token, " is padding, but has slot ", slot, ", not ",
-                        dump_.pad_slot);
+                        group.pad_slot);
         });
         continue;
       }
       const Use use{request, dump_.seq_lens[request] - (starts[request + 1] - token)};
-      if (const int64_t expected = slot_of(group, use).value_or(slot); expected != slot) {
-        report("DUMP-3", group, use, [&] {
-          return StrCat("slots[", token, "]\nexpected  ", expected, "\nfound     ", slot);
-        });
-      }
-      if (slot == dump_.pad_slot) continue;
+      const bool is_told = check_slot(group, use, token);
       const auto [first, is_new] = writers.try_emplace(slot, use);
       const Use other = first->second;
       const bool wraps = group.ring_tokens > 0 && other.request == request &&
                          (use.position - other.position) % group.ring_tokens == 0;
-      if (is_new || wraps) continue;
-      report("DUMP-4", group, use,
-             [&] { return StrCat("slot ", slot, " is also that of ", other.words()); });
-    }
-  }
-
-  // Page p of n is the pth nth of the tensor, whatever its size in bytes.
-  void check_overlays(const DumpGroup& group) {
-    for (const DumpGroup* other = dump_.groups.data(); other != &group; ++other) {
-      if (!group.tensor || group.tensor != other->tensor || !group.pages || !other->pages) continue;
-      const std::map<int64_t, Use>& theirs = pages_[other];
-      for (const auto& ours : pages_[&group]) {
-        const auto hit = theirs.lower_bound(ours.first * *other->pages / *group.pages);
-        if (hit == theirs.end() || hit->first * *group.pages >= (ours.first + 1) * *other->pages)
-          continue;
-        report("DUMP-5", group, ours.second, [&] {
-          return StrCat("page ", ours.first, " overlaps page ", hit->first, " of group ",
-                        quoted(other->name), ", that of ", hit->second.words());
-        });
+      if (!is_new && !wraps && slot != group.pad_slot) {
+        report("DUMP-4", group, use, "slot ", slot, " is also that of ", other.words());
+      } else if (!is_told) {
+        check_lone_slot(group, use, token);
       }
     }
   }
 
-  const Dump& dump_;
-  int64_t requests_;
-  Inspection result_;
-  std::map<std::tuple<std::string, std::string, std::optional<int64_t>>, size_t> known_;
-  std::map<const DumpGroup*, std::map<int64_t, Use>> pages_;
-};
+  // Returns whether the dump tells which slot is right.
+  bool check_slot(const DumpGroup& group, const Use& use, int64_t token) {
+    int64_t expected = group.pad_slot;
+    if (const auto place = place_of(group, use.position)) {
+      const int64_t column = place->first - first_column(group, use.request);
+      if (!group.cells || column >= group.width(use.request)) return false;
+      const int64_t page = group.cell(use.request, column);
+      if (!group.is_in_pool(page)) return false;
+      expected = page * std::max(group.ring_tokens, group.page_rows()) + place->second;
+    }
+    if (const int64_t slot = (*group.slots)[token]; slot != expected) {
+      report("DUMP-3", group, use, "slots[", token, "]\nexpected  ", expected, "\nfound     ",
+             slot);
+    }
+    return true;
+  }
 
-std::string finding_words(const DumpFinding& finding) {
-  std::vector<std::string> place;
-  if (!finding.group.empty()) place.push_back("group " + quoted(finding.group));
-  if (finding.request) place.push_back(StrCat("request ", *finding.request));
-  if (finding.position) place.push_back(StrCat("position ", *finding.position));
-  if (finding.count > 1) place.push_back(StrCat("and ", finding.count - 1, " more"));
-  std::string text = StrCat(search::headline(finding.rule), "\n  ", absl::StrJoin(place, ", "),
-                            place.empty() ? "" : "\n    ");
-  for (const char letter : finding.detail) text += letter == '\n' ? "\n    " : std::string{letter};
-  return text + "\n";
-}
+  // With no cell to hold it against, a slot still names a page and a row.
+  void check_lone_slot(const DumpGroup& group, const Use& use, int64_t token) {
+    const int64_t slot = (*group.slots)[token];
+    const int64_t rows = std::max(group.ring_tokens, group.page_rows());
+    const int64_t page = slot < 0 ? -1 : slot / rows;
+    const bool is_cell_reported = group.cells && !group.is_context_only;
+    if (slot == group.pad_slot) {
+      if (!is_cell_reported) report("DUMP-3", group, use, "slots[", token, "] stores nothing");
+      return;
+    }
+    if (!group.is_in_pool(page) && !(is_cell_reported && page == group.null_block)) {
+      return report("DUMP-7", group, use, "slots[", token, "] is ", slot,
+                    slot >= 0 && page == group.null_block ? ", in the null block"
+                    : group.pages ? StrCat(", but the pool has ", *group.pages * rows, " slots")
+                                  : ", which is outside the pool");
+    }
+    if (is_cell_reported) return;
+    const auto [column, row] = place_of(group, use.position).value_or(std::pair(0, 0));
+    const auto [known, is_new] = implied_pages_.try_emplace({use.request, column}, page);
+    if (const int64_t expected = known->second * rows + row; slot != expected) {
+      report("DUMP-3", group, use, "slots[", token, "]\nexpected  ", expected, ", row ", row,
+             " of its page\nfound     ", slot);
+    } else if (is_new) {
+      const int64_t entries = group.own_entries(dump_.seq_lens[use.request]);
+      check_sharing(group,
+                    {use.request, column * group.column_tokens(), true,
+                     std::min(rows, entries - column * rows)},
+                    page);
+    }
+  }
+
+  // Page p of n is the pth nth of the tensor, whatever its size in bytes.
+  const std::pair<const int64_t, PageUses>* overlap(const DumpGroup& group, int64_t page,
+                                                    const DumpGroup& other) {
+    const std::map<int64_t, PageUses>& theirs = pages_[&other];
+    if (&group == &other) return theirs.contains(page) ? &*theirs.find(page) : nullptr;
+    if (!group.tensor || group.tensor != other.tensor || !group.pages || !other.pages) return {};
+    const auto hit = theirs.lower_bound(page * *other.pages / *group.pages);
+    const bool misses =
+        hit == theirs.end() || hit->first * *group.pages >= (page + 1) * *other.pages;
+    return misses ? nullptr : &*hit;
+  }
+
+  void check_overlays(const DumpGroup& group) {
+    for (const DumpGroup* other = dump_.groups.data(); other != &group; ++other) {
+      for (const auto& [page, uses] : pages_[&group]) {
+        if (const auto* hit = overlap(group, page, *other)) {
+          report("DUMP-5", group, uses.first, "page ", page, " overlaps page ", hit->first,
+                 " of group ", quoted(other->name), ", that of ", hit->second.first.words());
+        }
+      }
+    }
+  }
+
+  // Kernels of states take no slots, so only its cell keeps a padding row from writing.
+  void check_padding_rows(const DumpGroup& group) {
+    if (group.is_paged() || !group.cells) return;
+    const int64_t live_cells = 1 + (group.state_mode ? group.draft_tokens : 0);
+    for (int64_t row = 0; row < dump_.requests(); ++row) {
+      if (dump_.seq_lens[row] != 0) continue;
+      for (int64_t column = 0; column < std::min(live_cells, group.width(row)); ++column) {
+        const int64_t page = group.cell(row, column);
+        if (group.is_in_pool(page)) check_padding_cell(group, row, page);
+      }
+    }
+  }
+
+  void check_padding_cell(const DumpGroup& group, int64_t row, int64_t page) {
+    const DumpFinding where{"DUMP-10", group.name, row};
+    const std::string start = StrCat("this row is padding, but names page ", page);
+    for (const DumpGroup& other : dump_.groups) {
+      if (const auto* hit = overlap(group, page, other)) {
+        return findings_.add(where, [&] {
+          return StrCat(start, ", which request ", hit->second.first.request, " uses",
+                        &other == &group ? "" : " in group " + quoted(other.name));
+        });
+      }
+    }
+    warnings().add(where, [&] { return start + ", which a request outside this batch may hold"; });
+  }
+
+  const Dump& dump_;
+  Inspection result_;
+  DumpFindings findings_;
+  DumpFindings warnings_;
+  std::map<const DumpGroup*, std::map<int64_t, PageUses>> pages_;
+  std::map<std::pair<int64_t, int64_t>, int64_t> implied_pages_;  // By request and column.
+};
 
 }  // namespace
 
-Inspection inspect(const Dump& dump) { return Inspector(dump).run(); }
-
-std::string Inspection::text() const {
-  std::string all = findings.empty() ? "ok  nothing is wrong that this step can show\n" : "";
-  // One mistake tends to show in every request, and must not crowd out another.
-  std::map<std::pair<std::string, std::string>, size_t> alike;
-  size_t shown = 0;
-  for (const DumpFinding& finding : findings) {
-    if (++alike[{finding.rule, finding.group}] > 2 || shown == kMostShownFindings) continue;
-    all += finding_words(finding);
-    ++shown;
-  }
-  if (shown < findings.size()) StrAppend(&all, "and ", findings.size() - shown, " more findings\n");
-  return StrCat(all, "read as:\n  ", absl::StrJoin(groups, "\n  "), "\nnot checked:\n  ",
-                absl::StrJoin(unchecked, "\n  "), "\n");
-}
+Inspection check_dump(const Dump& dump) { return Inspector(dump).run(); }
 
 }  // namespace kvproof::contracts

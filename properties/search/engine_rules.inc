@@ -222,7 +222,8 @@
   "Each slot in a dump must equal the slot computed from the request's table row and the token's "
   "position. A ring has one cell, and its slot is R·cell + p mod R. In a pooled group, the last "
   "token of an entry has the slot above divided by K, and every other token has `pad_slot`. So "
-  "does a padding token, which is one in a padding row or past the last query start.\n"
+  "does a padding token, which is one in a padding row or past the last query start. Among "
+  "several ranks, p counts only this rank's tokens, and the others have `pad_slot`.\n"
   "Writes follow the slots, and reads follow the table. If they disagree, a token is not read "
   "from where it was written.",
   "", "Pages of 4, and the table row [1, 2]. Position 5 belongs in slot 2 × 4 + 1 = 9, but has "
@@ -250,11 +251,43 @@
   "The arrays of a dump must fit together. The query starts ascend from 0, with one more than "
   "there are requests. No request has more new tokens than its length, or is longer than "
   "max_model_len. Every request has a table row, and every token a slot. Two equal starts are a "
-  "row with no tokens, and spare rows and slots are allowed.\n"
+  "row with no tokens, and spare rows and slots are allowed. An indptr table ascends, and its "
+  "rows and the lengths of their last pages agree with the sequence lengths.\n"
   "Arrays that do not fit often come from different steps, because a buffer was reused too soon.",
   "", "The query starts are [0, 2, 3], and the sequence lengths [1, 3]. The first request has 2 "
       "new tokens, but a length of 1."},
- {"properties/engine/dump_checks.cc", "is_one_batch"}},
+ {"properties/engine/dump_batch.cc", "check_batch"}},
+{"DUMP-7", "step", "every slot lies in the pool, and not in the null block",
+ {"∀ slot ≠ -1: 0 ≤ slot < pages · rows, and its page is not the null block",
+  "Where the dump has no table cell to compute a slot from, the slot must still be one of the "
+  "pool's.\n"
+  "A write to any other slot lands in another tensor, or in the block that all padding shares.",
+  "", "The pool has 10 pages of 16 tokens, and a token has slot 160."},
+ {"properties/engine/dump_checks.cc", "check_lone_slot"}},
+{"DUMP-8", "step", "a page has one writer, and others read only what that one has filled",
+ {"r writes page p ∧ s ≠ r uses p ⇒ s does not write p ∧ rows(s, p) ≤ rows(r, p)",
+  "At most one request of a step writes into a page. Another may read the page, as after a hit on "
+  "a prefix that this very step computes, but no further than the writer has filled it. A state "
+  "is read before it is written, so no request may start from a state that another writes.\n"
+  "A page that is partly filled must be copied before it is shared. Otherwise each request reads "
+  "the other's tokens.",
+  "", "Pages of 16. Requests of 20 and 22 tokens both have the table row [1, 2]."},
+ {"properties/engine/dump_checks.cc", "check_writers"}},
+{"DUMP-9", "step", "requests that share a page share the pages before it",
+ {"table[r][c] = table[s][c] ⇒ table[r][c-1] = table[s][c-1]",
+  "The keys in a page depend on all the tokens before them. Breaking this rule gives only a "
+  "warning unless `strict` is set, since vLLM may hold one prefix in two pages.\n"
+  "Otherwise the cell is left over from an earlier request in that row.",
+  "", "r0 has the table row [1, 2, 3], and r1 has [6, 7, 3]."},
+ {"properties/engine/dump_checks.cc", "check_pages_before"}},
+{"DUMP-10", "step", "a padding row names no live state",
+ {"seq_len(r) = 0 ⇒ table[r][0] is the null block, in a state or a ring",
+  "In a group of states or rings, a padding row must not name a page that the step uses. One that "
+  "names any other page of the pool gives a warning.\n"
+  "Kernels of states take no slots. They run every row of a padded batch, and write to the state "
+  "that its cell names.",
+  "", "The sequence lengths are [9, 0], and both rows name state 2."},
+ {"properties/engine/dump_checks.cc", "check_padding_rows"}},
 
 {"FORMULA-1", "formula", "an address formula is within its bounds, and no step overflows",
  {"∀ arguments in range: the result is within its bounds ∧ each intermediate fits its type",

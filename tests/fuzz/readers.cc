@@ -12,6 +12,7 @@
 #include <stdexcept>
 
 #include "cli/geometry_flags.h"
+#include "cli/inspecting.h"
 #include "cli/npz_file.h"
 #include "cli/trace_file.h"
 #include "properties/engine/serving/history_file.h"
@@ -112,7 +113,12 @@ const std::map<std::string, Reader> kReaders = {
        bytes << std::ifstream(file, std::ios::binary).rdbuf();
        cli::read_npy(file, bytes.str());
      }},
-    {"dump", [](const std::string& file) { cli::read_npz_file(file); }}};
+    {"crash-log",
+     [](const std::string& file) {
+       cli::inspect_file({.file = file}).text();
+       cli::inspect_file({.file = file, .block_size = 16}).text();
+     }},
+    {"dump", [](const std::string& file) { cli::inspect_file({.file = file}).text(); }}};
 
 }  // namespace
 }  // namespace kvproof::fuzz

@@ -23,6 +23,7 @@ DUMP: dict[str, Any] = {
     "block_table": [[1, 2], [3, 0]],
     "slot_mapping": [8.0, 9.0, 14.0],
     "page_tokens": 4,
+    "state_mode": "align",
 }
 
 
@@ -48,6 +49,7 @@ def main(corpus: Path) -> None:
             *texts(ROOT / "tests/traces", "*"),
         ],
         "known": ["# filed\nMGR-10: hang\n"],
+        "crash-log": texts(ROOT / "tests/dumps", "*.log"),
         "dump": [],
         "array": [],
     }
