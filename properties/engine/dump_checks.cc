@@ -222,6 +222,8 @@ class Inspector {
                           const PageUses& known) {
     const Use& other = known.first;
     if (!use.page_before || !other.page_before || use.page_before == other.page_before) return;
+    // vLLM's hits often pass from one copy of a prefix to another.
+    if (!use.writes && !known.writer && !dump_.is_strict) return;
     warnings().add({"DUMP-9", group.name, use.request, use.position}, [&] {
       return StrCat("it ", use.writes ? "writes" : "reads", " page ", page, " after page ",
                     *use.page_before, ", and request ", other.request,

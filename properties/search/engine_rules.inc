@@ -275,8 +275,9 @@
  {"properties/engine/dump_checks.cc", "check_writers"}},
 {"DUMP-9", "step", "requests that share a page share the pages before it",
  {"table[r][c] = table[s][c] ⇒ table[r][c-1] = table[s][c-1]",
-  "The keys in a page depend on all the tokens before them. Breaking this rule gives only a "
-  "warning unless `strict` is set, since vLLM may hold one prefix in two pages.\n"
+  "The keys in a page depend on all the tokens before them. But vLLM may hold one prefix in two "
+  "pages. So unless `strict` is set, this is only a warning, and only for a page that the step "
+  "writes.\n"
   "Otherwise the cell is left over from an earlier request in that row.",
   "", "r0 has the table row [1, 2, 3], and r1 has [6, 7, 3]."},
  {"properties/engine/dump_checks.cc", "check_pages_before"}},

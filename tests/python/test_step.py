@@ -205,6 +205,9 @@ def test_a_stale_tail_is_a_warning(tmp_path):
     assert (status, [one["invariant"] for one in report["warnings"]]) == (0, ["DUMP-9"])
     with pytest.warns(RuntimeWarning, match="writes page 3 after page 7"):
         kvproof.check_step(**STALE_TAIL)
+    only_read = {"seq_lens": [9, 9], "block_table": [[1, 2, 3], [4, 2, 5]], "page_tokens": 4}
+    assert "WARNING" not in kvproof.check_step(**only_read).text
+    assert findings_of(**only_read, strict=True) == [("DUMP-9", 1, 4)]
 
 
 def test_a_dump_that_is_cut_short_is_refused(tmp_path):

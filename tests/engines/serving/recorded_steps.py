@@ -93,7 +93,8 @@ class Tally:
 
 def inspect_recording(name, file, tally):
     records, chance = list(step_recorder.load(file)), random.Random(1)
-    steps = [one for one in records if one["form"] != "log"]
+    # A prefill of SGLang's with no context may give no kernel a table.
+    steps = [one for one in records if one["form"] != "log" and one["groups"]]
     for number, step in enumerate(steps):
         dump = step_dumps.dump_of(step)
         verdict = verdict_on_dump(dump)

@@ -29,7 +29,9 @@ def sglang_dump(step):
     """Its graphs pad a batch with requests of one token, which write to slot 0."""
     starts, real = step["starts"], len(step["starts"]) - 1
     told = step["groups"]
-    lengths = told["full"]["lengths"] if "full" in told else step["seq_lens"]
+    # In a graph of a prefill, the batch's lengths are those of the capture.
+    of_batch = step["positions"][..., starts[1:] - 1] + 1 if step["is_ragged"] else step["seq_lens"]
+    lengths = told["full"]["lengths"] if "full" in told else of_batch
     starts = np.append(starts, np.full(len(lengths) - real, starts[-1]))
     groups = {}
     for name, one in told.items():
