@@ -5,6 +5,7 @@ import os
 import re
 
 import numpy as np
+import numpy_kernels
 import numpy_step_kernels
 import pytest
 from test_docs import snippets
