@@ -246,6 +246,19 @@ Geometry tiny_geometry(Dice& dice, const Config& config, Features features) {
   return {config, config.block_tokens * dice.between(1, 4), kUsualOperations, features};
 }
 
+// Now and then a long context or a real deployment. They are too rare to give any up.
+std::optional<Geometry> rare_geometry(Dice& dice, Features features) {
+  const int32_t draw = dice.between(0, 255);
+  if (draw == 0) {
+    const Config config = long_config(dice);
+    return Geometry{config, config.max_model_len, kFewOperations, features};
+  }
+  if (draw != 1) return {};
+  Config config = find_preset("glm-5.3-flash").value_or(Config{});
+  config.max_model_len = 8 * config.block_tokens;
+  return narrowed_geometry(dice, config, features);
+}
+
 }  // namespace
 
 Features random_features(Dice& dice) {
@@ -260,6 +273,7 @@ Config random_tiny_config(Dice& dice, Features features) {
 }
 
 Geometry random_varied_geometry(Dice& dice, Features features) {
+  if (const std::optional<Geometry> rare = rare_geometry(dice, features)) return *rare;
   Config config = random_groups(dice, features);
   // The new groups take the place of others, so that a history costs no more.
   const GroupConfig first = config.groups[0];
@@ -275,16 +289,7 @@ Geometry random_varied_geometry(Dice& dice, Features features) {
 }
 
 Geometry random_geometry(Dice& dice, Features features) {
-  const int32_t draw = dice.between(0, 255);
-  if (draw == 0) {
-    const Config config = long_config(dice);
-    return {config, config.max_model_len, kFewOperations, features};
-  }
-  if (draw == 1) {
-    Config config = find_preset("glm-5.3-flash").value_or(Config{});
-    config.max_model_len = 8 * config.block_tokens;
-    return narrowed_geometry(dice, config, features);
-  }
+  if (const std::optional<Geometry> rare = rare_geometry(dice, features)) return *rare;
   return tiny_geometry(dice, random_tiny_config(dice, features), features);
 }
 
