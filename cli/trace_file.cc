@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
 #include <unordered_map>
 
 #include "base/words.h"
@@ -176,10 +177,12 @@ class TraceReader {
     const Scope scope = new_scope(conversation);
     std::vector<TimedRow> rows;
     collect_rows(list, 0, rows);
-    std::ranges::stable_sort(rows, {}, &TimedRow::seconds);
-    for (const TimedRow& timed : rows) {
+    // Rows of one time keep their order.
+    std::multimap<double, Field> by_time;
+    for (const TimedRow& timed : rows) by_time.emplace(timed.seconds, timed.row);
+    for (const auto& [seconds, field] : by_time) {
       if (!wants_more()) return;
-      Object row(timed.row);
+      Object row(field);
       TracedRequest request{prompt_of(row, id_tokens), output_length_in(row), scope};
       follow_session(row, request);
       give(std::move(request));

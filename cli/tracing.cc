@@ -10,6 +10,7 @@
 #include "cli/checking.h"
 #include "cli/geometry_flags.h"
 #include "cli/hit_curve.h"
+#include "cli/input.h"
 #include "cli/trace_file.h"
 #include "properties/search/reports/report_file.h"
 

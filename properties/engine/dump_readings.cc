@@ -254,7 +254,8 @@ class ReadingSearch {
   }
 
   std::optional<Trial> tried(const Reading& reading) {
-    if ((numbers_tried_ += numbers_) > kMostNumbersTried) return {};
+    numbers_tried_ += numbers_;
+    if (numbers_tried_ > kMostNumbersTried) return {};
     DumpArrays arrays = arrays_;
     for (const auto& [key, value] : reading) arrays[key] = numbers_in(value);
     try {

@@ -90,11 +90,13 @@ class ScheduleCheck {
 
   void add_table(size_t group) {
     std::vector<int64_t> widths;
+    widths.reserve(requests_.size());
     for (const ScheduledRequest& one : requests_) {
       widths.push_back(one.has_whole_rows ? std::ssize(blocks_of(one, group)) : 0);
     }
     const int64_t columns = widths.empty() ? 0 : std::ranges::max(widths);
-    if ((cells_ += columns * std::ssize(widths)) > kMostLoggedCells) {
+    cells_ += columns * std::ssize(widths);
+    if (cells_ > kMostLoggedCells) {
       throw std::invalid_argument("block_ids: the tables have more than the limit of 2^27 cells");
     }
     Numbers table{{std::ssize(widths), columns}, std::vector<int64_t>(widths.size() * columns)};

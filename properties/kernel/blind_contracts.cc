@@ -24,9 +24,7 @@ using properties::mix;
 enum class Variation : uint8_t { kNone, kUnowned, kOtherRows, kRenumbered, kReversed };
 
 constexpr const char* kVariationWords[] = {
-    "",
-    "the first call had other data in the padding and in the memory that no row owns yet, or the "
-    "kernel has a race",
+    "", "the first call had other data in the padding and the memory that no row owns, or a race",
     "the first call had other data in the neighbouring rows' tokens and slots",
     "the first call had the same data under other block ids",
     "the first call had the same rows in the opposite order"};
