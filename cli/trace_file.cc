@@ -50,13 +50,11 @@ std::optional<int32_t> id_tokens_in(Object& fields) {
   return found ? std::optional(found->int32(1, kMaxBlockTokens)) : std::nullopt;
 }
 
-struct TimedRow {
-  double seconds;
-  Field row;
-};
+// By their time in seconds. Rows of one time keep their order.
+using TimedRows = std::multimap<double, Field>;
 
 // A sub-agent's times count from the conversation's start, or in older files from its own.
-void collect_rows(const Field& list, double start_seconds, std::vector<TimedRow>& rows) {
+void collect_rows(const Field& list, double start_seconds, TimedRows& rows) {
   double seconds = start_seconds;
   std::optional<double> offset;
   for (const Field& item : list.items()) {
@@ -69,7 +67,7 @@ void collect_rows(const Field& list, double start_seconds, std::vector<TimedRow>
     if (const std::optional<Field> inner = fields.find("requests")) {
       collect_rows(*inner, seconds, rows);
     } else {
-      rows.push_back({seconds, item});
+      rows.emplace(seconds, item);
     }
   }
 }
@@ -175,12 +173,9 @@ class TraceReader {
   void read_conversation(Object& conversation, const Field& list) {
     const std::optional<int32_t> id_tokens = id_tokens_in(conversation);
     const Scope scope = new_scope(conversation);
-    std::vector<TimedRow> rows;
+    TimedRows rows;
     collect_rows(list, 0, rows);
-    // Rows of one time keep their order.
-    std::multimap<double, Field> by_time;
-    for (const TimedRow& timed : rows) by_time.emplace(timed.seconds, timed.row);
-    for (const auto& [seconds, field] : by_time) {
+    for (const auto& [seconds, field] : rows) {
       if (!wants_more()) return;
       Object row(field);
       TracedRequest request{prompt_of(row, id_tokens), output_length_in(row), scope};
