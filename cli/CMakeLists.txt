@@ -4,7 +4,8 @@ find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
 
 kvproof_layer(cli
   SOURCES check_flags.cc checking.cc crash_log.cc logged_value.cc engine_layout.cc engine_proofs.cc engines.cc exploring.cc fault_trials.cc faults.cc
-          geometry_flags.cc inspecting.cc layout.cc listing.cc merging.cc model_file.cc
+          geometry_flags.cc inspecting.cc layout.cc listing.cc merging.cc
+          model_attention.cc model_dtypes.cc model_families.cc model_file.cc model_states.cc vllm_flags.cc
           model_layers.cc npz_file.cc proving.cc report.cc report_files.cc run.cc trace_file.cc
           hit_curve.cc trace_records.cc trace_text.cc tracing.cc
   USES kvproof::reports kvproof::explorer kvproof::dumps kvproof::serving kvproof::kernel kvproof::wiring kvproof::proofs kvproof::spec

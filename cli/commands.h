@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <ostream>
 #include <string>
@@ -18,10 +19,19 @@ namespace kvproof::cli {
 
 enum class Exit : uint8_t { kHolds = 0, kViolation = 1, kBadInput = 2, kUndecided = 3 };
 
+struct Model;
+
+// Said of a layout from --model that may differ from vLLM's.
+struct Guess {
+  std::string why;
+  std::string command;  // It asks vLLM.
+};
+
 struct Console {
   std::ostream& results;
   std::ostream& notes;
   bool shows_progress = false;  // Whether `notes` is a terminal.
+  std::optional<Guess> guess;   // It goes into any JSON that is printed.
 
   std::ostream* terminal() const { return shows_progress ? &notes : nullptr; }
 };
@@ -40,6 +50,18 @@ struct SubjectFlags {
 
   bool is_engine() const { return !deployment.command.empty(); }
   bool is_hosted() const { return is_engine() || !name.empty(); }
+};
+
+// vLLM's --speculative-config.
+struct Drafter {
+  std::string text;
+  std::string method;
+  std::string model;
+  std::vector<std::string> unread_keys;
+
+  bool has_own_config() const {
+    return !method.empty() && method != "mtp" && method != "suffix" && !method.starts_with("ngram");
+  }
 };
 
 // Only the Python package has one.
@@ -69,6 +91,8 @@ struct Flags {
   std::string model;
   std::optional<int32_t> tensor_parallel_size;
   std::string kv_cache_dtype;
+  Drafter drafter;
+  std::shared_ptr<const Model> read_model;  // So that a pipe is read only once.
   std::optional<int32_t> num_speculative_tokens;
   std::optional<int32_t> decode_context_parallel_size;
   std::optional<int32_t> cp_kv_cache_interleave_size;

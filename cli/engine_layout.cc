@@ -16,7 +16,10 @@ namespace {
 
 using kernels::ceil_div;
 
-constexpr int32_t kDefaultBlockTokens = 16;
+constexpr int32_t kDefaultBlockTokens = 64;
+constexpr int32_t kCompressedBlockTokens = 256;
+// A window's own pool needs room for the window and for one step's tokens.
+constexpr int32_t kStepTokens = 16'384;
 constexpr int32_t kDefaultRequests = 256;
 constexpr int64_t kDefaultCacheBytes = int64_t{64} << 30;
 // The kernels of MLA and of the indexer want these.
@@ -27,15 +30,21 @@ constexpr int32_t kMostPageEntries = 64;
 int64_t round_up(int64_t number, int64_t step) { return ceil_div(number, step) * step; }
 
 int64_t token_bytes(const GroupConfig& group) {
-  return int64_t{2} * group.kv_heads * group.head_bytes + group.latent_bytes + group.rope_bytes;
+  const int64_t value_bytes = group.value_bytes > 0 ? group.value_bytes : group.head_bytes;
+  return group.kv_heads * (group.head_bytes + value_bytes + group.scale_bytes) +
+         group.latent_bytes + group.rope_bytes;
+}
+
+bool is_compressed(const Model& model) {
+  return model.attention[0].page_tokens > 0 || model.attention[0].kind == GroupKind::kCompressed;
 }
 
 // A block of attention must have room for a state, as they share a pool.
 int32_t choose_block_tokens(const Model& model, const Flags& flags) {
-  const bool has_indexer = model.index.layers > 0;
-  int64_t tokens = flags.block_size.value_or(has_indexer ? kMostPageEntries : kDefaultBlockTokens);
+  int64_t tokens = flags.block_size.value_or(is_compressed(model) ? kCompressedBlockTokens
+                                                                  : kDefaultBlockTokens);
   if (model.state.layers > 0) {
-    const GroupConfig& attention = model.full.layers > 0 ? model.full : model.window;
+    const GroupConfig& attention = model.attention[0];
     const int64_t step = std::max(tokens, attention.latent_bytes > 0 ? kLatentAlignment : 1);
     const int64_t bytes = std::max<int64_t>(token_bytes(attention), 1);
     tokens = round_up(ceil_div<int64_t>(model.state.state_bytes, bytes), step);
@@ -61,11 +70,26 @@ int32_t choose_page_tokens(const Model& model, int32_t block_tokens) {
 int32_t layers_per_group(const Model& model) {
   int32_t least = std::numeric_limits<int32_t>::max();
   int32_t most = 0;
-  for (const int32_t layers : {model.full.layers, model.window.layers, model.state.layers}) {
-    if (layers > 0) least = std::min(least, layers);
-    most = std::max(most, layers);
+  int32_t all = 0;
+  std::vector<GroupConfig> kinds = model.attention;
+  kinds.push_back(model.state);
+  for (const GroupConfig& kind : kinds) {
+    if (kind.layers > 0) least = std::min(least, kind.layers);
+    most = std::max(most, kind.layers);
+    all += kind.layers;
   }
-  return 2 * most < 3 * least ? most : least;
+  if (2 * most < 3 * least || is_compressed(model)) return most;
+  return std::max(least, ceil_div(all, kMaxGroups * 3 / 4));
+}
+
+// vLLM would give a kind with fewer bytes larger blocks, but a Config has one block size.
+int32_t pool_for(Config& config, const GroupConfig& kind) {
+  for (const GroupConfig& group : config.groups) {
+    const bool is_attention = group.kind == GroupKind::kFull || group.kind == GroupKind::kWindow;
+    if (is_attention && token_bytes(group) == token_bytes(kind)) return group.pool;
+  }
+  config.pools.push_back({.first_block = 1});  // Block 0 is vLLM's null block.
+  return config.pool_count() - 1;
 }
 
 void add_groups(Config& config, const GroupConfig& kind, int32_t most_layers) {
@@ -102,7 +126,11 @@ void size_pools(Config& config) {
     int64_t needed = 1;
     for (const GroupConfig& group : config.groups) {
       if (group.pool != pool || group.rides_on) continue;
-      needed += is_paged(group) ? ceil_div(config.max_model_len, config.block_tokens) : 1;
+      const int64_t reach = int64_t{group.window_tokens} + group.chunk_tokens + kStepTokens;
+      const int64_t tokens = pool > 0 && group.kind == GroupKind::kWindow
+                                 ? std::min<int64_t>(reach, config.max_model_len)
+                                 : config.max_model_len;
+      needed += is_paged(group) ? ceil_div<int64_t>(tokens, config.block_tokens) : 1;
       if (group.kind == GroupKind::kSsm) needed += config.draft_tokens;
     }
     // So that any page size leaves a 32-bit page index.
@@ -129,24 +157,27 @@ Config lay_out(const Model& model, const Flags& flags) {
                 .max_requests = flags.max_num_seqs.value_or(kDefaultRequests),
                 .draft_tokens = flags.num_speculative_tokens.value_or(0)};
   const int32_t most_layers = layers_per_group(model);
-  if (model.index.layers > 0) {
-    config.groups.push_back(model.full);
-    add_indexer(config, model.index, flags);
-  } else {
-    add_groups(config, model.full, most_layers);
+  std::vector<GroupConfig> kinds = model.attention;
+  kinds.insert(kinds.end(), model.drafter.begin(), model.drafter.end());
+  for (GroupConfig kind : kinds) {
+    const bool is_first = config.groups.empty();
+    if (kind.kind == GroupKind::kCompressed && !is_first) {
+      kind.rides_on = 0;
+      kind.tensor = config.group_count();
+    } else {
+      kind.pool = pool_for(config, kind);
+    }
+    const bool has_indexer = is_first && model.index.layers > 0;
+    add_groups(config, kind, has_indexer ? kind.layers : most_layers);
+    if (has_indexer) add_indexer(config, model.index, flags);
   }
-  GroupConfig window = model.window;
-  // vLLM would give one kind larger blocks, but a Config has one block size.
-  const bool differs = model.full.layers > 0 && token_bytes(window) != token_bytes(model.full);
-  window.pool = differs && window.layers > 0 ? 1 : 0;
-  add_groups(config, window, most_layers);
   add_groups(config, model.state, most_layers);
 
   for (GroupConfig& group : config.groups) {
-    if (is_paged(group)) group.page_tokens = choose_page_tokens(model, config.block_tokens);
+    if (!is_paged(group)) continue;
+    group.page_tokens = group.page_tokens > 0 ? std::gcd(group.page_tokens, config.block_tokens)
+                                              : choose_page_tokens(model, config.block_tokens);
   }
-  // Block 0 is vLLM's null block.
-  config.pools.resize(window.pool + 1, {.first_block = 1});
   properties::set_dense_strides(config);
   size_pools(config);
   return config;

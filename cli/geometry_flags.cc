@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cli/engine_layout.h"
+#include "cli/model_families.h"
 #include "properties/histories/config_file.h"
 #include "properties/histories/presets.h"
 
@@ -50,10 +51,28 @@ void set_ring_tokens(Config& config, int32_t tokens) {
   }
 }
 
+Config config_of_model(const Flags& flags) {
+  return lay_out(flags.read_model ? *flags.read_model : read_model_file(flags), flags);
+}
+
 }  // namespace
 
+Exit run_with_model(Exit (*command)(const Flags&, Console&), Flags flags, Console console) {
+  if (flags.model.empty()) return command(flags, console);
+  flags.read_model = std::make_shared<const Model>(read_model_file(flags));
+  const std::optional<Guess> guess = guess_about(*flags.read_model, flags);
+  if (!flags.as_config) console.guess = guess;
+  const Exit exit = command(flags, console);
+  if (guess) {
+    (flags.json || flags.as_config ? console.notes : console.results)
+        << "This layout is a guess: " << guess->why << ". To ask vLLM, run:\n  " << guess->command
+        << "\n";
+  }
+  return exit;
+}
+
 proofs::Layout layout_of(const Flags& flags, Standalone standalone) {
-  proofs::Layout layout{.config = !flags.model.empty() ? lay_out(read_model_file(flags), flags)
+  proofs::Layout layout{.config = !flags.model.empty() ? config_of_model(flags)
                                   : !flags.config.empty()
                                       ? properties::read_config_file(flags.config)
                                       : properties::find_preset(flags.preset),

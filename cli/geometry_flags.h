@@ -14,6 +14,9 @@ namespace kvproof::cli {
 // The flags that a command can use even without --model, --preset or --config.
 using Standalone = std::initializer_list<std::string_view>;
 
+// Reads --model, if it is given. Where its layout is a guess, the command's output says so.
+Exit run_with_model(Exit (*command)(const Flags&, Console&), Flags flags, Console console);
+
 // Right or wrong.
 proofs::Layout layout_of(const Flags& flags, Standalone standalone);
 

@@ -41,7 +41,8 @@ ordered_json describe_group(const proofs::Layout& layout, const GroupConfig& gro
   if (is_paged(group))
     object["bytes_per_token"] = static_cast<double>(page_bytes) / group.page_tokens;
   if (group.kind == GroupKind::kWindow) object["window_tokens"] = group.window_tokens;
-  if (group.kind == GroupKind::kPooled) object["entry_tokens"] = group.entry_tokens;
+  if (group.chunk_tokens > 0) object["chunk_tokens"] = group.chunk_tokens;
+  if (has_entries(group.kind)) object["entry_tokens"] = group.entry_tokens;
   return object;
 }
 
@@ -73,14 +74,17 @@ void print_table(const ordered_json& layout, std::ostream& out) {
   out << "blocks of " << number(layout["block_tokens"]) << " tokens; up to "
       << number(layout["max_requests"]) << " requests of " << number(layout["max_model_len"])
       << " tokens\n\n";
-  static constexpr char kRow[] = "%-12s %-12s %6s %11s %8s %11s %12s %11s %11s\n";
+  static constexpr char kRow[] = "%-12s %-17s %6s %11s %8s %11s %12s %11s %11s\n";
   out << absl::StrFormat(kRow, "group", "kind", "layers", "page tokens", "columns", "page bytes",
                          "block stride", "bytes/token", "pool.tensor");
   for (const ordered_json& group : layout["groups"]) {
     const std::string name = properties::quoted(group["name"]);
     std::string kind = group["kind"];
-    if (group.contains("window_tokens"))
+    if (group.contains("chunk_tokens")) {
+      kind = StrCat("chunks of ", number(group["chunk_tokens"]));
+    } else if (group.contains("window_tokens")) {
       absl::StrAppend(&kind, " ", number(group["window_tokens"]));
+    }
     if (group.contains("entry_tokens"))
       absl::StrAppend(&kind, " by ", number(group["entry_tokens"]));
     out << absl::StrFormat(kRow, name.substr(1, name.size() - 2), kind, number(group["layers"]),
@@ -129,8 +133,10 @@ Exit layout(const Flags& flags, Console& console) {
     print_json(file, console);
     return Exit::kHolds;
   }
-  flags.json ? print_json(layout_json(described), console)
-             : print_table(layout_json(described), console.results);
+  ordered_json object = layout_json(described);
+  if (flags.read_model)
+    object.update({{"family", flags.read_model->family}, {"traits", flags.read_model->traits}});
+  flags.json ? print_json(object, console) : print_table(object, console.results);
   if (const std::optional<std::string> flaw = flaw_of(described)) {
     console.notes << "kvproof: this layout is wrong, as `kvproof prove` will show. " << *flaw
                   << "\n";

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -11,16 +11,19 @@
 
 namespace kvproof::cli {
 
-// All the layers of a kind as one group, which may have none. Pages and pools are not set.
+// All the layers of a kind are one group. Pools are not set, nor pages unless the model fixes them.
 struct Model {
   int32_t max_model_len = 0;
-  GroupConfig full;
-  GroupConfig index;
-  GroupConfig window;
-  GroupConfig state;
-};
+  std::vector<GroupConfig> attention;  // At least one.
+  std::vector<GroupConfig> drafter;    // Those of its kinds that the model itself lacks.
+  GroupConfig index{.layers = 0};
+  GroupConfig state{.layers = 0};
 
-std::vector<std::string> kv_cache_dtypes();
+  // What model_families.h goes by.
+  std::string family;
+  std::set<std::string> traits;
+  std::set<std::string> keys;
+};
 
 // Of `flags.model`. Throws InputError.
 Model read_model_file(const Flags& flags);

@@ -19,8 +19,6 @@ using enum Layer;
 using Layers = std::vector<Layer>;
 using Words = std::initializer_list<const char*>;
 
-constexpr int32_t kMostLayers = 4096;
-
 Layer layer_named(const Field& field, const std::string& name) {
   static const std::map<std::string, Layer> known = {{"full_attention", kFull},
                                                      {"attention", kFull},
@@ -28,6 +26,9 @@ Layer layer_named(const Field& field, const std::string& name) {
                                                      {"indexed_attention", kFull},
                                                      {"deepseek_sparse_attention", kFull},
                                                      {"sliding_attention", kWindow},
+                                                     {"chunked_attention", kChunk},
+                                                     {"hybrid", kFullAndState},
+                                                     {"conv", kState},
                                                      {"linear_attention", kState},
                                                      {"mamba", kState},
                                                      {"M", kState},
@@ -77,18 +78,39 @@ std::function<bool(int32_t)> read_attention_rule(Object& model, int32_t count) {
     return [every = period->int32(1), offset = model.get("attn_layer_offset").int32(0)](
                int32_t at) { return at % every == offset; };
   }
-  if (const auto indices = model.find("attn_layer_indices")) {
+  for (const char* key : {"attn_layer_indices", "full_attn_idxs"}) {
+    const std::optional<Field> indices = model.find(key);
+    if (!indices) continue;
     return [attention = numbers_in(*indices)](int32_t at) { return attention.contains(at); };
   }
   return [](int32_t) { return true; };
 }
 
+// A 0 or a 1 for each layer.
+std::function<bool(int32_t)> read_switches(const Field& list, int32_t count) {
+  std::vector<bool> is_on;
+  for (const Field& item : list.items()) is_on.push_back(item.int32(0, 1) == 1);
+  if (std::ssize(is_on) < count) list.fail(StrCat("names only ", is_on.size(), " layers"));
+  return [=](int32_t at) { return is_on[at]; };
+}
+
+// Whether the layer with this index attends within chunks. In Llama 4, those with positions do.
+std::function<bool(int32_t)> read_chunk_rule(ModelKeys& model, int32_t count) {
+  // MiMo's key of this name only repeats its window.
+  if (!model.find_set({"attention_chunk_size"}) || read_window(model))
+    return [](int32_t) { return false; };
+  if (const auto list = model.find_set({"no_rope_layers"})) return read_switches(*list, count);
+  const std::optional<Field> interval = model.find("no_rope_layer_interval");
+  return [every = interval ? interval->int32(1) : 4](int32_t at) { return (at + 1) % every != 0; };
+}
+
 // Whether the attention of the layer with this index slides.
-std::function<bool(int32_t)> read_window_rule(Object& model) {
+std::function<bool(int32_t)> read_window_rule(Object& model, int32_t count) {
   const auto all_but_each = [](int32_t every) {
     return [=](int32_t at) { return (at + 1) % every != 0; };
   };
   if (!read_window(model)) return [](int32_t) { return false; };
+  if (const auto list = model.find("hybrid_layer_pattern")) return read_switches(*list, count);
   if (const auto pattern = model.find("sliding_window_pattern")) {
     if (!pattern->is_text()) return all_but_each(pattern->int32(1));
     const std::string letters = pattern->text();
@@ -117,6 +139,12 @@ void refuse_keys(Object& model, Words parts, Words understood, const char* cause
 
 }  // namespace
 
+int32_t count_layers(const std::vector<Layer>& layers, Layer kind) {
+  return static_cast<int32_t>(std::ranges::count_if(layers, [&](Layer layer) {
+    return layer == kind || (layer == kFullAndState && (kind == kFull || kind == kState));
+  }));
+}
+
 std::optional<int32_t> read_window(Object& model) {
   const std::optional<Field> window = model.find("sliding_window");
   const std::optional<Field> used = model.find("use_sliding_window");
@@ -124,11 +152,16 @@ std::optional<int32_t> read_window(Object& model) {
   return std::min(window->int32(2), kMaxModelLen);
 }
 
-std::vector<Layer> read_layers(Object& model) {
+std::vector<Layer> read_layers(ModelKeys& model) {
+  if (model.type() == "falcon_h1" || model.find("mamba_d_ssm")) {
+    Layers layers(model.get("num_hidden_layers").int32(1, kMostLayers), kFullAndState);
+    return layers;
+  }
   Layers layers;
   for (const char* key : {"layer_types", "layers_block_type"}) {
     const std::optional<Field> list = model.find(key);
-    if (!list) continue;
+    // vLLM takes Llama 4's layers from other keys.
+    if (!list || model.type() == "llama4_text") continue;
     for (const Field& item : list->items()) layers.push_back(layer_named(item, item.text()));
     return counted(model, *list, layers);
   }
@@ -136,11 +169,16 @@ std::vector<Layer> read_layers(Object& model) {
     for (const char letter : pattern->text()) layers.push_back(layer_named(*pattern, {letter}));
     return counted(model, *pattern, layers);
   }
-  layers.resize(model.get("num_hidden_layers").int32(1, kMostLayers));
-  const auto attends = read_attention_rule(model, static_cast<int32_t>(layers.size()));
-  const auto slides = read_window_rule(model);
-  for (int32_t at = 0; at < std::ssize(layers); ++at) {
-    layers[at] = !attends(at) ? kState : slides(at) ? kWindow : kFull;
+  const int32_t count = model.get_set({"num_hidden_layers", "n_layer", "n_layers", "num_layers"})
+                            .int32(1, kMostLayers);
+  const auto attends = read_attention_rule(model, count);
+  const auto slides = read_window_rule(model, count);
+  const auto is_chunked = read_chunk_rule(model, count);
+  for (int32_t at = 0; at < count; ++at) {
+    layers.push_back(!attends(at)     ? kState
+                     : slides(at)     ? kWindow
+                     : is_chunked(at) ? kChunk
+                                      : kFull);
   }
   return layers;
 }
@@ -173,25 +211,30 @@ int32_t count_indexers(Object& model, const std::vector<Layer>& layers) {
   return count;
 }
 
-void refuse_foreign_layers(Object& model) {
+void refuse_foreign_layers(ModelKeys& model) {
   refuse_keys(model, {"compress"}, {"index_kpool_compress"},
-              "kvproof cannot model compressed attention layers");
-  refuse_keys(model, {"attention_chunk"}, {}, "kvproof cannot model chunked attention layers");
+              "kvproof cannot model this kind of compressed attention");
   refuse_keys(model, {"cross_att", "encoder_decoder"}, {},
               "kvproof cannot model cross-attention layers");
   refuse_keys(model, {"sparse_att", "blocksparse", "sparse_config", "moba"}, {},
               "kvproof cannot model block-sparse attention layers");
   refuse_keys(model, {"window", "sliding", "swa_", "local_att"},
               {"sliding_window", "sliding_window_size", "use_sliding_window", "max_window_layers",
-               "sliding_window_pattern", "_sliding_window_pattern"},
+               "sliding_window_pattern", "_sliding_window_pattern", "swa_num_attention_heads",
+               "swa_num_key_value_heads", "swa_head_dim", "swa_v_head_dim", "swa_rope_theta",
+               "add_swa_attention_sink_bias"},
               "kvproof cannot model this kind of window");
   const char* const unknown = "kvproof cannot model layers that are described in this way";
-  refuse_keys(
-      model,
-      {"attn_type", "attention_type", "attention_layers", "block_configs", "block_types",
-       "full_attn_idx", "layer_pattern", "use_cla", "mixer_types", "multi_query", "num_kv_heads",
-       "kv_channels", "heads_per_layer", "attention_groups", "attention_other"},
-      {}, unknown);
+  refuse_keys(model,
+              {"attn_type", "attention_type", "attention_layers", "block_configs", "block_types",
+               "layer_pattern", "use_cla", "mixer_types", "heads_per_layer", "attention_other"},
+              {"attn_type_list", "hybrid_layer_pattern"}, unknown);
+  // In MiniMax's list, 1 is ordinary attention.
+  if (const auto list = model.find_set({"attn_type_list"})) {
+    for (const Field& item : list->items()) {
+      if (item.int32() != 1) item.fail(unknown);
+    }
+  }
   // Periods of unlike layers, and passes through the same layers. One of either changes nothing.
   for (const char* key :
        {"layer_group_size", "full_attn_mod", "loop_num", "n_recurrent_loops", "total_ut_steps"}) {

@@ -112,8 +112,11 @@ Exit save_picture(const std::string& page, Exit exit, const Flags& flags, Consol
 }
 
 void print_json(const nlohmann::ordered_json& value, Console& console) {
+  nlohmann::ordered_json whole = value;
+  if (console.guess)
+    whole["guess"] = {{"why", console.guess->why}, {"command", console.guess->command}};
   // A file's name need not be UTF-8.
-  console.results << value.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace)
+  console.results << whole.dump(2, ' ', false, nlohmann::ordered_json::error_handler_t::replace)
                   << "\n";
 }
 

@@ -14,8 +14,10 @@
 #include "cli/commands.h"
 #include "cli/engines.h"
 #include "cli/fault_trials.h"
+#include "cli/geometry_flags.h"
 #include "cli/input.h"
-#include "cli/model_file.h"
+#include "cli/model_dtypes.h"
+#include "cli/vllm_flags.h"
 #include "properties/cache/explorer/space.h"
 #include "properties/histories/features.h"
 #include "properties/histories/presets.h"
@@ -57,6 +59,7 @@ class Parser {
 
   Exit run(std::vector<std::string> arguments, Console& console) {
     flags_.subject.deployment.command = take_engine_command(arguments);
+    arguments = respelled(arguments);
     std::ranges::reverse(arguments);  // As CLI11 wants them.
     try {
       app_.parse(arguments);
@@ -73,7 +76,7 @@ class Parser {
           require_to_fit_subject(flag->get_name(), flag->get_group() == "Geometry", flags_);
       }
     }
-    if (chosen_ != nullptr) return chosen_(flags_, console);
+    if (chosen_ != nullptr) return run_with_model(chosen_, flags_, console);
     console.notes << app_.help();
     return Exit::kBadInput;
   }
@@ -415,7 +418,7 @@ class Parser {
         ->check(CLI::IsMember(kv_cache_dtypes()))
         ->needs("--model");
     add_number("--block-size", flags_.block_size, 1,
-               "Tokens per block; a model's states may raise it (default: 16)", kMaxBlockTokens)
+               "Tokens per block; states may raise it (default: 64 for a model)", kMaxBlockTokens)
         ->excludes("--preset", "--config");
     add_number("--num-blocks", flags_.num_blocks, 1, "The blocks of each pool");
     add_number("--max-model-len", flags_.max_model_len, 1, "The most tokens of a request",
@@ -423,6 +426,10 @@ class Parser {
     add_number("--max-num-seqs", flags_.max_num_seqs, 1, "The rows of each table", kMaxRequests);
     add_number("--num-speculative-tokens", flags_.num_speculative_tokens, 0, "Drafts per step",
                kMaxDraftTokens);
+    add_text("--speculative-config", "JSON", "As in vLLM; it adds a drafter's layers",
+             [this](const std::string& text) { take_speculative_config(text, flags_); })
+        ->needs("--model")
+        ->excludes("--num-speculative-tokens");
     add_number("--decode-context-parallel-size", flags_.decode_context_parallel_size, 1,
                "The ranks that each block's tokens are dealt to", kMaxRanks);
     add_number("--cp-kv-cache-interleave-size", flags_.cp_kv_cache_interleave_size, 1,

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "cli/model_dtypes.h"
 #include "properties/histories/config_file.h"
 #include "tests/support.h"
 
@@ -18,7 +19,7 @@ Flags with(Flags flags, const Flags& more) {
   return flags;
 }
 
-// As in "16: full x4 512", with each group's layers and the bytes of a token or of a state.
+// As in "64: full x4 512", with each group's layers and the bytes of a token or of a state.
 std::string summary(const std::string& file, const Flags& flags = {}) {
   const Output output = kvproof(with({"layout", "--model", file, "--json"}, flags));
   if (output.status != 0) return absl::StrCat("status ", output.status, ": ", output.notes);
@@ -53,33 +54,33 @@ class Layout : public testing::Test {
 };
 
 TEST_F(Layout, attention_follows_heads_ranks_and_dtype) {
-  EXPECT_EQ(of(""), "16: full x8 512");
-  EXPECT_EQ(of(R"("head_dim": 0, "sliding_window": null)"), "16: full x8 512");
+  EXPECT_EQ(of(""), "64: full x8 512");
+  EXPECT_EQ(of(R"("head_dim": 0, "sliding_window": null)"), "64: full x8 512");
   EXPECT_EQ(of(R"("head_dim": 128.0)", {"--block-size", "32"}), "32: full x8 1024");
-  EXPECT_EQ(of(R"("num_key_value_heads": null)"), "16: full x8 2048");
-  EXPECT_EQ(of("", {"--tensor-parallel-size", "2"}), "16: full x8 256");
-  EXPECT_EQ(of("", {"--tensor-parallel-size", "8", "--kv-cache-dtype", "fp8"}), "16: full x8 128");
+  EXPECT_EQ(of(R"("num_key_value_heads": null)"), "64: full x8 2048");
+  EXPECT_EQ(of("", {"--tensor-parallel-size", "2"}), "64: full x8 256");
+  EXPECT_EQ(of("", {"--tensor-parallel-size", "8", "--kv-cache-dtype", "fp8"}), "64: full x8 128");
 }
 
 TEST_F(Layout, windows_come_in_every_spelling) {
   const std::string window = R"("sliding_window": 128)";
-  EXPECT_EQ(of(window), "16: window x8 512");
+  EXPECT_EQ(of(window), "64: window x8 512");
   EXPECT_EQ(of(window + R"(, "use_sliding_window": false, "max_window_layers": 4)"),
-            "16: full x8 512");
+            "64: full x8 512");
   EXPECT_EQ(of(window + R"(, "use_sliding_window": true, "max_window_layers": 5)"),
-            "16: full x3 512, full x2 512, window x3 512");
+            "64: full x3 512, full x2 512, window x3 512");
   EXPECT_EQ(of(window + R"(, "attn_logit_softcapping": 50.0, "query_pre_attn_scalar": 64)"),
-            "16: full x4 512, window x4 512");
+            "64: full x4 512, window x4 512");
   EXPECT_EQ(of(window + R"(, "query_pre_attn_scalar": 64, "num_hidden_layers": 6)"),
             of(window + R"(, "sliding_window_pattern": 6, "num_hidden_layers": 6)"));
   for (const char* pattern : {"4", R"("LLLG")"}) {
     EXPECT_EQ(of(window + R"(, "sliding_window_pattern": )" + pattern),
-              "16: full x2 512, window x2 512, window x2 512, window x2 512");
+              "64: full x2 512, window x2 512, window x2 512, window x2 512");
   }
 }
 
 TEST_F(Layout, layers_that_share_a_cache_have_none_of_their_own) {
-  EXPECT_EQ(of(R"("num_kv_shared_layers": 3)"), "16: full x5 512");
+  EXPECT_EQ(of(R"("num_kv_shared_layers": 3)"), "64: full x5 512");
 }
 
 TEST_F(Layout, block_grows_until_a_state_fits) {
@@ -87,18 +88,19 @@ TEST_F(Layout, block_grows_until_a_state_fits) {
   const std::string gdn = R"("full_attention_interval": 2, "linear_num_key_heads": 2,
       "linear_num_value_heads": 4, "linear_key_head_dim": 16, "linear_value_head_dim": 32,
       "linear_conv_kernel_dim": 4)";
-  EXPECT_EQ(of(gdn), "16: full x4 512, ssm x4 5248");
-  EXPECT_EQ(of(gdn + R"(, "mamba_ssm_dtype": "float32")"), "32: full x4 512, ssm x4 9344");
-  EXPECT_EQ(of(gdn, {"--num-speculative-tokens", "2"}), "16: full x4 512, ssm x4 6016");
+  EXPECT_EQ(of(gdn), "64: full x4 512, ssm x4 5248");
+  EXPECT_EQ(of(gdn + R"(, "mamba_ssm_dtype": "float32")", {"--block-size", "16"}),
+            "32: full x4 512, ssm x4 9344");
+  EXPECT_EQ(of(gdn, {"--num-speculative-tokens", "2"}), "64: full x4 512, ssm x4 6016");
   // Jamba: 3 * 1024 * 2, and 1024 * 16 * 2.
   const std::string mamba = R"("mamba_expand": 2, "mamba_d_state": 16, "mamba_d_conv": 4, )";
   EXPECT_EQ(of(mamba + R"("attn_layer_period": 2, "attn_layer_offset": 1)"),
-            "80: full x4 512, ssm x4 38912");
+            "128: full x4 512, ssm x4 38912");
   // Bamba adds 2 * 16 channels, which each of two ranks has whole.
   EXPECT_EQ(
       of(mamba + R"("attn_layer_indices": [0, 1, 2, 7], "mamba_n_heads": 8, "mamba_n_groups": 1)",
          {"--tensor-parallel-size", "2"}),
-      "80: full x4 256, ssm x4 19648");
+      "128: full x4 256, ssm x4 19648");
 }
 
 TEST_F(Layout, layer_numbers_count_from_0_or_from_1) {
@@ -117,7 +119,8 @@ TEST_F(Layout, layer_numbers_count_from_0_or_from_1) {
 TEST_F(Layout, indexer_rides_on_the_latents) {
   const std::string sparse =
       R"("kv_lora_rank": 512, "qk_rope_head_dim": 64, "index_topk": 2048, "index_head_dim": 128)";
-  EXPECT_EQ(of(sparse, {"--kv-cache-dtype", "fp8_ds_mla"}), "64: full x8 656, pooled x8 132");
+  for (const char* dtype : {"fp8", "fp8_ds_mla"})
+    EXPECT_EQ(of(sparse, {"--kv-cache-dtype", dtype}), "64: full x8 656, pooled x8 132");
   EXPECT_EQ(
       of(sparse +
          R"(, "indexer_types": ["full", "shared", "shared", "full", "full", "full", "full", "full"])"),
@@ -136,24 +139,21 @@ TEST_F(Layout, indexer_rides_on_the_latents) {
 
 TEST_F(Layout, what_cannot_be_modelled_is_named_and_refused) {
   const std::pair<const char*, const char*> cases[] = {
-      {R"("layer_types": ["full_attention", "chunked_attention"])",
-       "layer_types[1]: kvproof cannot model a \"chunked_attention\" layer"},
+      {R"("layer_types": ["full_attention", "dilated_attention"])",
+       "layer_types[1]: kvproof cannot model a \"dilated_attention\" layer; to ask vLLM, run: "},
       {R"("layer_types": ["full_attention"])", "layer_types: names 1 layers"},
       {R"("hybrid_override_pattern": "****X***")", "cannot model a \"X\" layer"},
-      {R"("compress_ratios": [0, 4])", "compress_ratios: kvproof cannot model compressed"},
-      {R"("attention_chunk_size": 8192)", "chunked attention"},
+      {R"("kv_compression": 4)", "kv_compression: kvproof cannot model this kind of compressed"},
       {R"("cross_attention_layers": [3])", "cross-attention"},
       {R"("interleaved_sliding_window": 512)", "this kind of window"},
       {R"("attn_type_list": [0, 1])", "attn_type_list"},
       {R"("layer_group_size": 4)", "layer_group_size"},
-      {R"("num_attention_groups": 2)", "num_attention_groups"},
       {R"("per_layer_config": {"3": {"head_dim": 8}})", "layers of one kind that differ in size"},
       {R"("text_config": {"num_hidden_layers": 2})",
        "text_config: leaves sizes to its Python class"},
       {R"("mamba_d_state": 16)", "cannot tell which layers have one"},
       {R"("full_attention_interval": 2)", "linear_attention layers"},
       {R"("index_topk": 2048)", "models an indexer only with"},
-      {R"("v_head_dim": 32)", "values of another size"},
       {R"("num_attention_heads": null)", "num_attention_heads: is missing"},
       {R"("max_position_embeddings": null)", "give --max-model-len"}};
   for (const auto& [changes, message] : cases) {
@@ -163,7 +163,7 @@ TEST_F(Layout, what_cannot_be_modelled_is_named_and_refused) {
   EXPECT_THAT(of("", {"--tensor-parallel-size", "3"}),
               HasSubstr("num_attention_heads: --tensor-parallel-size 3 does not divide 8"));
   EXPECT_THAT(of("", {"--kernel-block-size", "5"}),
-              HasSubstr("does not divide the block size, 16"));
+              HasSubstr("does not divide the block size, 64"));
   EXPECT_THAT(of("", {"--ring-size", "4"}), HasSubstr("no ring"));
 }
 
@@ -171,12 +171,12 @@ TEST_F(Layout, takes_a_folder_a_text_config_and_pythons_infinity) {
   const std::string inner = contents(model(""));
   folder.write("config.json",
                R"({"time_step_limit": [0.0, Infinity], "text_config": )" + inner + "}");
-  EXPECT_EQ(summary(folder.path()), "16: full x8 512");
+  EXPECT_EQ(summary(folder.path()), "64: full x8 512");
 }
 
 TEST_F(Layout, longest_context_includes_stretched_positions_once) {
   for (const auto& [type, tokens] :
-       {std::pair("yarn", 8192), {"linear", 16'384}, {"llama3", 4096}}) {
+       {std::pair("yarn", 4096), {"linear", 16'384}, {"llama3", 4096}}) {
     const std::string file = model(absl::StrCat(
         R"("rope_scaling": {"factor": 4.0, "original_max_position_embeddings": 2048, "rope_type": ")",
         type, "\"}"));
@@ -185,19 +185,19 @@ TEST_F(Layout, longest_context_includes_stretched_positions_once) {
 }
 
 TEST_F(Layout, harmless_keys_change_nothing) {
-  EXPECT_EQ(of(R"("full_attn_mod": 1, "interleaved_sliding_window": null)"), "16: full x8 512");
+  EXPECT_EQ(of(R"("full_attn_mod": 1, "interleaved_sliding_window": null)"), "64: full x8 512");
   EXPECT_EQ(of(R"("num_hidden_layers": 1, "layer_types": ["attention"], "mamba_d_state": 16)"),
-            "16: full x1 512");
+            "64: full x1 512");
 }
 
 TEST_F(Layout, gemma_is_read_however_it_was_saved) {
   EXPECT_EQ(of(R"("text_config": {"model_type": "gemma3_text", "num_hidden_layers": 6,
                                   "num_key_value_heads": 8, "num_attention_heads": 16})"),
-            "16: full x1 8192, window x1 8192, window x1 8192, window x1 8192, window x1 8192, "
+            "64: full x1 8192, window x1 8192, window x1 8192, window x1 8192, window x1 8192, "
             "window x1 8192");
   const std::string alternating =
       R"("sliding_window": 128, "sliding_window_pattern": 2, "num_hidden_layers": 2, )";
-  const std::string expected = "16: full x1 1024, window x1 512";
+  const std::string expected = "64: full x1 1024, window x1 512";
   EXPECT_EQ(of(alternating + R"("global_head_dim": 256, "num_global_key_value_heads": 1)"),
             expected);
   EXPECT_EQ(of(alternating +
@@ -212,7 +212,158 @@ TEST_F(Layout, config_that_it_prints_can_be_checked) {
   EXPECT_EQ(json_of({"check", "--config", file, "--seed", "1", "--histories", "5"}).at("histories"),
             5);
   EXPECT_THAT(kvproof({"layout", "--config", file}).results,
-              testing::ContainsRegex("window +window 20 +8 +16 +256 +8,192 +8,192 +512"));
+              testing::ContainsRegex("window +window 20 +8 +64 +64 +32,768 +32,768 +512"));
+}
+
+TEST_F(Layout, context_is_the_one_that_vllm_serves) {
+  const auto context = [&](const std::string& changes) {
+    return json_of({"layout", "--model", model(changes)}).at("max_model_len");
+  };
+  EXPECT_EQ(context(R"("max_position_embeddings": 8192, "model_max_length": 131072)"), 131'072);
+  EXPECT_EQ(context(R"("seq_length": 1000)"), 1000);
+  EXPECT_EQ(context(R"("original_max_position_embeddings": 512,
+                       "rope_scaling": {"type": "longrope", "factor": 8})"),
+            512);
+}
+
+TEST_F(Layout, heads_come_in_every_spelling) {
+  EXPECT_EQ(of(R"("multi_query": true)"), "64: full x8 256");
+  EXPECT_EQ(of(R"("multi_query": true, "new_decoder_architecture": true, "num_kv_heads": 4)"),
+            "64: full x8 1024");
+  EXPECT_EQ(of(R"("v_head_dim": 32, "attn_type_list": [1, 1])"), "64: full x8 384");
+  EXPECT_EQ(of(R"("model_type": "minicpm3", "num_attention_heads": 40, "kv_lora_rank": 256,
+                  "qk_nope_head_dim": 64, "qk_rope_head_dim": 32)"),
+            "64: full x8 15360");
+}
+
+// The sizes are those that vLLM 0.35.0 gives a head of 128 channels.
+TEST_F(Layout, takes_every_cache_dtype) {
+  const std::string head = R"("head_dim": 128, "num_key_value_heads": 1)";
+  const std::string latent = R"("kv_lora_rank": 512, "qk_rope_head_dim": 0)";
+  const std::pair<const char*, const char*> cases[] = {
+      {"fp8_e5m2", "64: full x8 256"},
+      {"int8_per_token_head", "64: full x8 264"},
+      {"int4_per_token_head", "64: full x8 136"},
+      {"nvfp4", "64: full x8 144"},
+      {"turboquant_k8v4", "64: full x4 196, full x4 512"},
+      {"turboquant_3bit_nc", "64: full x4 102, full x4 512"}};
+  for (const auto& [dtype, expected] : cases)
+    EXPECT_EQ(of(head, {"--kv-cache-dtype", dtype}), expected);
+  EXPECT_EQ(cli::kv_cache_dtypes().size(), 23);
+  for (const std::string& dtype : cli::kv_cache_dtypes()) {
+    EXPECT_THAT(of(dtype.ends_with("mla") ? latent : head, {"--kv-cache-dtype", dtype}),
+                testing::StartsWith("64: full"))
+        << dtype;
+  }
+  EXPECT_THAT(of(head, {"--kv-cache-dtype", "fp8_ds_mla"}), HasSubstr("is for latents"));
+  EXPECT_THAT(of(latent, {"--kv-cache-dtype", "nvfp4"}), HasSubstr("is for keys and values"));
+}
+
+TEST_F(Layout, auto_follows_the_checkpoint) {
+  const std::string scheme = R"("quantization_config": {"quant_method": "modelopt",
+      "kv_cache_scheme": {"dynamic": false, "num_bits": 8, "type": "float"}})";
+  EXPECT_EQ(of(scheme), "64: full x8 256");
+  EXPECT_EQ(of(scheme, {"--kv-cache-dtype", "bfloat16"}), "64: full x8 512");
+  folder.write("hf_quant_config.json", R"({"producer": {"name": "modelopt"},
+                                           "quantization": {"kv_cache_quant_algo": "FP8"}})");
+  EXPECT_EQ(of(""), "64: full x8 256");
+}
+
+TEST_F(Layout, drafter_adds_its_layers) {
+  const Flags mtp = {"--speculative-config", R"({"method": "mtp", "num_speculative_tokens": 2})"};
+  EXPECT_EQ(of(R"("num_nextn_predict_layers": 1)", mtp), "64: full x9 512");
+  EXPECT_THAT(of("", mtp), HasSubstr("has no layers that draft by mtp"));
+  const auto eagle = [&](const std::string& heads) {
+    const std::string head = folder.write(
+        "head.json", contents(model(R"("num_hidden_layers": 1, "num_key_value_heads": )" + heads)));
+    return of("", {"--spec-method", "eagle", "--spec-model", head, "--spec-tokens", "3"});
+  };
+  EXPECT_EQ(eagle("2"), "64: full x9 512");
+  EXPECT_EQ(eagle("8"), "64: full x8 512, full x1 2048");
+  EXPECT_THAT(of("", {"-sc", R"({"method": "mtp"})"}),
+              HasSubstr("num_speculative_tokens: is missing"));
+  EXPECT_THAT(of("", {"-sc.model", "no/such", "-sc.num_speculative_tokens=1"}),
+              HasSubstr("\"no/such\" is no file or folder"));
+}
+
+TEST_F(Layout, flags_take_vllms_spellings) {
+  const Flags layout = {"layout", "--model", model("")};
+  const std::pair<Flags, Flags> cases[] = {
+      {{"--max-model-len", "128k"}, {"--max-model-len", "128000"}},
+      {{"--max_model_len=128K"}, {"--max-model-len", "131072"}},
+      {{"--max_model_len", "1.5m"}, {"--max-model-len", "1500000"}},
+      {{"--max-model-len", "auto"}, {}},
+      {{"--max-model-len", "-1"}, {}},
+      {{"-tp", "2", "-dcp=2"},
+       {"--tensor-parallel-size", "2", "--decode-context-parallel-size", "2"}},
+      {{"--kv_cache_dtype=fp8_e4m3"}, {"--kv-cache-dtype", "fp8_e4m3"}},
+      {{"--num-gpu-blocks-override", "99"}, {"--num-blocks", "99"}}};
+  for (const auto& [theirs, ours] : cases)
+    EXPECT_EQ(json_of(with(layout, theirs)), json_of(with(layout, ours))) << theirs[0];
+  for (const char* text : {"1.5K", "k", "12x", "9T"})
+    EXPECT_THAT(of("", {"--max-model-len", text}), HasSubstr("expected a whole number")) << text;
+}
+
+TEST_F(Layout, what_was_never_compared_with_vllm_is_called_a_guess) {
+  const auto doubt = [&](const std::string& changes, const Flags& flags = {}) {
+    const json layout = json_of(with({"layout", "--model", model(changes)}, flags));
+    return layout.contains("guess") ? layout["guess"].at("why").get<std::string>() : "";
+  };
+  const std::string llama = R"("model_type": "llama")";
+  EXPECT_EQ(doubt(llama, {"-tp", "2", "--kv-cache-dtype", "fp8"}), "");
+  EXPECT_THAT(doubt(""), HasSubstr("no model_type"));
+  EXPECT_THAT(doubt(R"("model_type": "mine")"), HasSubstr("family mine is not verified"));
+  EXPECT_THAT(doubt(llama + R"(, "kv_reuse": 2)"), HasSubstr("with kv_reuse"));
+  EXPECT_THAT(doubt(llama + R"(, "architectures": ["Mine"])"), HasSubstr("architecture=Mine"));
+  EXPECT_THAT(doubt(llama + R"(, "sliding_window": 64)", {"--kv-cache-dtype", "nvfp4"}),
+              HasSubstr("--kv-cache-dtype=nvfp4"));
+  EXPECT_THAT(doubt(llama + R"(, "num_nextn_predict_layers": 1)",
+                    {"--spec-method", "mtp", "--spec-tokens", "1"}),
+              HasSubstr("method=mtp"));
+  // Its class would say 128, where the sizes say 64.
+  EXPECT_THAT(doubt(R"("model_type": "qwen3")"), HasSubstr("leaves head_dim"));
+}
+
+TEST_F(Layout, every_command_tells_of_a_guess) {
+  const std::string file = folder.write("my model.json", contents(model("")));
+  const std::string asks = absl::StrCat("kvproof layout -- vllm serve '", file,
+                                        "' --tensor-parallel-size 2 --num-gpu-blocks-override 99");
+  for (const Flags& command :
+       {Flags{"layout"}, Flags{"prove"}, Flags{"check", "--histories", "1"}}) {
+    const Flags flags = with(command, {"--model", file, "-tp", "2", "--num-blocks", "99"});
+    EXPECT_THAT(kvproof(flags).results, testing::AllOf(HasSubstr("is a guess"), HasSubstr(asks)));
+    EXPECT_EQ(json_of(flags).at("guess").at("command"), asks);
+  }
+}
+
+// These three have the sizes of the real models.
+std::string deepseek_v4_flash() {
+  std::string ratios = "0, 0";
+  for (int32_t at = 2; at < 43; ++at) ratios += at % 2 == 0 ? ", 4" : ", 128";
+  return absl::StrCat(R"("model_type": "deepseek_v4", "num_hidden_layers": 43, "head_dim": 512,
+      "num_attention_heads": 64, "num_key_value_heads": 1, "qk_rope_head_dim": 64,
+      "index_head_dim": 128, "index_topk": 512, "sliding_window": 128,
+      "max_position_embeddings": 1048576, "compress_ratios": [)",
+                      ratios, "]");
+}
+constexpr char kLlama4Scout[] = R"("model_type": "llama4_text", "num_hidden_layers": 48,
+    "num_attention_heads": 40, "num_key_value_heads": 8, "head_dim": 128,
+    "attention_chunk_size": 8192, "max_position_embeddings": 10485760)";
+constexpr char kFalconH1[] = R"("model_type": "falcon_h1", "num_hidden_layers": 32,
+    "hidden_size": 4096, "num_attention_heads": 32, "num_key_value_heads": 8, "mamba_d_ssm": 1024,
+    "mamba_n_heads": 128, "mamba_n_groups": 1, "mamba_d_state": 256, "mamba_d_conv": 4,
+    "max_position_embeddings": 8192)";
+
+TEST_F(Layout, compressed_chunked_and_parallel_layers_are_laid_out) {
+  EXPECT_EQ(of(deepseek_v4_flash()),
+            "256: compressed x21 146, compressed x21 33, compressed x20 5, window x43 584, "
+            "window x21 8192, window x21 2048, window x20 4096");
+  EXPECT_EQ(of(kLlama4Scout),
+            "64: full x12 4096, window x12 4096, window x12 4096, window x12 4096");
+  EXPECT_EQ(
+      json_of({"layout", "--model", model(kLlama4Scout)}).at("groups").at(1).at("chunk_tokens"),
+      8192);
+  EXPECT_EQ(of(kFalconH1), "192: full x32 4096, ssm x32 533504");
 }
 
 class RealModels : public testing::Test {
@@ -225,11 +376,11 @@ class RealModels : public testing::Test {
 
 TEST_F(RealModels, are_laid_out_proved_and_checked) {
   const std::pair<const char*, const char*> cases[] = {
-      {"llama-3.1-8b", "16: full x32 4096"},
-      {"gpt-oss-20b", "16: full x12 2048, window x12 2048"},
-      {"gemma-4-26b-a4b", "16: full x5 4096, window x5 8192, window x5 8192,"},
-      {"qwen3.5-35b-a3b", "1056: full x10 2048, ssm x10 2146304, ssm x10 2146304, ssm x10 2146304"},
-      {"nemotron-3-nano-30b-a3b", "2096: full x6 1024, ssm x6 2134016,"},
+      {"llama-3.1-8b", "64: full x32 4096"},
+      {"gpt-oss-20b", "64: full x12 2048, window x12 2048"},
+      {"gemma-4-26b-a4b", "64: full x5 4096, window x5 8192, window x5 8192,"},
+      {"qwen3.5-35b-a3b", "1088: full x10 2048, ssm x10 2146304, ssm x10 2146304, ssm x10 2146304"},
+      {"nemotron-3-nano-30b-a3b", "2112: full x6 1024, ssm x6 2134016,"},
       {"deepseek-v3.2", "64: full x61 1152, pooled x61 132"},
       {"glm-5.3-flash", "4352: full x11 1024, pooled x11 33, ring x11 2048, ssm x9 4341760,"}};
   for (const auto& [name, expected] : cases) {
@@ -237,8 +388,18 @@ TEST_F(RealModels, are_laid_out_proved_and_checked) {
     json_of({"prove", "--model", file(name), "--timeout", "2m"});
     json_of({"check", "--model", file(name), "--seed", "1", "--histories", "2"});
   }
-  EXPECT_THAT(summary(file("deepseek-v4-flash")),
-              HasSubstr("compress_ratios: kvproof cannot model"));
+}
+
+TEST_F(RealModels, have_the_sizes_that_vllm_gives_them) {
+  const auto other = [](const std::string& name) {
+    return data_file("more-models/" + name + ".json");
+  };
+  EXPECT_EQ(summary(file("deepseek-v3.2"), {"--kv-cache-dtype", "fp8"}),
+            "64: full x61 656, pooled x61 132");
+  EXPECT_THAT(summary(other("qwen3.5-27b")), testing::StartsWith("832: "));
+  EXPECT_EQ(summary(other("kimi-k2.6-nvfp4")), "64: full x61 576");
+  EXPECT_EQ(summary(other("minimax-m2.7")), "64: full x62 4096");
+  EXPECT_EQ(summary(other("minimax-m2.7"), {"--kv-cache-dtype", "nvfp4"}), "64: full x62 1152");
 }
 
 TEST_F(RealModels, glm_has_the_numbers_of_its_bug_report) {

@@ -31,6 +31,7 @@ jobs:
           - scripts/check-engines planted --engine sglang
           - scripts/check-engines waits
           - scripts/check-engines recorded_steps
+          - scripts/check-engines layouts
           - scripts/test-tritons
           - KVPROOF_KERNELS=200 scripts/test-python tests/python/test_triton_soundness.py
     steps:

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <functional>
 #include <map>
@@ -13,6 +14,8 @@
 
 #include "cli/geometry_flags.h"
 #include "cli/inspecting.h"
+#include "cli/model_dtypes.h"
+#include "cli/model_families.h"
 #include "cli/npz_file.h"
 #include "cli/trace_file.h"
 #include "properties/engine/serving/history_file.h"
@@ -99,7 +102,22 @@ const std::map<std::string, Reader> kReaders = {
      [](const std::string& file) {
        expect_round_trip(file, [](auto& in) { return to_json_text(search::read_report_file(in)); });
      }},
-    {"model", [](const std::string& file) { cli::layout_of({.model = file}, {}); }},
+    {"model",
+     [](const std::string& file) {
+       const auto lay_out = [](cli::Flags flags) {
+         cli::guess_about(cli::read_model_file(flags), flags);
+         cli::layout_of(flags, {});
+       };
+       lay_out({.model = file});
+       // The size picks the dtype, so a mutation tries another.
+       const std::vector<std::string> dtypes = cli::kv_cache_dtypes();
+       const size_t size = std::filesystem::file_size(file);
+       const cli::Drafter drafters[] = {{}, {.method = "mtp"}, {.method = "eagle", .model = file}};
+       lay_out({.model = file,
+                .tensor_parallel_size = 2,
+                .kv_cache_dtype = dtypes[size % dtypes.size()],
+                .drafter = drafters[size % std::size(drafters)]});
+     }},
     {"trace",
      [](const std::string& file) {
        for (const bool has_deltas : {true, false})

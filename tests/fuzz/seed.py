@@ -17,6 +17,20 @@ MODEL = {
     "sliding_window": 128,
     "layer_types": ["full_attention", "sliding_attention"] * 2,
 }
+# Each reaches another part of the reader.
+MODEL_CHANGES: list[dict[str, Any]] = [
+    {"model_type": "llama", "architectures": ["LlamaForCausalLM"], "num_key_value_heads": 2},
+    {
+        "compress_ratios": [0, 4, 128, 4],
+        "head_dim": 128,
+        "qk_rope_head_dim": 64,
+        "index_head_dim": 128,
+    },
+    {"layer_types": ["chunked_attention", "full_attention"] * 2, "attention_chunk_size": 64},
+    {"mamba_d_ssm": 64, "mamba_n_groups": 1, "mamba_d_state": 16, "mamba_d_conv": 4},
+    {"quantization_config": {"quant_method": "modelopt", "kv_cache_quant_algo": "NVFP4"}},
+    {"rope_parameters": {"full_attention": {"rope_type": "linear", "factor": 2}}},
+]
 DUMP: dict[str, Any] = {
     "seq_lens": [6, 3],
     "query_start_loc": np.array([0, 2, 3], np.int32),
@@ -43,7 +57,7 @@ def main(corpus: Path) -> None:
         "wiring-history": texts(ROOT / "tests/histories/wiring", "*.jsonl"),
         "engine-history": texts(ROOT / "tests/histories/engine", "*.jsonl"),
         "report": texts(ROOT / "tests/reports", "*.json"),
-        "model": [json.dumps(MODEL), *texts(real_models, "*.json")],
+        "model": [json.dumps(MODEL | own) for own in MODEL_CHANGES] + texts(real_models, "*.json"),
         "trace": [
             '{"input_length": 20, "output_length": 3, "hash_ids": [1, 4294967296]}\r\n' * 2,
             *texts(ROOT / "tests/traces", "*"),
