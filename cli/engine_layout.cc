@@ -24,6 +24,8 @@ constexpr int32_t kDefaultRequests = 256;
 constexpr int64_t kDefaultCacheBytes = int64_t{64} << 30;
 // The kernels of MLA and of the indexer want these.
 constexpr int64_t kLatentAlignment = 128;
+// Its states can be saved only between chunks.
+constexpr int64_t kDeltaNetChunkTokens = 64;
 constexpr int32_t kFewestPageEntries = 32;
 constexpr int32_t kMostPageEntries = 64;
 
@@ -45,7 +47,9 @@ int32_t choose_block_tokens(const Model& model, const Flags& flags) {
                                                                   : kDefaultBlockTokens);
   if (model.state.layers > 0) {
     const GroupConfig& attention = model.attention[0];
-    const int64_t step = std::max(tokens, attention.latent_bytes > 0 ? kLatentAlignment : 1);
+    const int64_t step =
+        std::lcm(std::max(tokens, attention.latent_bytes > 0 ? kLatentAlignment : 1),
+                 model.state.name == "gdn" ? kDeltaNetChunkTokens : 1);
     const int64_t bytes = std::max<int64_t>(token_bytes(attention), 1);
     tokens = round_up(ceil_div<int64_t>(model.state.state_bytes, bytes), step);
   }

@@ -134,7 +134,8 @@ GroupConfig read_attention(ModelKeys& model, const std::vector<Layer>& layers, L
     const std::optional<int32_t> window = read_window(model);
     if (!window) model.field().fail_below("sliding_window: is missing or off, yet layers slide");
     group.name = "window";
-    group.window_tokens = *window;
+    // Cohere's size does not count the query's own token.
+    group.window_tokens = std::min(*window + (model.type() == "cohere2" ? 1 : 0), kMaxModelLen);
   } else if (kind == Layer::kChunk) {
     group.name = "chunked";
     group.chunk_tokens = model.get("attention_chunk_size").int32(2, kMaxModelLen);
@@ -178,10 +179,8 @@ std::vector<GroupConfig> read_compressed_attention(ModelKeys& model, int32_t dra
   }
   model.share(model.get("num_attention_heads"));
   const int64_t channels = model.size({"head_dim"});
-  const int64_t rotary = model.get("qk_rope_head_dim").int32(0, static_cast<int32_t>(channels));
-  // One byte of scale for every 64 channels, the rotary ones included.
-  const GroupConfig latents{.latent_bytes = static_cast<int32_t>(channels - rotary + channels / 64),
-                            .rope_bytes = static_cast<int32_t>(rotary * kActivationBytes)};
+  // vLLM has one format: 448 channels in fp8 with 8 bytes of scales, and 64 in 16 bits.
+  const GroupConfig latents{.latent_bytes = 448 + 8, .rope_bytes = 64 * kActivationBytes};
   GroupConfig window = latents;
   window.name = "window";
   window.kind = GroupKind::kWindow;

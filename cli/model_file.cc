@@ -107,6 +107,9 @@ void read_ordinary_layers(ModelKeys& keys, const std::vector<Layer>& drafting,
                           const std::string& dtype, int32_t draft_tokens, Model& model) {
   refuse_foreign_layers(keys);
   std::vector<Layer> layers = read_layers(keys);
+  // vLLM's Qwen3 has a window in all layers or in none.
+  if (keys.type() == "qwen3" && count_layers(layers, Layer::kFull) > 0)
+    std::ranges::fill(layers, Layer::kFull);
   // Those at the end read an earlier layer's cache.
   if (const auto sharing = keys.find("num_kv_shared_layers"))
     layers.resize(layers.size() - sharing->int32(0, static_cast<int32_t>(layers.size()) - 1));

@@ -90,7 +90,7 @@ TEST_F(Layout, block_grows_until_a_state_fits) {
       "linear_conv_kernel_dim": 4)";
   EXPECT_EQ(of(gdn), "64: full x4 512, ssm x4 5248");
   EXPECT_EQ(of(gdn + R"(, "mamba_ssm_dtype": "float32")", {"--block-size", "16"}),
-            "32: full x4 512, ssm x4 9344");
+            "64: full x4 512, ssm x4 9344");
   EXPECT_EQ(of(gdn, {"--num-speculative-tokens", "2"}), "64: full x4 512, ssm x4 6016");
   // Jamba: 3 * 1024 * 2, and 1024 * 16 * 2.
   const std::string mamba = R"("mamba_expand": 2, "mamba_d_state": 16, "mamba_d_conv": 4, )";
@@ -364,6 +364,24 @@ TEST_F(Layout, compressed_chunked_and_parallel_layers_are_laid_out) {
       json_of({"layout", "--model", model(kLlama4Scout)}).at("groups").at(1).at("chunk_tokens"),
       8192);
   EXPECT_EQ(of(kFalconH1), "192: full x32 4096, ssm x32 533504");
+}
+
+TEST_F(Layout, real_geometries_pass_and_their_mistakes_are_caught) {
+  const std::pair<std::string, std::string> cases[] = {
+      {deepseek_v4_flash(), "compressed-slots-by-token"},
+      {kLlama4Scout, "chunk-as-window"},
+      {kFalconH1, ""}};
+  for (const auto& [sizes, fault] : cases) {
+    const Flags prove = {"prove", "--model", model(sizes), "--timeout",
+                         "2m",    "--out",   folder.path()};
+    const Flags check = {"check",         "--model", model(sizes), "--seed",     "1",
+                         "--shrink-time", "0",       "--out",      folder.path()};
+    EXPECT_EQ(kvproof(prove).status, 0) << sizes;
+    EXPECT_EQ(kvproof(with(check, {"--histories", "4"})).status, 0) << sizes;
+    if (fault.empty()) continue;
+    EXPECT_EQ(kvproof(with(prove, {"--fault", fault})).status, 1) << fault;
+    EXPECT_EQ(kvproof(with(check, {"--fault", fault, "--histories", "500"})).status, 1) << fault;
+  }
 }
 
 class RealModels : public testing::Test {
