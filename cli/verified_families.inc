@@ -1,11 +1,22 @@
 // Made against vLLM 0.35.0 by: scripts/check-engines layouts --update
 {"*",
- "--kv-cache-dtype=fp8:attention --kv-cache-dtype=fp8:attention+chunked "
- "--kv-cache-dtype=fp8:attention+state --kv-cache-dtype=fp8:attention+window "
- "--kv-cache-dtype=fp8:attention+window+state --kv-cache-dtype=fp8:mla "
- "--kv-cache-dtype=fp8:mla+index1 --kv-cache-dtype=fp8:window "
- "--kv-cache-dtype=fp8_ds_mla:mla+index1 "
- "--kv-cache-dtype=int8_per_token_head:attention+window ",
+ "--kv-cache-dtype=fp8-by-scheme:attention --kv-cache-dtype=fp8:attention "
+ "--kv-cache-dtype=fp8:attention+chunked --kv-cache-dtype=fp8:attention+state "
+ "--kv-cache-dtype=fp8:attention+window --kv-cache-dtype=fp8:attention+window+state "
+ "--kv-cache-dtype=fp8:c4+index+c128+window+c4-state+index-state+c128-state "
+ "--kv-cache-dtype=fp8:mla --kv-cache-dtype=fp8:mla+index1 --kv-cache-dtype=fp8:window "
+ "--kv-cache-dtype=fp8_ds_mla:mla+index1 --kv-cache-dtype=fp8_per_token_head:attention "
+ "--kv-cache-dtype=int4_per_token_head:attention "
+ "--kv-cache-dtype=int8_per_token_head:attention "
+ "--kv-cache-dtype=int8_per_token_head:attention+state "
+ "--kv-cache-dtype=int8_per_token_head:attention+window --kv-cache-dtype=nvfp4:attention "
+ "--kv-cache-dtype=nvfp4_4over6:attention --kv-cache-dtype=nvfp4_ds_mla:mla+index1 "
+ "--kv-cache-dtype=turboquant_3bit_nc:attention+attention-16 "
+ "--kv-cache-dtype=turboquant_4bit_nc:attention+attention-16 "
+ "--kv-cache-dtype=turboquant_4bit_nc:attention+state "
+ "--kv-cache-dtype=turboquant_k3v4_nc:attention+attention-16 "
+ "--kv-cache-dtype=turboquant_k8v4:attention+attention-16 "
+ "--kv-cache-dtype=ultraquant_4bit:attention+attention-16 ",
  ""},
 {"alpamayo2_super/qwen3_vl_text",
  "--tensor-parallel-size architecture=Alpamayo2Super head_dim layers=attention "
@@ -38,6 +49,14 @@
 {"cohere",
  "--tensor-parallel-size architecture=CohereForCausalLM layers=attention num_key_value_heads ",
  ""},
+{"cohere2",
+ "--tensor-parallel-size architecture=Cohere2ForCausalLM head_dim layer_types "
+ "layers=attention layers=window num_key_value_heads sliding_window ",
+ "layer_types"},
+{"cohere2_vision/cohere2",
+ "--tensor-parallel-size architecture=Cohere2VisionForConditionalGeneration head_dim "
+ "layer_types layers=attention layers=window num_key_value_heads sliding_window ",
+ "layer_types"},
 {"cosmos3_edge/cosmos3_edge_text",
  "--tensor-parallel-size architecture=Cosmos3EdgeForConditionalGeneration head_dim "
  "layers=attention num_key_value_heads ",
@@ -57,6 +76,13 @@
  "num_key_value_heads num_nextn_predict_layers qk_head_dim qk_nope_head_dim qk_rope_head_dim "
  "v_head_dim ",
  ""},
+{"deepseek_v4",
+ "--speculative-config.method=mtp --tensor-parallel-size architecture=DeepseekV4ForCausalLM "
+ "compress_rates compress_ratios compress_rope_theta hc_sinkhorn_iters head_dim "
+ "index_head_dim index_n_heads index_topk layer_types layers=c128 layers=c128-state "
+ "layers=c4 layers=c4-state layers=index layers=index-state layers=window num_hash_layers "
+ "num_key_value_heads num_nextn_predict_layers qk_rope_head_dim sliding_window ",
+ ""},
 {"dory",
  "architecture=DoryForCausalLM head_dim layer_types layers=attention layers=window "
  "n_recurrent_layers n_recurrent_loops num_key_value_heads recurrent_kv_cache_mode "
@@ -71,8 +97,8 @@
  "num_key_value_heads ",
  "num_key_value_heads"},
 {"exaone",
- "--tensor-parallel-size architecture=ExaoneForCausalLM architecture=LlamaForCausalLM "
- "head_dim layers=attention num_key_value_heads ",
+ "--tensor-parallel-size architecture=ExaoneForCausalLM head_dim layers=attention "
+ "num_key_value_heads ",
  "num_key_value_heads"},
 {"exaone4",
  "--tensor-parallel-size architecture=Exaone4ForCausalLM layer_types layers=attention "
@@ -106,7 +132,7 @@
  "head_dim num_key_value_heads"},
 {"gemma2",
  "--tensor-parallel-size architecture=Gemma2ForCausalLM head_dim layer_types "
- "layers=attention layers=window num_key_value_heads sliding_window ",
+ "layers=attention layers=window num_key_value_heads sliding_window sliding_window_size ",
  "head_dim num_key_value_heads"},
 {"gemma3/gemma3_text",
  "--tensor-parallel-size _sliding_window_pattern architecture=Gemma3ForConditionalGeneration "
@@ -114,7 +140,8 @@
  ""},
 {"gemma3_text",
  "--tensor-parallel-size _sliding_window_pattern architecture=Gemma3ForCausalLM head_dim "
- "layer_types layers=attention layers=window num_key_value_heads sliding_window ",
+ "layer_types layers=attention layers=window num_key_value_heads sliding_window "
+ "sliding_window_pattern ",
  ""},
 {"gemma4/gemma4_text",
  "--tensor-parallel-size architecture=Gemma4ForConditionalGeneration attention_k_eq_v "
@@ -135,6 +162,14 @@
  "--tensor-parallel-size architecture=Glm4ForCausalLM head_dim layers=attention "
  "num_key_value_heads ",
  "head_dim num_key_value_heads"},
+{"glm4_moe",
+ "--tensor-parallel-size architecture=Glm4MoeForCausalLM head_dim layers=attention "
+ "num_key_value_heads num_nextn_predict_layers ",
+ "num_key_value_heads"},
+{"glm4_moe_lite",
+ "--tensor-parallel-size architecture=Glm4MoeLiteForCausalLM kv_lora_rank layers=mla "
+ "num_key_value_heads qk_head_dim qk_nope_head_dim qk_rope_head_dim v_head_dim ",
+ "kv_lora_rank"},
 {"glm4v/glm4v_text",
  "--tensor-parallel-size architecture=Glm4vForConditionalGeneration layers=attention "
  "num_key_value_heads ",
@@ -247,6 +282,11 @@
  "--tensor-parallel-size architecture=Kolibri1ForCausalLM head_dim layer_types "
  "layers=attention layers=window num_key_value_heads sliding_window ",
  "head_dim layer_types num_key_value_heads"},
+{"lfm2",
+ "--tensor-parallel-size architecture=Lfm2ForCausalLM block_auto_adjust_ff_dim block_dim "
+ "block_ff_dim block_multiple_of conv_L_cache conv_dim layer_types layers=attention "
+ "layers=conv num_key_value_heads ",
+ "num_key_value_heads"},
 {"lfm2_moe",
  "--tensor-parallel-size architecture=Lfm2MoeForCausalLM conv_L_cache layer_types "
  "layers=attention layers=conv num_dense_layers num_key_value_heads ",
@@ -273,7 +313,7 @@
  "head_dim"},
 {"llama",
  "--speculative-config.method=eagle --speculative-config.method=eagle3 "
- "--tensor-parallel-size architecture=LlamaForCausalLM drafter=llama:attention "
+ "--tensor-parallel-size architecture=LlamaForCausalLM drafter=llama:attention head_dim "
  "layers=attention layers=window num_key_value_heads sliding_window ",
  ""},
 {"llama4/llama4_text",
@@ -414,7 +454,7 @@
  "num_key_value_heads"},
 {"qwen2",
  "--tensor-parallel-size architecture=Qwen2ForCausalLM layer_types layers=attention "
- "max_window_layers num_key_value_heads ",
+ "max_window_layers num_key_value_heads sliding_window ",
  "num_key_value_heads"},
 {"qwen2_5_omni_thinker/qwen2_5_omni_text",
  "--tensor-parallel-size architecture=Qwen2_5OmniThinkerForConditionalGeneration layer_types "
@@ -436,6 +476,18 @@
  "--tensor-parallel-size architecture=Qwen2VLForConditionalGeneration layer_types "
  "layers=attention max_window_layers num_key_value_heads ",
  ""},
+{"qwen3",
+ "--speculative-config.method=draft_model --tensor-parallel-size "
+ "architecture=Qwen3ForCausalLM drafter=qwen3:attention head_dim layer_types "
+ "layers=attention max_window_layers num_key_value_heads sliding_window use_sliding_window ",
+ "head_dim num_key_value_heads"},
+{"qwen3_5/qwen3_5_text",
+ "--speculative-config.method=mtp --tensor-parallel-size architecture=Qwen3_5ForCausalLM "
+ "architecture=Qwen3_5ForConditionalGeneration full_attention_interval head_dim layer_types "
+ "layers=attention layers=gdn linear_conv_kernel_dim linear_key_head_dim "
+ "linear_num_key_heads linear_num_value_heads linear_value_head_dim mamba_ssm_dtype "
+ "num_key_value_heads ",
+ "head_dim"},
 {"qwen3_5_moe/qwen3_5_moe_text",
  "--speculative-config.method=mtp --tensor-parallel-size architecture=Qwen3_5MoeForCausalLM "
  "architecture=Qwen3_5MoeForConditionalGeneration full_attention_interval head_dim "
@@ -488,3 +540,16 @@
  "--tensor-parallel-size architecture=Starcoder2ForCausalLM layers=attention "
  "num_key_value_heads ",
  "num_key_value_heads"},
+{"vaultgemma",
+ "--tensor-parallel-size architecture=VaultGemmaForCausalLM head_dim layer_types "
+ "layers=attention layers=window num_key_value_heads sliding_window ",
+ "head_dim num_key_value_heads"},
+{"vibevoice_asr/qwen2",
+ "--tensor-parallel-size acoustic_tokenizer_chunk_size "
+ "architecture=VibeVoiceAsrForConditionalGeneration layer_types layers=attention "
+ "max_window_layers num_key_value_heads ",
+ ""},
+{"youtu",
+ "--tensor-parallel-size architecture=YoutuForCausalLM head_dim kv_lora_rank layers=mla "
+ "num_key_value_heads qk_head_dim qk_nope_head_dim qk_rope_head_dim v_head_dim ",
+ "kv_lora_rank"},

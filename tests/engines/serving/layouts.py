@@ -139,12 +139,11 @@ def table_of(comparisons):
     rows, dtypes, wrong_dtypes = [], set(), set()
     for name, own in sorted(by_family.items()):
         if any(one.outcome != EXACT for one in own):
-            # Where it is right without a dtype, the dtype is to blame.
-            if all(
-                one.outcome == EXACT for one in own if "kv_cache_dtype" not in one.case.settings
-            ):
-                wrong = [one for one in own if one.outcome != EXACT]
-                wrong_dtypes.update(*(one.layout.get("traits", ()) for one in wrong))
+            # Where the same config is right without a dtype, no family may have that dtype.
+            right = [one.case.config for one in own if one.outcome == EXACT]
+            for one in own:
+                if one.outcome != EXACT and one.case.config in right:
+                    wrong_dtypes.update(one.layout.get("traits", ()))
             continue
         traits = set().union(*(one.layout["traits"] for one in own))
         dtypes |= {trait for trait in traits if trait.startswith(DTYPE_TRAIT)}

@@ -87,16 +87,17 @@ def _default_configs():
     from vllm.model_executor.models import registry
     from vllm.transformers_utils.config import _CONFIG_REGISTRY
 
+    def plain(name):
+        return name.lower().replace("_", "").replace("-", "")
+
     types = {}
     for name, table in vars(modeling_auto).items():
         if name.startswith("MODEL_FOR") and name.endswith("_NAMES"):
             for kind, classes in table.items():
                 for one in [classes] if isinstance(classes, str) else classes:
-                    types.setdefault(one, kind)
-
-    def plain(name):
-        return name.lower().replace("_", "").replace("-", "")
-
+                    # Other families may borrow a class.
+                    if one not in types or plain(kind) == plain(one.partition("For")[0]):
+                        types[one] = kind
     by_name = {plain(kind): kind for kind in [*CONFIG_MAPPING.keys(), *_CONFIG_REGISTRY.keys()]}
     generating = registry._TEXT_GENERATION_MODELS | registry._MULTIMODAL_MODELS
     configs = {}
