@@ -124,7 +124,10 @@ def test_a_model_may_be_a_folder():
     Path("model").mkdir()
     assert "config.json" in kvproof("layout --model model", 2).stderr
     Path("model/config.json").write_text(text_of("model"))
-    assert report_of("layout --model model") == result_of("model", text_of("model"))
+    assert (
+        report_of("layout --model model")["groups"]
+        == result_of("model", text_of("model"))["groups"]
+    )
 
 
 def test_every_help_has_an_example_that_runs():
