@@ -85,10 +85,18 @@ void read_deployment(std::string_view text, Schedule& schedule) {
     schedule.block_tokens_source = source;
   };
   // vLLM may raise the size that it is given, so the later sources count for more.
-  take_size(number_after(text, "'block_size':"), "the log's arguments");
+  const std::string_view start = "non-default args:";
+  if (const size_t at = text.rfind(start); at != kNowhere) {
+    schedule = {};  // What came before is of another server.
+    text.remove_prefix(at + start.size());
+    // Connectors and drafters have a block_size of their own, further in.
+    const LoggedValue line = read_logged_fields(text);
+    if (!line.items.empty())
+      take_size(number_at(line.items.data(), "block_size"), "the log's arguments");
+  }
   take_size(number_after(text, "Setting kv cache block size to"), "the log of its start");
   take_size(number_after(text, "Setting attention block size to"), "the log of its start");
-  const std::string_view words = "with config:";
+  const std::string_view words = ") with config:";  // After the engine's version.
   const size_t at = text.rfind(words);
   if (at == kNowhere) return;
   const LoggedValue config = read_logged_fields(text.substr(at + words.size()));

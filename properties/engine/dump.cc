@@ -301,8 +301,8 @@ Dump read_dump(DumpArrays arrays) {
     seq_lens = lengths_of_rows(*teller);
   }
   dump.seq_lens = std::move(*seq_lens);
-  const int64_t real = keys.number("requests", 0, dump.requests()).value_or(dump.requests());
-  std::fill(dump.seq_lens.begin() + real, dump.seq_lens.end(), 0);
+  dump.real_requests = keys.number("requests", 0, dump.requests()).value_or(dump.requests());
+  std::fill(dump.seq_lens.begin() + dump.real_requests, dump.seq_lens.end(), 0);
   if (!arrays.empty()) keys.fail(arrays.begin()->first, "does not go with its group's table");
   return dump;
 }

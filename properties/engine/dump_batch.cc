@@ -61,6 +61,8 @@ class BatchCheck {
                    " indices")) {
         return;
       }
+      if (!dump_.has_own_lengths && row < dump_.real_requests && !check_own_length(group, row))
+        continue;
       if (dump_.seq_lens[row] == 0 || begin == end) continue;
       const int64_t tokens =
           dump_.seq_lens[row] - (group.is_context_only ? dump_.query_tokens(row) : 0);
@@ -79,6 +81,21 @@ class BatchCheck {
               ", but the last page of ", tokens, " tokens holds ", expected, " of ",
               group.page_rows());
     }
+  }
+
+  // A length of 0 that comes from a row, unlike one that is given, does not mark it as padding.
+  bool check_own_length(const DumpGroup& group, int64_t row) {
+    const DumpFinding where{.group = group.name, .request = row};
+    if (group.width(row) == 0) {
+      const bool has_tokens = dump_.query_start_loc && dump_.query_tokens(row) > 0;
+      return require(!has_tokens || group.is_context_only || dump_.seq_lens[row] > 0, where,
+                     "its row has no pages for its ", dump_.query_tokens(row),
+                     " query tokens; if it is padding, say so with seq_lens or requests");
+    }
+    if (!group.last_page_len || row >= std::ssize(*group.last_page_len)) return true;
+    const int64_t last = (*group.last_page_len)[row];
+    return require(last >= 1 && last <= group.page_rows(), where, "paged_kv_last_page_len is ",
+                   last, ", but a last page holds from 1 to ", group.page_rows());
   }
 
   const Dump& dump_;

@@ -114,15 +114,20 @@ class Inspector {
         group.own_entries(oldest.value) / group.page_rows());
   }
 
-  void require_columns(const DumpGroup& group, int64_t request, int64_t needed, int64_t columns) {
+  // Both counts include the `skipped` columns before a row's first cell.
+  void require_columns(const DumpGroup& group, int64_t request, int64_t needed, int64_t columns,
+                       int64_t skipped = 0) {
     if (needed <= columns) return;
     const int64_t length = dump_.seq_lens[request];
     const int64_t reach = columns * group.column_tokens();
     const bool is_row = group.indptr || group.blocks_per_row;
     report("DUMP-1", group, {request, reach}, "a sequence of ", length, " tokens",
            group.entry_tokens > 1 ? StrCat(" (", length / group.entry_tokens, " entries)") : "",
-           " needs ", needed, is_row ? " pages, but its row has " : " columns, but the table has ",
-           columns, group.page_tokens > 0 ? StrCat(", which reach ", reach, " tokens") : "");
+           " needs ", needed - skipped,
+           is_row ? " pages, but its row has " : " columns, but the table has ", columns - skipped,
+           skipped > 0 ? StrCat(", not counting the ", skipped, " that no query attends to")
+           : group.page_tokens > 0 ? StrCat(", which reach ", reach, " tokens")
+                                   : "");
   }
 
   void check_row(const DumpGroup& group, int64_t request) {
@@ -134,7 +139,7 @@ class Inspector {
     const int64_t end = group.is_context_only ? written.begin : written.end;
     const int64_t offset = first_column(group, request);
     const int64_t columns = offset + group.width(request);
-    require_columns(group, request, ceil_div(end, rows), columns);
+    require_columns(group, request, ceil_div(end, rows), columns, offset);
     if (!group.cells) return;
     int64_t column = offset;
     for (const model::Positions run : {read.sinks, read.recent}) {

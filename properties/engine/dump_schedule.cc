@@ -187,6 +187,9 @@ class ScheduleCheck {
       if (one.step_tokens ? *one.step_tokens < 1 : schedule_.total_tokens.has_value()) {
         report("DUMP-6", {}, one, {}, "it is scheduled with no tokens");
       }
+      if (one.computed_tokens < 0) {
+        report("DUMP-6", {}, one, {}, "num_computed_tokens is ", one.computed_tokens);
+      }
       if (length_of(one) > fact("max_model_len", kMostDumpSize)) {
         report("DUMP-6", {}, one, {}, "a sequence of ", length_of(one),
                " is longer than max_model_len");

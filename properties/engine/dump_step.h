@@ -64,6 +64,7 @@ struct Dump {
   std::optional<std::vector<int64_t>> query_start_loc;
   std::optional<int64_t> max_model_len;
   bool has_own_lengths = true;  // Otherwise they are those of an indptr table's rows.
+  int64_t real_requests = 0;    // The rows after them are padding, whatever they hold.
   bool is_strict = false;
   std::vector<DumpGroup> groups;
 

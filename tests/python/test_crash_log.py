@@ -58,6 +58,42 @@ def test_the_block_size_comes_from_the_log_or_there_is_no_pass(inspect):
     assert inspect(start + SHORT, size=None) == (0, [])
 
 
+@pytest.mark.parametrize(
+    "other",
+    [
+        "'kv_transfer_config': KVTransferConfig(kv_connector_extra_config={'block_size': 256})",
+        "'speculative_config': {'method': 'dflash', 'block_size': 256}",
+        "'chat_template': \"{'block_size': 256}\"",
+    ],
+)
+def test_only_the_server_s_own_block_size_is_taken_from_its_arguments(inspect, other):
+    def log(*arguments):
+        return f"INFO [utils.py:1] non-default args: {{{', '.join(arguments)}}}\n{SHORT}"
+
+    assert inspect(log(other), size=None) == (3, [])
+    for arguments in [(other, "'block_size': 16"), ("'block_size': 16", other)]:
+        assert inspect(log(*arguments), size=None) == (1, [("DUMP-1", 32)])
+
+
+def test_the_block_size_of_another_server_or_part_is_not_taken(inspect):
+    earlier = "INFO [interface.py:1] Setting attention block size to 32 tokens\n"
+    restart = "INFO [utils.py:1] non-default args: {'model': 'other'}\n"
+    part = "INFO [store.py:1] Starting the store with config: block_size=256, path='a'\n"
+    for before in (earlier + restart, earlier + RIGHT + restart, part):
+        assert inspect(before + SHORT, size=None) == (3, [])
+
+
+def test_a_negative_count_of_computed_tokens_is_a_finding(inspect):
+    running = "CachedRequestData(req_ids=[a],new_block_ids=[([9],)],num_computed_tokens=[-5])"
+    log = re.sub(r"CachedRequestData\(.*?\)", running, RIGHT)
+    log = log.replace("{r0: 40}", "{a: 1, r0: 40}").replace("tokens=40", "tokens=41")
+    assert inspect(log.replace("-5", "16")) == (0, [])
+    assert inspect(log) == (1, [("DUMP-6", None)])
+    for tokens in (-5, -40):
+        new = RIGHT.replace("num_computed_tokens=0", f"num_computed_tokens={tokens}")
+        assert inspect(new) == (1, [("DUMP-6", None)])
+
+
 @pytest.mark.parametrize("end", ["[3, 4", "scheduled_cached_reqs=", "{r0: 4"])
 def test_a_log_that_is_cut_short_neither_passes_nor_fails(inspect, end):
     assert inspect(RIGHT[: RIGHT.index(end) + len(end)] + "\n```\n") == (3, [])

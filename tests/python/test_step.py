@@ -186,12 +186,33 @@ def test_page_0_is_real_in_an_indptr_table(tmp_path):
         (STALE_TAIL | {"strict": True}, [("DUMP-9", 1, 8)]),
         (INDPTR | {"paged_kv_indices": [0, 1, 8]}, [("DUMP-2", 1, 4)]),
         (INDPTR | {"paged_kv_indptr": [0, 1, 4]}, [("DUMP-6", 1, None)]),
+        *(
+            (INDPTR | {"paged_kv_last_page_len": lasts}, [("DUMP-6", row, None)])
+            for lasts, row in [([0, 2], 0), ([-3, 2], 0), ([5, 2], 0), ([3, 0], 1), ([3, 5], 1)]
+        ),
+        (INDPTR | {"paged_kv_indptr": [0, 0, 2]}, [("DUMP-6", 0, None)]),
+        (INDPTR | {"paged_kv_indptr": [0, 1, 1]}, [("DUMP-6", 1, None)]),
         (INDPTR | {"seq_lens": [3, 7]}, [("DUMP-6", 1, None)]),
         (INDPTR | {"seq_lens": [3, 10]}, [("DUMP-1", 1, 8)]),
     ],
 )
 def test_all_that_one_step_shows_is_reported(dump, findings):
     assert findings_of(**dump) == findings
+
+
+def test_an_indptr_row_may_be_padding():
+    empty = INDPTR | {"paged_kv_indptr": [0, 1, 1], "paged_kv_last_page_len": [3, 0]}
+    kvproof.check_step(**empty | {"qo_indptr": [0, 1, 1]})
+    kvproof.check_step(**{key: value for key, value in empty.items() if key != "qo_indptr"})
+    kvproof.check_step(**empty, seq_lens=[3, 0])
+    kvproof.check_step(**empty, requests=1)
+    kvproof.check_step(**empty | {"paged_kv_indptr": [0, 1, 2]}, requests=1)
+
+
+def test_a_short_indptr_row_of_a_window_is_told_by_the_pages_that_it_has():
+    step = {"kv_indptr": [0, 1], "kv_indices": [1], "seq_lens": [1000], "page_tokens": 16}
+    with pytest.raises(kvproof.Failure, match="needs 9 pages, but its row has 1, not counting"):
+        kvproof.check_step(**step, window_tokens=128)
 
 
 def test_a_page_may_be_hit_in_the_step_that_fills_it_but_not_before():
