@@ -40,9 +40,22 @@ std::optional<Field> input_length_in(Object& fields) {
   return first_field_of(fields, {"input_length", "input_tokens", "in"});
 }
 
+// For a key that a row may also use for something else.
+template <class Read>
+auto if_readable(Read read) -> std::optional<decltype(read())> {
+  try {
+    return read();
+  } catch (const InputError&) {
+    return {};
+  }
+}
+
 int32_t output_length_in(Object& fields) {
-  const auto found = first_field_of(fields, {"output_length", "output_tokens", "out"});
-  return found ? found->int32(0) : 0;
+  if (const auto found = fields.find("output_length")) return found->int32(0);
+  const auto found = first_field_of(fields, {"output_tokens", "out"});
+  if (!found) return 0;
+  if (!fields.find("input_length")) return found->int32(0);
+  return if_readable([&] { return found->int32(0); }).value_or(0);
 }
 
 std::optional<int32_t> id_tokens_in(Object& fields) {
@@ -80,6 +93,8 @@ class TraceReader {
   void read_file(const std::string& file) {
     if (!wants_more()) return;
     sizes_ = {512, 16};
+    longest_guessed_ = 0;
+    rows_id_tokens_.reset();
     header_id_tokens_.reset();
     file_scope_.reset();
     read_trace_records(file, [&](const TraceRecord& record) {
@@ -113,6 +128,13 @@ class TraceReader {
       warnings.emplace_back(
           "most later rows of sessions start as the row before does, so they may be whole "
           "prompts, which --session-deltas counts again and again");
+    }
+    if (doubted_rows_ > 0) {
+      warnings.push_back(
+          StrCat("an id was taken for ", guessed_size_,
+                 " tokens, which fits every row, but a row's own block_size, such as ",
+                 doubted_size_, ", also fits ", counted(doubted_rows_, "request"),
+                 ". To say which is meant, give --hash-block-size"));
     }
     if (rows_without_ids_ > 0) {
       warnings.push_back(StrCat("hash_ids is missing in ", counted(rows_without_ids_, "request"),
@@ -185,16 +207,44 @@ class TraceReader {
   }
 
   void read_row(Object row) {
-    if (!file_scope_) file_scope_ = new_scope(row);
-    std::optional<int32_t> id_tokens = header_id_tokens_;
-    // A row's own block_size may be the engine's, so it counts only if it fits.
-    if (const std::optional<int32_t> own = id_tokens_in(row); own && input_length_in(row)) {
-      if (fits(*own, input_length_in(row)->int32(0, kMaxModelLen), ids_of(row).count))
-        id_tokens = own;
-    }
+    if (!file_scope_) file_scope_ = if_readable([&] { return new_scope(row); });
+    if (!file_scope_) file_scope_ = scope_for(reading_.shares_ids);
+    const std::optional<int32_t> id_tokens = header_id_tokens_ ? header_id_tokens_ : size_in(row);
     TracedRequest request{prompt_of(row, id_tokens), output_length_in(row), *file_scope_};
     follow_session(row, request);
     give(std::move(request));
+  }
+
+  // A row's own block_size may be the engine's, so it counts only where the usual sizes do not
+  // fit. Then it is the size of every id of the file.
+  std::optional<int32_t> size_in(Object& row) {
+    const std::optional<Field> stated_length = input_length_in(row);
+    if (rows_id_tokens_ || reading_.id_tokens || !stated_length) return rows_id_tokens_;
+    const int32_t length = stated_length->int32(0, kMaxModelLen);
+    const int64_t ids = ids_of(row).count;
+    const auto own = if_readable([&] { return id_tokens_in(row); }).value_or(std::nullopt);
+    const bool own_fits = own && fits(*own, length, ids);
+    if (ids == 0) return own_fits ? own : std::nullopt;
+    const auto differs = [&](int32_t guess, int32_t tokens) {
+      return guess != *own && tokens > std::min(guess, *own);
+    };
+    const auto guess =
+        std::ranges::find_if(sizes_, [&](int32_t size) { return fits_whole(size, length, ids); });
+    if (guess != sizes_.end()) {
+      longest_guessed_ = std::max(longest_guessed_, length);
+      if (own_fits && differs(*guess, length) && doubted_rows_++ == 0) {
+        guessed_size_ = *guess;
+        doubted_size_ = *own;
+      }
+      return {};
+    }
+    if (!own_fits) return {};
+    if (differs(sizes_.front(), longest_guessed_)) {
+      row.field().fail(absl::StrCat(
+          "its ids are of ", *own, " tokens each, but those of earlier rows were taken for ",
+          sizes_.front(), "; if all are alike, give --hash-block-size ", *own));
+    }
+    return rows_id_tokens_ = own;
   }
 
   void give(TracedRequest request) {
@@ -202,11 +252,14 @@ class TraceReader {
     take_(std::move(request));
   }
 
-  // The first has no salt, so a trace of one scope is served as plainly as can be.
   Scope new_scope(Object& fields) {
     std::optional<bool> is_shared = reading_.shares_ids;
     if (const auto stated = fields.find("hash_id_scope"); stated && !is_shared)
       is_shared = stated->choice({"local", "global"}) == 1;
+    return scope_for(is_shared);
+  }
+
+  Scope scope_for(std::optional<bool> is_shared) {
     if (!is_shared) ++assumed_scopes_;
     if (is_shared == true) {
       if (!shared_scope_) shared_scope_ = next_scope();
@@ -215,6 +268,7 @@ class TraceReader {
     return next_scope();
   }
 
+  // The first has no salt, so a trace of one scope is served as plainly as can be.
   Scope next_scope() { return scopes_++ == 0 ? Scope{} : Scope{.salt = scopes_}; }
 
   static IdRange ids_of(Object& row) {
@@ -225,16 +279,20 @@ class TraceReader {
     return {begin, static_cast<int64_t>(ends[1].bits()) - begin};
   }
 
+  static bool fits_whole(int32_t id_tokens, int32_t length, int64_t ids) {
+    return ids == (length + id_tokens - 1) / id_tokens;
+  }
+
   // Some formats give a partial last block an id, and some do not.
   static bool fits(int32_t id_tokens, int32_t length, int64_t ids) {
-    return ids == length / id_tokens || ids == (length + id_tokens - 1) / id_tokens;
+    return ids == length / id_tokens || fits_whole(id_tokens, length, ids);
   }
 
   int32_t id_tokens_for(Object& row, std::optional<int32_t> known, int32_t length, int64_t ids) {
     const std::string tried = known ? absl::StrCat(*known) : absl::StrJoin(sizes_, " or ");
     if (known && fits(*known, length, ids)) return *known;
     // Both sizes fit only prompts of one id, which they turn into the same tokens.
-    std::erase_if(sizes_, [&](int32_t size) { return (length + size - 1) / size != ids; });
+    std::erase_if(sizes_, [&](int32_t size) { return !fits_whole(size, length, ids); });
     if (!known && !sizes_.empty()) return sizes_.front();
     std::string hint = reading_.id_tokens ? "" : "; for another size give --hash-block-size";
     for (int32_t size = 1; size <= kMaxBlockTokens; size *= 2) {
@@ -310,6 +368,8 @@ class TraceReader {
 
   // Of the file that is being read.
   std::vector<int32_t> sizes_;
+  int32_t longest_guessed_ = 0;  // Of the prompts that were read with one of those sizes.
+  std::optional<int32_t> rows_id_tokens_;
   std::optional<int32_t> header_id_tokens_;
   std::optional<Scope> file_scope_;
 
@@ -323,6 +383,9 @@ class TraceReader {
   int64_t events_without_length_ = 0;
   int64_t later_rows_ = 0;
   int64_t repeating_rows_ = 0;
+  int64_t doubted_rows_ = 0;  // Their own block_size would give other tokens.
+  int32_t guessed_size_ = 0;
+  int32_t doubted_size_ = 0;
 };
 
 std::vector<std::string> trace_files_at(const std::string& path) {

@@ -117,6 +117,38 @@ def test_rows_may_be_written_in_other_ways():
         assert counts(saved(text)) == (1300, 512)
 
 
+def sized(block_size, *rows):
+    lines = [{"input_length": length, "hash_ids": [*range(1, ids + 1)]} for length, ids in rows]
+    return saved([line | {"block_size": block_size} for line in lines])
+
+
+def test_a_row_s_block_size_counts_only_where_the_usual_sizes_do_not_fit():
+    assert counts(sized(256, (1000, 2), (2048, 4), (700, 2)), "--hash-block-size") == (3748, 1680)
+    assert counts("input --hash-block-size 512") == (3748, 1680)
+    assert counts(sized(256, (700, 2), (700, 2)), "--hash-block-size") == (1400, 688)
+    assert counts("input --hash-block-size 256") == (1400, 512)
+    assert counts(sized(512, (700, 2), (700, 2))) == (1400, 688)
+    # The last row would fit 512 too.
+    assert counts(sized(256, (9, 1), (1024, 4), (700, 2))) == (1733, 512)
+
+
+def test_one_file_has_one_size_of_id():
+    late = sized(256, (700, 2), (1024, 4))
+    assert "give --hash-block-size 256" in kvproof(f"trace {late}", 2).stderr
+    assert counts(f"{late} --hash-block-size 256") == (1724, 512)
+    rows = [{"input_length": 2 * size, "hash_ids": [1, 2], "block_size": size} for size in (64, 32)]
+    assert "2 ids of 64 tokens each" in kvproof(f"trace {saved(rows)}", 2).stderr
+
+
+@pytest.mark.parametrize("value", [0, -1, 2**40, 0.5, None, "auto", [1], {"a": 1}])
+def test_a_plain_row_may_use_the_keys_of_other_formats_for_anything(value):
+    keys = "block_size trace_block_size hash_id_scope session_id schema event event_type requests"
+    keys += " in out input_tokens output_tokens input_sequence_hashes t"
+    others = dict.fromkeys(keys.split(), value)
+    rows = [without("output_length", row) | others for row in ROWS]
+    assert counts(saved(rows)) == (1300, 512)
+
+
 def test_ids_hold_as_far_as_their_scope():
     local, shared = (840, 2 * 128), (840, 128 + 128 + 256)
     assert counts(saved([CONVERSATION] * 2)) == local
