@@ -7,6 +7,7 @@
 
 #include "impl/block_pool.h"
 #include "impl/radix_tree.h"
+#include "kernels/formulas.h"
 #include "kvproof/config.h"
 
 namespace kvproof::impl {
@@ -52,7 +53,9 @@ class BlockStore {
     return ordinal >= groups_[group].sink_blocks && ordinal < stale_end(group, history_tokens);
   }
 
-  bool is_legal_hit(int32_t tokens) const { return tokens % hit_step_tokens_ == 0; }
+  bool is_legal_hit(int32_t tokens) const {
+    return kernels::tail_tokens(tokens, hit_step_tokens_) == 0;
+  }
   // The longest prefix of the prompt from which every group can go on.
   Match match(const Scope& scope, std::span<const Token> prompt) const;
   // The group's block for the prefix that ends with `tail`, less than a block, below `node`.

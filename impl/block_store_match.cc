@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "impl/block_store.h"
+#include "kernels/formulas.h"
 
 namespace kvproof::impl {
 
@@ -32,8 +33,9 @@ BlockStore::Match BlockStore::match(const Scope& scope, std::span<const Token> p
     bool is_complete = child != kNoNode && has_passed_gaps(gap_ends, done + block_tokens_);
     for (int32_t group = 0; group < group_count() && is_complete; ++group) {
       const Role role = groups_[group].role;
-      is_complete = (role != Role::kList && role != Role::kState) || !lacks(group) ||
-                    is_stale(group, done / block_tokens_, done + block_tokens_);
+      is_complete =
+          (role != Role::kList && role != Role::kState) || !lacks(group) ||
+          is_stale(group, kernels::whole_blocks(done, block_tokens_), done + block_tokens_);
     }
     // Only the end of a chunk makes the last block stale. It stays so, and thus leaves no gap.
     if (is_complete) {
@@ -43,8 +45,8 @@ BlockStore::Match BlockStore::match(const Scope& scope, std::span<const Token> p
     }
     for (int32_t group = 0; group < group_count() && !is_complete; ++group) {
       if (groups_[group].role != Role::kList || !lacks(group)) continue;
-      if (done / block_tokens_ < groups_[group].sink_blocks) return best;
-      gap_ends[group] = done / block_tokens_ + 1;
+      if (kernels::whole_blocks(done, block_tokens_) < groups_[group].sink_blocks) return best;
+      gap_ends[group] = kernels::whole_blocks(done, block_tokens_) + 1;
     }
     node = child;
   }
@@ -61,7 +63,7 @@ int32_t BlockStore::match_tail(NodeId node, int32_t node_tokens, std::span<const
     if (groups_[group].role != Role::kList) continue;
     length = tree_.longest_cover(node, tokens.first(length), group);
   }
-  length -= length % hit_step_tokens_;
+  length -= kernels::tail_tokens(length, hit_step_tokens_);
   // Snapshots are at nodes of exactly their length, which is always a legal one.
   while (has_states && length > 0) {
     const NodeId start = tree_.longest_start(node, tokens.first(length));

@@ -85,6 +85,7 @@ class BasicCacheManager {
   Result bring_to_device(Request& request);
   void add_private_blocks(Request& request, const Request* parent);
   void leave(Request& request, Leave how);
+  void let_go_of_all(Request& request, bool closes);
 
   // steps_inl.h
   Result check_row(const Request* request, const ScheduledRow& row) const;
@@ -102,17 +103,17 @@ class BasicCacheManager {
   void close_cursor(Request& request);
 
   // page_index_inl.h
+  struct Row;
   Claim& claim(Request& request, Place place);
   int32_t ordinal_count(const Request& request) const;
-  BlockId exchange_cell(Request& request, Place place, BlockId block);
-  void lock(Request& request, Place place, Handle block);
+  template <bool kLocks>
+  void exchange_cell(Request& request, Place place, Handle block);
   void unlock(Request& request, Place place, Handle block);
   void relock(Request& request, Place place, Handle from, Handle to);
   void update_tables(const Request& request, Place place, BlockId block);
   template <bool kLocks>
   void exchange_cells(Request& request, int32_t group, int32_t first, int32_t end);
-  template <bool kLocks>
-  void set_active(Request& request);
+  void activate(Request& request);
   void set_pins(Request& request, bool pins);
   void release_from(Request& request, int32_t first_ordinal);
   void collect_stale(const Request& request, int32_t first, int32_t end, int32_t since_tokens);

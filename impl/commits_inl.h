@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "impl/cache_manager.h"
+#include "kernels/formulas.h"
 
 namespace kvproof::impl {
 
@@ -59,8 +60,9 @@ void BasicCacheManager<Rules>::publish_block(Request& request, int32_t ordinal) 
 template <class Rules>
 void BasicCacheManager<Rules>::take_snapshots(Request& request) {
   RadixTree& tree = store_.tree();
-  const int32_t last = (request.history_tokens - 1) / block_tokens_;
-  const auto tail = request.uncommitted().first(request.history_tokens % block_tokens_);
+  const int32_t last = kernels::last_ordinal(request.history_tokens, block_tokens_);
+  const auto tail =
+      request.uncommitted().first(kernels::tail_tokens(request.history_tokens, block_tokens_));
   collected_.clear();
   for (int32_t group = 0; group < groups_; ++group) {
     const Role role = store_.group(group).role;
@@ -107,8 +109,8 @@ Result BasicCacheManager<Rules>::commit(RequestId id, int32_t length_tokens, boo
     if (length_tokens > request.history_tokens) {
       return Result::broken_precondition("above the history");
     }
-    const int32_t first = request.committed_tokens / block_tokens_;
-    const int32_t end = length_tokens / block_tokens_;
+    const int32_t first = kernels::whole_blocks(request.committed_tokens, block_tokens_);
+    const int32_t end = kernels::whole_blocks(length_tokens, block_tokens_);
     request.committed_tokens = length_tokens;
     if (first < end) {
       Rules::reattach(store_.tree(), request.cursor);
@@ -141,7 +143,8 @@ void BasicCacheManager<Rules>::close_cursor(Request& request) {
 template <class Rules>
 void BasicCacheManager<Rules>::stop(Request& request, Stop how) {
   if (request.committing() && Rules::releases_stale_blocks(how)) {
-    collect_stale(request, request.committed_tokens / block_tokens_, kMaxModelLen, 0);
+    collect_stale(request, kernels::whole_blocks(request.committed_tokens, block_tokens_),
+                  kMaxModelLen, 0);
     release_collected(request);
   }
   close_cursor(request);

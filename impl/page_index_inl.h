@@ -1,13 +1,60 @@
 // How BasicCacheManager locks and releases a request's blocks, and keeps its table row in step.
-// A page-index cell names a block exactly while the request locks it at that ordinal.
+// protocol.h has the steps, and this file has what they work on.
 #pragma once
 
 #include <algorithm>
 #include <utility>
 
 #include "impl/cache_manager.h"
+#include "impl/protocol.h"
 
 namespace kvproof::impl {
+
+template <class Rules>
+struct BasicCacheManager<Rules>::Row {
+  BasicCacheManager& manager;
+  Request& request;
+
+  bool is_active() const { return request.active; }
+  void mark_active(bool active) { request.active = active; }
+  int32_t ordinals() const { return manager.ordinal_count(request); }
+  BlockId cell(Place place) { return manager.claim(request, place).cell; }
+  Handle block(Place place) { return manager.claim(request, place).block; }
+
+  void lock(Place place, Handle own) { manager.exchange_cell<true>(request, place, own); }
+  void unlock(Place place, Handle own) { manager.exchange_cell<false>(request, place, own); }
+  template <bool kLocks>
+  void turn_locks(int32_t group, int32_t first, int32_t end) {
+    manager.exchange_cells<kLocks>(request, group, first, end);
+  }
+
+  void without_table_updates(auto body) {
+    std::vector<TableUpdate>& updates = manager.state_.commands.table_updates;
+    const size_t known = updates.size();
+    body();
+    updates.resize(known);
+  }
+
+  void let_go(Place place) {
+    const Handle own = std::exchange(manager.claim(request, place).block, kNoHandle);
+    if (own != kNoHandle) manager.store_.pool_of(place.group).release(own, request.pins);
+  }
+  void let_go_of_all(bool closes) { manager.let_go_of_all(request, closes); }
+
+  void for_each_live(auto visit) const {
+    for (const LiveBlock& one : request.live) {
+      visit(Place{kBadBlockOrdinal.value, one.group, one.draft}, one.block);
+    }
+  }
+
+  void for_each_list(auto visit) const {
+    const BlockStore& store = manager.store_;
+    for (int32_t group = 0; group < manager.groups_; ++group) {
+      if (store.group(group).role != Role::kList) continue;
+      visit(group, store.group(group).sink_blocks, store.stale_end(group, request.history_tokens));
+    }
+  }
+};
 
 template <class Rules>
 Claim& BasicCacheManager<Rules>::claim(Request& request, Place place) {
@@ -20,34 +67,24 @@ int32_t BasicCacheManager<Rules>::ordinal_count(const Request& request) const {
 }
 
 template <class Rules>
-BlockId BasicCacheManager<Rules>::exchange_cell(Request& request, Place place, BlockId block) {
-  return Rules::exchange_cell(Ordinal{place.ordinal}, block, [&](Ordinal /*ordinal*/) -> BlockId& {
-    return claim(request, place).cell;
-  });
-}
-
-template <class Rules>
-void BasicCacheManager<Rules>::lock(Request& request, Place place, Handle block) {
-  const BlockId id = store_.pool_of(place.group).id_of(block);
-  if (!Rules::lock_finds(exchange_cell(request, place, id))) failed_check_ = "INDEX-2";
-  update_tables(request, place, id);
+template <bool kLocks>
+void BasicCacheManager<Rules>::exchange_cell(Request& request, Place place, Handle block) {
+  const bool is_sound = turn_lock<kLocks>(
+      Rules{}, Ordinal{place.ordinal}, store_.pool_of(place.group).id_of(block),
+      [&](Ordinal /*ordinal*/) -> BlockId& { return claim(request, place).cell; },
+      [&](BlockId cell) { update_tables(request, place, cell); });
+  if (!is_sound) failed_check_ = kLocks ? "INDEX-2" : "INDEX-3";
 }
 
 template <class Rules>
 void BasicCacheManager<Rules>::unlock(Request& request, Place place, Handle block) {
-  const BlockId id = store_.pool_of(place.group).id_of(block);
-  const BlockId found = exchange_cell(request, place, kNoBlock);
-  if (!Rules::release_finds(Ordinal{place.ordinal}, id, found)) failed_check_ = "INDEX-3";
-  update_tables(request, place, kNoBlock);
+  exchange_cell<false>(request, place, block);
 }
 
-// Moves the lock in one update, since an operation may name a cell only once.
 template <class Rules>
 void BasicCacheManager<Rules>::relock(Request& request, Place place, Handle from, Handle to) {
-  const size_t updates = state_.commands.table_updates.size();
-  unlock(request, place, from);
-  state_.commands.table_updates.resize(updates);
-  lock(request, place, to);
+  Row row{*this, request};
+  move_lock(row, place, from, to);
 }
 
 template <class Rules>
@@ -59,7 +96,7 @@ void BasicCacheManager<Rules>::update_tables(const Request& request, Place place
   }
 }
 
-// Does `lock` or `unlock` for a range of one group's ordinals, faster than one call for each.
+// Does `exchange_cell` for a range of one group's ordinals, faster than one call for each.
 template <class Rules>
 template <bool kLocks>
 void BasicCacheManager<Rules>::exchange_cells(Request& request, int32_t group, int32_t first,
@@ -77,32 +114,20 @@ void BasicCacheManager<Rules>::exchange_cells(Request& request, int32_t group, i
   bool is_sound = true;
   for (Ordinal ordinal{first}; ordinal.value < end; ++ordinal.value) {
     Claim& own = claims[ordinal.value * stride];
-    const BlockId id = pool.id_of(own.block);
-    const BlockId cell = kLocks ? id : kNoBlock;
-    const BlockId found = Rules::exchange_cell(
-        ordinal, cell, [&](Ordinal /*ordinal*/) -> BlockId& { return own.cell; });
-    is_sound &= kLocks ? Rules::lock_finds(found) : Rules::release_finds(ordinal, id, found);
-    for (const int32_t table : tables) *update++ = {table, table_row, ordinal, cell};
+    is_sound &= turn_lock<kLocks>(
+        Rules{}, ordinal, pool.id_of(own.block),
+        [&](Ordinal /*ordinal*/) -> BlockId& { return own.cell; },
+        [&](BlockId cell) {
+          for (const int32_t table : tables) *update++ = {table, table_row, ordinal, cell};
+        });
   }
   if (!is_sound) failed_check_ = kLocks ? "INDEX-2" : "INDEX-3";
 }
 
 template <class Rules>
-template <bool kLocks>
-void BasicCacheManager<Rules>::set_active(Request& request) {
-  for (const auto [group, draft, block] : request.live) {
-    const Place place{kBadBlockOrdinal.value, group, draft};
-    kLocks ? lock(request, place, block) : unlock(request, place, block);
-  }
-  const int32_t ordinals = ordinal_count(request);
-  for (int32_t group = 0; group < groups_; ++group) {
-    if (store_.group(group).role != Role::kList) continue;
-    const int32_t sinks = std::min(store_.group(group).sink_blocks, ordinals);
-    const int32_t window = std::max(store_.stale_end(group, request.history_tokens), sinks);
-    exchange_cells<kLocks>(request, group, 0, sinks);
-    exchange_cells<kLocks>(request, group, window, ordinals);
-  }
-  request.active = kLocks;
+void BasicCacheManager<Rules>::activate(Request& request) {
+  Row row{*this, request};
+  set_active<true>(row);
 }
 
 template <class Rules>
@@ -114,10 +139,8 @@ void BasicCacheManager<Rules>::set_pins(Request& request, bool pins) {
 
 template <class Rules>
 void BasicCacheManager<Rules>::release(Request& request, Place place) {
-  Claim& own = claim(request, place);
-  if (own.cell != kNoBlock) unlock(request, place, own.block);
-  if (own.block == kNoHandle) return;
-  store_.pool_of(place.group).release(std::exchange(own.block, kNoHandle), request.pins);
+  Row row{*this, request};
+  release_block(row, place);
 }
 
 template <class Rules>

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "impl/cache_manager.h"
+#include "impl/page_index_inl.h"
 #include "kernels/formulas.h"
 
 namespace kvproof::impl {
@@ -49,7 +50,7 @@ Request& BasicCacheManager<Rules>::open_row(RequestId id) {
   // So that no decode step allocates, in a context of up to so many blocks.
   constexpr size_t kMostReservedClaims = size_t{1} << 16U;
   const Config& config = state_.config;
-  const size_t ordinals = kernels::ceil_div(config.max_model_len, block_tokens_);
+  const size_t ordinals = kernels::blocks_for(config.max_model_len, block_tokens_);
   request.claims.reserve(std::min(ordinals * groups_, kMostReservedClaims));
   request.tail.reserve(2 * static_cast<size_t>(block_tokens_ + config.draft_tokens));
   return request;
@@ -59,7 +60,7 @@ Request& BasicCacheManager<Rules>::open_row(RequestId id) {
 template <class Rules>
 void BasicCacheManager<Rules>::hold_hit(Request& request, std::span<const Token> tail) {
   RadixTree& tree = store_.tree();
-  const int32_t last = kernels::ceil_div(request.history_tokens, block_tokens_) - 1;
+  const int32_t last = kernels::last_ordinal(request.history_tokens, block_tokens_);
   request.claims.resize(static_cast<size_t>(last + 1) * groups_);
   request.tail.assign(tail.begin(), tail.end());
   tree.codes().hold(tail);
@@ -97,14 +98,15 @@ Result BasicCacheManager<Rules>::create(RequestId id, TokenSpan prompt, const Sc
     request.cursor = store_.tree().open_cursor(scope);
     if (found.tokens > 0) store_.tree().move_cursor(request.cursor, found.node);
     const std::span<const Token> coded = prompt.items.empty() ? prompt.tokens : coded_prompt_;
-    hold_hit(request, coded.first(found.tokens).last(found.tokens % block_tokens_));
+    hold_hit(request,
+             coded.first(found.tokens).last(kernels::tail_tokens(found.tokens, block_tokens_)));
     return result;
   });
 }
 
 template <class Rules>
 void BasicCacheManager<Rules>::need_private_blocks(int32_t history_tokens) {
-  need(Role::kList, history_tokens % block_tokens_ == 0 ? 0 : 1);
+  need(Role::kList, kernels::tail_tokens(history_tokens, block_tokens_) == 0 ? 0 : 1);
   need(Role::kRing, 1);
   need(Role::kState, 1 + state_.config.draft_tokens);
 }
@@ -139,7 +141,7 @@ void BasicCacheManager<Rules>::add_private_blocks(Request& request, const Reques
     const Role role = store_.group(group).role;
     BlockPool& pool = store_.pool_of(group);
     Handle& shared = snapshots_[group] = kNoHandle;
-    if (role == Role::kList && request.history_tokens % block_tokens_ != 0) {
+    if (role == Role::kList && kernels::tail_tokens(request.history_tokens, block_tokens_) != 0) {
       Handle& own = claim(request, {last, group}).block;
       shared = std::exchange(own, pool.allocate(group));
       store_.copy(group, shared, own);
@@ -173,7 +175,7 @@ Result BasicCacheManager<Rules>::resume(RequestId id) {
     if (const Result room = bring_to_device(request); !room.ok()) return room;
     if (!request.has_resumed) add_private_blocks(request, nullptr);
     state_.list_as_suspended(request, false);
-    set_active<true>(request);
+    activate(request);
     return Result{};
   });
 }
@@ -199,7 +201,7 @@ Result BasicCacheManager<Rules>::resize(RequestId id, int32_t capacity_tokens) {
       return Result::broken_precondition("above max_model_len");
     }
     const int32_t first = ordinal_count(request);
-    const int32_t end = kernels::ceil_div(capacity_tokens, block_tokens_);
+    const int32_t end = kernels::blocks_for(capacity_tokens, block_tokens_);
     if (end < first) release_from(request, end);
     if (end > first) {
       need(Role::kList, end - first);
@@ -236,7 +238,7 @@ Result BasicCacheManager<Rules>::fork(RequestId id, RequestId child_id) {
     if (parent.committing()) child.cursor = store_.tree().copy_cursor(parent.cursor);
     child.tail.assign(parent.uncommitted().begin(), parent.uncommitted().end());
     store_.tree().codes().hold(child.tail);
-    const size_t ordinals = kernels::ceil_div(parent.history_tokens, block_tokens_);
+    const size_t ordinals = kernels::blocks_for(parent.history_tokens, block_tokens_);
     for (const Claim& shared : std::span(parent.claims).first(ordinals * groups_)) {
       child.claims.push_back({shared.block});
     }
@@ -244,7 +246,7 @@ Result BasicCacheManager<Rules>::fork(RequestId id, RequestId child_id) {
     child.for_each_block(
         groups_, [&](int32_t group, Handle block) { store_.pool_of(group).hold(block, true); });
     add_private_blocks(child, &parent);
-    set_active<true>(child);
+    activate(child);
     return Result{};
   });
 }
@@ -254,9 +256,14 @@ template <class Rules>
 void BasicCacheManager<Rules>::leave(Request& request, Leave how) {
   request.leave = request.unsettled_steps > 0 ? how : Leave::kNo;
   if (request.leave != Leave::kNo) return;
-  if (request.active) set_active<false>(request);
-  state_.list_as_suspended(request, how == Leave::kSuspend);
-  if (how == Leave::kSuspend) return set_pins(request, false);
+  Row row{*this, request};
+  leave_row(row, how == Leave::kClose);
+}
+
+template <class Rules>
+void BasicCacheManager<Rules>::let_go_of_all(Request& request, bool closes) {
+  state_.list_as_suspended(request, !closes);
+  if (!closes) return set_pins(request, false);
   request.for_each_block(groups_, [&](int32_t group, Handle block) {
     store_.pool_of(group).release(block, request.pins);
   });

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "impl/cache_manager.h"
+#include "kernels/formulas.h"
 
 namespace kvproof::impl {
 
@@ -88,7 +89,7 @@ void BasicCacheManager<Rules>::leave_stale_blocks(Request& request, int32_t toke
   for (const Place place : collected_) unlock(request, place, claim(request, place).block);
   if (request.committing()) {
     std::erase_if(collected_, [&](Place place) {
-      return place.ordinal >= request.committed_tokens / block_tokens_;
+      return place.ordinal >= kernels::whole_blocks(request.committed_tokens, block_tokens_);
     });
   }
   release_collected(request);

@@ -27,10 +27,9 @@ KVPROOF_DEVICE void copy_words(Warp& warp, Slice<To> to, Slice<From> from) {
 
 template <class Warp, class To, class From>
 KVPROOF_DEVICE void copy_bytes(Warp& warp, Slice<To> to, Slice<From> from) {
-  const uintptr_t low_bits = to.address() | from.address() | to.bytes();
-  if (low_bits % sizeof(Quad) == 0) {
+  if (are_multiples_of<Quad>(to.address(), from.address(), to.bytes())) {
     copy_words<Quad>(warp, to, from);
-  } else if (low_bits % sizeof(uint32_t) == 0) {
+  } else if (are_multiples_of<uint32_t>(to.address(), from.address(), to.bytes())) {
     copy_words<uint32_t>(warp, to, from);
   } else {  // Only packed heads have such sizes.
     const auto source = warp.read(as<const uint8_t>(from));
@@ -56,26 +55,25 @@ struct CopyBlocks {
   int32_t bytes = 0;
   ErrorWord errors;
 
-  int64_t items() const { return copies.size * ceil_div(bytes, kItemBytes); }
+  int64_t items() const { return grid_size(copies.size, widen(ceil_div(bytes, kItemBytes))); }
 
   template <class Warp>
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
-    const int32_t pieces = ceil_div(bytes, kItemBytes);
-    const BlockPair copy = load(warp, copies, item / pieces);
+    const GridSpotOf<int64_t> work = grid_spot(item, widen(ceil_div(bytes, kItemBytes)));
+    const BlockPair copy = load(warp, copies, work.row);
     const bool zeroes = copy.source.value == kNoBlock.value;
     const PageIndex source = expanded_page(copy.source, 1, 0);
     const PageIndex destination = expanded_page(copy.destination, 1, 0);
     if (!to.layout.pages.contains(destination.value) ||
         !(zeroes || from.layout.pages.contains(source.value))) {
-      errors.report(warp, 0, item / pieces);
+      errors.report(warp, 0, work.row);
       return;
     }
-    const int32_t begin = narrow(item % pieces) * kItemBytes;
-    const int32_t count = bytes - begin < kItemBytes ? bytes - begin : kItemBytes;
+    const auto [begin, count] = piece_of(narrow(work.column), kItemBytes, bytes);
     const Slice<uint8_t> piece = to.slice(destination, begin, count);
     if (zeroes) {
       const auto words = warp.write(as<uint32_t>(piece));
-      warp.for_each(count / 4, [&](int32_t word) { words[word] = 0; });
+      warp.for_each(narrow(as<uint32_t>(piece).count), [&](int32_t word) { words[word] = 0; });
     } else {
       copy_bytes(warp, piece, from.slice(source, begin, count));
     }

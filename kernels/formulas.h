@@ -1,23 +1,17 @@
 // The address formulas, written once for the GPU, the CPU and a prover. `Int` is a 32-bit integer,
 // and `widen` converts it to 64 bits. Divisions round down, and no dividend is negative.
+//
+// Kernels do no integer arithmetic of their own. It is all in this file, lookup.h and the other
+// *_formulas.h, and the prover runs every function of those. scripts/check-addresses enforces both.
 #pragma once
 
 #include <cstdint>
-#include <utility>
 
-#include "kernels/portable.h"
+#include "kernels/integers.h"
 #include "kvproof/entry_format.h"
 #include "kvproof/units.h"
 
 namespace kvproof::kernels {
-
-// Another integer type defines its own versions of these three.
-KVPROOF_HOST_DEVICE constexpr int64_t widen(int32_t value) { return value; }
-KVPROOF_HOST_DEVICE constexpr int32_t narrow(int64_t value) { return static_cast<int32_t>(value); }
-KVPROOF_HOST_DEVICE constexpr int32_t larger(int32_t a, int32_t b) { return a < b ? b : a; }
-
-template <class Int>
-using WideOf = decltype(widen(std::declval<Int>()));
 
 template <class Int>
 KVPROOF_HOST_DEVICE Int ceil_div(Int count, Int size) {
@@ -28,6 +22,31 @@ KVPROOF_HOST_DEVICE Int ceil_div(Int count, Int size) {
 template <class Int>
 KVPROOF_HOST_DEVICE auto is_within(Int value, Int begin, Int end) {
   return begin <= value && value < end;
+}
+
+// --- Blocks, as the manager counts them
+
+// This is also the ordinal of the token at position `tokens`.
+template <class Int>
+KVPROOF_HOST_DEVICE Int whole_blocks(Int tokens, Int block_tokens) {
+  return tokens / block_tokens;
+}
+
+// The tokens that are left after the whole blocks.
+template <class Int>
+KVPROOF_HOST_DEVICE Int tail_tokens(Int tokens, Int block_tokens) {
+  return tokens % block_tokens;
+}
+
+template <class Int>
+KVPROOF_HOST_DEVICE Int blocks_for(Int tokens, Int block_tokens) {
+  return ceil_div(tokens, block_tokens);
+}
+
+// The ordinal of the last token, or -1 if there are no tokens.
+template <class Int>
+KVPROOF_HOST_DEVICE Int last_ordinal(Int tokens, Int block_tokens) {
+  return ceil_div(tokens, block_tokens) - 1;
 }
 
 // --- Tables

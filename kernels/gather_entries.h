@@ -4,13 +4,14 @@
 #include <cstdint>
 
 #include "kernels/copy.h"
+#include "kernels/entry_formulas.h"
+#include "kernels/lanes.h"
 #include "kernels/views.h"
 
 namespace kvproof::kernels {
 
 // Copies the entries of each row. The outputs of padding stay as they are.
 struct GatherEntries {
-  static constexpr int32_t kTiles = kEntryChannels / kTile;
   static constexpr int32_t kItemEntries = 32;
 
   TensorView cache;
@@ -26,14 +27,14 @@ struct GatherEntries {
   // Each lane looks up one entry. Then all lanes together copy the values of each entry.
   template <class Warp>
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
-    const int64_t first = item * kItemEntries;
-    const int32_t count =
-        narrow(scales.size - first < kItemEntries ? scales.size - first : kItemEntries);
+    const PieceOf<int64_t> piece = piece_of<int64_t>(item, kItemEntries, scales.size);
+    const int64_t first = piece.first;
+    const int32_t count = narrow(piece.count);
     typename Warp::template PerLane<int32_t> pages;
     typename Warp::template PerLane<int32_t> page_rows;
     typename Warp::template PerLane<float> scale;
     const uint64_t found = warp.ballot([&](int32_t lane) {
-      const Spot spot = lane < count ? find(warp, narrow(first + lane)) : Spot{};
+      const Spot spot = lane < count ? find(warp, narrow(element_at(first, widen(lane)))) : Spot{};
       pages[lane] = spot.page.value;
       page_rows[lane] = spot.row;
       if (!spot.exists()) return false;
@@ -41,15 +42,14 @@ struct GatherEntries {
       scale[lane] = warp.read(as<const float>(cache.slice(spot.page, at, 4)))[0];
       return true;
     });
-    const uintptr_t bits = values.slice(0, 0).address() | cache.bytes.slice(0, 0).address() |
-                           static_cast<uintptr_t>(cache.layout.page_stride_bytes);
-    if (bits % sizeof(Quad) == 0) {
+    if (are_multiples_of<Quad>(values.slice(0, 0).address(), cache.bytes.slice(0, 0).address(),
+                               cache.layout.page_stride_bytes)) {
       move_values<Quad>(warp, first, count, found, pages, page_rows);
     } else {
       move_values<LooseQuad>(warp, first, count, found, pages, page_rows);
     }
     warp.each_lane([&](int32_t lane) {
-      if ((found >> lane & 1U) != 0) store(warp, scales, first + lane, scale[lane]);
+      if (has_lane(found, lane)) store(warp, scales, element_at(first, widen(lane)), scale[lane]);
     });
   }
 
@@ -63,25 +63,22 @@ struct GatherEntries {
     return spot;
   }
 
-  // A piece is 16 channels, which are contiguous in both layouts.
   template <class Word, class Warp, class Lanes>
   KVPROOF_DEVICE void move_values(Warp& warp, int64_t first, int32_t count, uint64_t found,
                                   const Lanes& pages, const Lanes& page_rows) const {
-    const auto exists = [&](int32_t piece) { return (found >> piece / kTiles & 1U) != 0; };
-    // The count is rounded up, because all lanes must call `value_of` together.
+    const auto exists = [&](int32_t tile) { return has_lane(found, tile_of(tile).entry); };
+    // All lanes must call `value_of` together, also for a tile that does not exist.
     warp.template stream<8>(
-        ceil_div(count * kTiles, Warp::kLanes) * Warp::kLanes,
-        [&](int32_t piece) {
-          const PageIndex page{warp.value_of(pages, piece / kTiles)};
-          const int32_t row = warp.value_of(page_rows, piece / kTiles);
-          const int32_t at = value_byte(page_layout, row, piece % kTiles * kTile);
-          return exists(piece) ? warp.read(as<const Word>(cache.slice(page, at, kTile)))[0]
-                               : Word{};
+        tile_count(count, Warp::kLanes),
+        [&](int32_t tile) {
+          const auto [entry, channel] = tile_of(tile);
+          const PageIndex page{warp.value_of(pages, entry)};
+          const int32_t at = value_byte(page_layout, warp.value_of(page_rows, entry), channel);
+          return exists(tile) ? warp.read(as<const Word>(cache.slice(page, at, kTile)))[0] : Word{};
         },
-        [&](int32_t piece, Word word) {
-          if (!exists(piece)) return;
-          warp.write(as<Word>(
-              values.slice(first * kEntryChannels + widen(piece) * kTile, kTile)))[0] = word;
+        [&](int32_t tile, Word word) {
+          if (!exists(tile)) return;
+          warp.write(as<Word>(values.slice(tile_byte(first, tile), kTile)))[0] = word;
         });
   }
 };

@@ -14,23 +14,17 @@ using KvPart = KvPartOf<int32_t>;
 
 using KvLayout = Both<KvPart>;
 
-KVPROOF_HOST_DEVICE inline int32_t token_bytes(const KvPart& part) {
-  return part.heads * part.head_bytes;
-}
-
-// Calls `move(in_cache, in_dense)` for each contiguous run of one token's bytes. Adjacent heads are
-// joined into one run, which is tested but not proved.
+// Calls `move(in_cache, in_dense)` for each contiguous run of one token's bytes.
 template <class Byte, class Move>
 KVPROOF_DEVICE void for_each_run(const TensorView& cache, const KvLayout& layout, Spot spot,
                                  const Both<Span<Byte>>& dense, int64_t token, Move move) {
   KVPROOF_UNROLL
   for (int32_t which = 0; which < 2; ++which) {
     const KvPart& part = layout[which];
-    const int32_t run_heads = part.head_stride_bytes == part.head_bytes ? part.heads : 1;
-    const int32_t bytes = run_heads * part.head_bytes;
-    for (int32_t head = 0; head < part.heads && bytes > 0; head += run_heads) {
-      move(cache.slice(spot.page, head_byte(part, spot.row, head), bytes),
-           dense[which].slice((token * part.heads + head) * part.head_bytes, bytes));
+    const HeadRunOf<int32_t> run = head_run(part);
+    for (int32_t head = 0; head < part.heads && run.bytes > 0; head += run.heads) {
+      move(cache.slice(spot.page, head_byte(part, spot.row, head), run.bytes),
+           dense[which].slice(dense_head_byte(part, token, head), run.bytes));
     }
   }
 }
@@ -74,8 +68,7 @@ struct WriteKvFp8 {
       const int32_t count = part.head_bytes;
       for (int32_t head = 0; head < part.heads && count > 0; ++head) {
         const float scale = load(warp, scales[which], scales[which].size == 1 ? 0 : head);
-        const auto from =
-            warp.read(inputs[which].slice((token * part.heads + head) * count, count));
+        const auto from = warp.read(inputs[which].slice(dense_head_byte(part, token, head), count));
         const auto to = warp.write(cache.slice(spot.page, head_byte(part, spot.row, head), count));
         warp.for_each(count,
                       [&](int32_t at) { to[at] = to_fp8(to_float(from[at]) / scale, format); });

@@ -7,6 +7,22 @@
 
 namespace kvproof::kernels {
 
+template <class Int>
+struct RankSizesOf {
+  Int block_tokens;
+  Int max_model_len;
+  Int max_requests;
+  Int draft_tokens;
+};
+
+// A config whose lengths count only the tokens that one rank stores.
+template <class Int>
+RankSizesOf<Int> rank_sizes_of(const auto& config, Int ranks) {
+  const Int block_tokens = config.block_tokens / ranks;
+  return {block_tokens, blocks_for(config.max_model_len, config.block_tokens) * block_tokens,
+          config.max_requests, config.draft_tokens};
+}
+
 // Of one rank: the config's lengths count only the tokens that it stores.
 template <class Int>
 TableLayoutOf<Int> table_layout_of(const auto& config, const auto& pool, const auto& group) {
@@ -33,6 +49,23 @@ TensorLayoutOf<Int> tensor_layout_of(const TableLayoutOf<Int>& table,
                                      WideOf<Int> block_stride_bytes) {
   return {table.page_rows(), narrow(block_stride_bytes / widen(table.pages_per_block)),
           table.pages};
+}
+
+// A tensor in one tier, with a whole block for a page.
+template <class Int>
+TensorLayoutOf<Int> block_layout_of(const auto& pool, Tier tier, Int block_stride_bytes) {
+  const PageIndexOf<Int> boundary{pool.num_blocks};
+  if (tier == Tier::kDevice) {
+    return {1, block_stride_bytes, {PageIndexOf<Int>{pool.first_block}, boundary}};
+  }
+  return {1, block_stride_bytes, {boundary, PageIndexOf<Int>{pool.num_blocks + pool.host_blocks}}};
+}
+
+// What a copy of a block moves. A ring or a state may overlay much larger blocks.
+template <class Int>
+Int copied_bytes_of(const auto& group, Int block_stride_bytes) {
+  if (group.kind == GroupKind::kRing) return group.ring_tokens * 2 * kRingRowBytes;
+  return group.kind == GroupKind::kSsm ? group.state_bytes : block_stride_bytes;
 }
 
 // Of a full, window, compressed or ssm group.

@@ -17,7 +17,7 @@ TensorLayout tensor_layout(const Config& config, int32_t group);
 
 // The group's tensor in one tier, with a whole block for a page.
 TensorLayout block_layout(const Config& config, int32_t group, Tier tier);
-// The bytes that a copy of one of the group's blocks moves. Tested, but not proved.
+// The bytes that a copy of one of the group's blocks moves.
 int32_t copied_bytes(const Config& config, int32_t group);
 
 // Of a full, window or ssm group.

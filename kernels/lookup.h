@@ -1,6 +1,5 @@
 // From a position to its page, slot and byte, with every guard on the way. The prover runs these
-// very templates. Some kernels add arithmetic of their own, which is only tested; docs/proofs.md
-// lists it.
+// very templates. formulas.h has the conventions.
 #pragma once
 
 #include <cstdint>

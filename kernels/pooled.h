@@ -4,7 +4,9 @@
 #include <cstdint>
 
 #include "kernels/copy.h"
+#include "kernels/entry_formulas.h"
 #include "kernels/kv.h"
+#include "kernels/lanes.h"
 #include "kernels/numerics.h"
 #include "kernels/views.h"
 
@@ -38,13 +40,12 @@ struct WriteEntries {
   ErrorWord errors;
 
   KVPROOF_HOST_DEVICE int32_t ring_items() const {
-    return entry_tokens == 1 ? 0 : kRowItems * narrow(batch.table_rows.size);
+    return ring_item_count(narrow(batch.table_rows.size), kRowItems, entry_tokens);
   }
-  // The tokens that one item looks at. In long rows they close about one entry.
   KVPROOF_HOST_DEVICE int32_t item_tokens() const {
-    return slots.size >= entry_tokens * batch.table_rows.size ? entry_tokens : 1;
+    return item_token_count(slots.size, batch.table_rows.size, entry_tokens);
   }
-  int64_t items() const { return ring_items() + ceil_div<int64_t>(slots.size, item_tokens()); }
+  int64_t items() const { return entry_item_count(slots.size, ring_items(), item_tokens()); }
 
   // Two channels of a key or a gate.
   struct alignas(4) Pair {
@@ -62,7 +63,7 @@ struct WriteEntries {
     KVPROOF_DEVICE void each(Warp& warp, Body body) {
       warp.each_lane([&](int32_t lane) {
         KVPROOF_UNROLL
-        for (int32_t i = 0; i < kPerLane; ++i) body(own[i][lane], lane * kPerLane + i);
+        for (int32_t i = 0; i < kPerLane; ++i) body(own[i][lane], lane_channel(lane, kPerLane, i));
       });
     }
     KVPROOF_DEVICE float& operator[](uint32_t channel) {
@@ -73,23 +74,23 @@ struct WriteEntries {
   template <class Warp>
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
     if (item < ring_items()) {
-      const int32_t row = narrow(item / kRowItems);
-      const int32_t part = narrow(item % kRowItems);
+      const GridSpotOf<int64_t> work = grid_spot(item, widen(kRowItems));
+      const int32_t row = narrow(work.row);
+      const int32_t part = narrow(work.column);
       const int32_t token = straddler(warp, row);
       if (token < 0) return write_ring(warp, row, part, kRowItems);
       if (part > 0) return;
       if (token < slots.size) write_entry<true>(warp, token);
       return write_ring(warp, row, 0, 1);
     }
-    const int32_t first = narrow(item - ring_items()) * item_tokens();
-    const int32_t end = first + item_tokens();
-    for (int32_t begin = first; begin < end; begin += Warp::kLanes) {
+    const RangeOf<int32_t> own = tokens_of_item(item, ring_items(), item_tokens());
+    for (int32_t begin = own.first; begin < own.end; begin += Warp::kLanes) {
       uint64_t has_slot = warp.ballot([&](int32_t lane) {
-        const int32_t at = begin + lane;
-        return at < end && at < slots.size && closes_whole_entry(warp, at);
+        const int32_t at = element_at(begin, lane);
+        return at < own.end && at < slots.size && closes_whole_entry(warp, at);
       });
-      for (; has_slot != 0; has_slot &= has_slot - 1) {
-        write_entry<false>(warp, begin + Warp::count_bits(~has_slot & (has_slot - 1)));
+      for (; has_slot != 0; has_slot = without_first_lane(has_slot)) {
+        write_entry<false>(warp, element_at(begin, first_lane<Warp>(has_slot)));
       }
     }
   }
@@ -102,17 +103,15 @@ struct WriteEntries {
     const Member<Position> last = batch.find(warp, token);
     const bool closes = !last.is_padding() && closes_entry(last.index, entry_tokens);
     if (has_slot && !closes) errors.report(warp, last.row, last.index.value);
-    return has_slot && closes && last.before >= entry_tokens - 1;
+    return has_slot && closes && has_whole_entry(last.before, entry_tokens);
   }
 
-  // The row's token that closes an entry begun before this step, or -1. Tested, but not proved.
+  // The row's token that closes an entry begun before this step, or -1.
   template <class Warp>
   KVPROOF_DEVICE int32_t straddler(Warp& warp, int32_t row) const {
-    const int32_t position = load(warp, batch.firsts, row).value;
-    const int32_t token =
-        load(warp, batch.starts, row) + entry_tokens - 1 - position % entry_tokens;
-    const bool exists = token < load(warp, batch.starts, row + 1) && position % entry_tokens > 0;
-    return exists && load(warp, batch.table_rows, row) >= 0 ? token : -1;
+    const Position first = load(warp, batch.firsts, row);
+    const int32_t token = straddling_token(batch.elements(warp, row), first, entry_tokens);
+    return token >= 0 && load(warp, batch.table_rows, row) >= 0 ? token : -1;
   }
 
   template <bool kStraddles, class Warp>
@@ -121,7 +120,7 @@ struct WriteEntries {
     if (!spot.exists()) return;
     Channels<Warp> entry;
     if (entry_tokens == 1) {
-      const auto key = warp.read(inputs.first.slice(widen(token) * kEntryChannels, kEntryChannels));
+      const auto key = warp.read(inputs.first.slice(input_channel(token, 0), kEntryChannels));
       entry.each(warp, [&](float& value, int32_t channel) { value = to_float(key[channel]); });
     } else {
       const Member<Position> last = kStraddles ? batch.find(warp, token) : Member<Position>{};
@@ -129,12 +128,11 @@ struct WriteEntries {
           kStraddles ? ring.find(warp, load(warp, ring_slots, token), errors, token) : Spot{};
       if (kStraddles && !tail.exists()) return errors.report(warp, last.row, last.index.value);
       const auto raw = [&](int32_t half, int32_t back) {
-        if (!kStraddles || back <= last.before) {
-          return as<const Pair>(
-              inputs[half].slice(widen(token - back) * kEntryChannels, kEntryChannels));
+        if (!kStraddles || is_in_batch(back, last.before)) {
+          return as<const Pair>(inputs[half].slice(input_channel(token, back), kEntryChannels));
         }
         const int32_t rows = ring.layout.page_rows;
-        const int32_t row = ring_row(Position{last.index.value - back}, rows);
+        const int32_t row = ring_row_back(last.index, back, rows);
         return as<const Pair>(ring.slice(tail.page, ring_byte(rows, half, row), kRingRowBytes));
       };
       // An entry of the usual size is fetched in one go, so it needs no running sums.
@@ -150,7 +148,7 @@ struct WriteEntries {
   template <int32_t kCount, class Warp, class Raw>
   KVPROOF_DEVICE void pool(Warp& warp, Channels<Warp>& mean, Raw raw) const {
     const int32_t count = kCount > 0 ? kCount : entry_tokens;
-    const auto biases = warp.read(bias.slice(0, widen(count) * kEntryChannels));
+    const auto biases = warp.read(bias.slice(0, grid_size<int64_t>(count, kEntryChannels)));
     Channels<Warp> peak;
     Channels<Warp> weights;
     for (int32_t first = 0; first < count; first += kTokens) {
@@ -159,19 +157,19 @@ struct WriteEntries {
       KVPROOF_UNROLL
       for (int32_t at = 0; at < kTokens; ++at) {
         // Past the entry's end, the last token is read again. That value is ignored later.
-        const int32_t back = larger(count - 1 - first - at, 0);
+        const int32_t back = tokens_back(count, first, at);
         const auto key = warp.read(raw(0, back));
         const auto gate = warp.read(raw(1, back));
-        const int32_t first_bias = (count - 1 - back) * kEntryChannels;
         warp.each_lane([&](int32_t lane) {
           constexpr int32_t kPerLane = Channels<Warp>::kPerLane;
           KVPROOF_UNROLL
           for (int32_t i = 0; i < kPerLane; ++i) {
-            const Pair key_pair = key[lane * (kPerLane / 2) + i / 2];
-            const Pair gate_pair = gate[lane * (kPerLane / 2) + i / 2];
-            keys[at].own[i][lane] = to_float(key_pair.halves[i % 2]);
-            scores[at].own[i][lane] =
-                to_float(gate_pair.halves[i % 2]) + biases[first_bias + lane * kPerLane + i];
+            const auto [pair, half] = lane_pair(lane, kPerLane, i);
+            const Pair key_pair = key[pair];
+            const Pair gate_pair = gate[pair];
+            keys[at].own[i][lane] = to_float(key_pair.halves[half]);
+            scores[at].own[i][lane] = to_float(gate_pair.halves[half]) +
+                                      biases[lane_bias(count, back, lane, kPerLane, i)];
           }
         });
       }
@@ -183,7 +181,8 @@ struct WriteEntries {
         sum = first == 0 ? 0 : fade * sum;
         KVPROOF_UNROLL
         for (int32_t at = 0; at < kTokens; ++at) {
-          const float weight = first + at < count ? quick_exp(scores[at][channel] - highest) : 0;
+          const float weight =
+              element_at(first, at) < count ? quick_exp(scores[at][channel] - highest) : 0;
           sum += weight * keys[at][channel];
           total += weight;
         }
@@ -200,15 +199,15 @@ struct WriteEntries {
   KVPROOF_DEVICE void write_ring(Warp& warp, int32_t row, int32_t part, int32_t parts) const {
     constexpr int32_t kWords = kRingRowBytes / 4;
     const int32_t rows = ring.layout.page_rows;
-    const int32_t end = load(warp, batch.starts, row + 1);
-    const int32_t first = larger(load(warp, batch.starts, row), end - rows);
+    const RangeOf<int32_t> own = batch.elements(warp, row);
+    const int32_t first = first_for_ring(own, rows, part);
     if (load(warp, batch.table_rows, row) < 0) return;
-    for (int32_t token = first + part; token < end && token < ring_slots.size; token += parts) {
+    for (int32_t token = first; token < own.end && token < ring_slots.size; token += parts) {
       const Spot spot = ring.find(warp, load(warp, ring_slots, token), errors, token);
       if (!spot.exists()) continue;
       const auto from = [&](int32_t half) {
         return warp.read(
-            as<const uint32_t>(inputs[half].slice(widen(token) * kEntryChannels, kEntryChannels)));
+            as<const uint32_t>(inputs[half].slice(input_channel(token, 0), kEntryChannels)));
       };
       const auto to = [&](int32_t half) {
         return warp.write(
@@ -278,7 +277,7 @@ struct WriteEntries {
       for (int32_t i = 0; i < kPerLane; ++i) {
         codes.code[i] = to_fp8(entry.own[i][lane] * inverse, format);
       }
-      const int32_t first = value_byte(page_layout, spot.row, lane * kPerLane);
+      const int32_t first = value_byte(page_layout, spot.row, lane_channel(lane, kPerLane, 0));
       warp.write(as<Codes>(cache.slice(spot.page, first, kPerLane)))[0] = codes;
       if (lane != 0) return;
       const int32_t at = scale_byte(cache.layout.page_rows, spot.row);

@@ -34,6 +34,12 @@ KVPROOF_HOST_DEVICE Slice<To> as(Slice<From> slice) {
           slice.bytes() / static_cast<int64_t>(sizeof(To))};
 }
 
+// Whether each of these addresses and sizes is a multiple of the size of `Word`.
+template <class Word, class... Numbers>
+KVPROOF_HOST_DEVICE bool are_multiples_of(Numbers... numbers) {
+  return (... | static_cast<uintptr_t>(numbers)) % sizeof(Word) == 0;
+}
+
 template <class T>
 struct Span {
   T* data = nullptr;

@@ -13,9 +13,9 @@ inline constexpr int64_t kItemElements = 32;
 
 template <class Warp, class Body>
 KVPROOF_DEVICE void for_each_in_item(Warp& warp, int64_t item, int64_t elements, Body body) {
-  const int64_t first = item * kItemElements;
-  const int64_t count = elements - first < kItemElements ? elements - first : kItemElements;
-  warp.for_each(narrow(count), [&](int32_t index) { body(narrow(first + index)); });
+  const PieceOf<int64_t> piece = piece_of(item, kItemElements, elements);
+  warp.for_each(narrow(piece.count),
+                [&](int32_t index) { body(narrow(element_at(piece.first, widen(index)))); });
 }
 
 // Expands changed blocks into the cells of all tables.
@@ -56,14 +56,16 @@ struct MapSlots {
   ErrorWord errors;
   Span<const int32_t> draft_tokens;  // [rows], or empty if no row has any.
 
-  int64_t items() const { return tables.size * ceil_div<int64_t>(width, kItemElements); }
+  int64_t items() const { return grid_size(ceil_div(widen(width), kItemElements), tables.size); }
 
   template <class Warp>
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
-    const int64_t group = item % tables.size;
+    const GridSpotOf<int64_t> work = grid_spot(item, tables.size);
+    const int64_t group = work.column;
     const TableView table = load(warp, tables, group);
-    for_each_in_item(warp, item / tables.size, width, [&](int32_t token) {
-      store(warp, slots, group * width + token, map(warp, table, batch.find(warp, token)));
+    for_each_in_item(warp, work.row, width, [&](int32_t token) {
+      store(warp, slots, grid_index<int64_t>(group, width, token),
+            map(warp, table, batch.find(warp, token)));
     });
   }
 

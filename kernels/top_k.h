@@ -4,9 +4,17 @@
 #include <cstdint>
 #include <limits>
 
+#include "kernels/lanes.h"
+#include "kernels/top_k_formulas.h"
 #include "kernels/views.h"
 
 namespace kvproof::kernels {
+
+// One row of an array of [rows, width].
+template <class T>
+KVPROOF_HOST_DEVICE Slice<T> row_slice(Span<T> grid, int64_t row, int32_t width) {
+  return grid.slice(grid_index<int64_t>(row, width, 0), width);
+}
 
 // Lists the tokens of the picked entries, then those of the query's open entry, then -1. A query
 // that sees fewer entries than there are picks uses only that many picks.
@@ -23,8 +31,8 @@ struct ExpandTopK {
   template <class Warp>
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t row) const {
     const Position query = load(warp, queries, row);
-    const auto picked = warp.read(picks.slice(row * pick_count, pick_count));
-    const auto out = warp.write(tokens.slice(row * width, width));
+    const auto picked = warp.read(row_slice(picks, row, pick_count));
+    const auto out = warp.write(row_slice(tokens, row, width));
     warp.for_each(width, [&](int32_t column) {
       out[column] = listed_token(query, entry_tokens, pick_count, column,
                                  [&](int32_t index) { return picked[index]; });
@@ -57,30 +65,31 @@ struct TopKToSlots {
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t row) const {
     constexpr int32_t kStretch = kDepth * Warp::kLanes;
     const int32_t table_row = load(warp, table_rows, row);
-    const auto in = warp.read(tokens.slice(row * width, width));
-    const auto out = warp.write(slots.slice(row * width, width));
+    const auto in = warp.read(row_slice(tokens, row, width));
+    const auto out = warp.write(row_slice(slots, row, width));
     const bool plain = is_plain(table.layout);
     const TableView shifted{visibly_plain(table.layout), table.cells};
     int32_t count = 0;
     for (int32_t first = 0; first < width; first += kStretch) {
-      const int32_t end = width - first < kStretch ? width : first + kStretch;
-      if (plain && end - first == kStretch &&
+      const StretchOf<int32_t> stretch = stretch_from(first, kStretch, width);
+      if (plain && stretch.is_whole &&
           translate_all(warp, shifted, table_row, in, first, out, count)) {
-        count += kStretch;
+        count = element_at(count, kStretch);
         continue;
       }
-      for (int32_t column = first; column < end; column += Warp::kLanes) {
-        count += translate_some(warp, row, in, column, out, count);
+      for (int32_t column = first; column < stretch.end; column += Warp::kLanes) {
+        count = element_at(count, translate_some(warp, row, in, column, out, count));
       }
     }
     if (counts.size == 0) return;
-    warp.for_each(width - count, [&](int32_t rest) { out[count + rest] = SlotOf<Int>{-1}; });
+    const PieceOf<int32_t> rest = columns_after(count, width);
+    warp.for_each(rest.count,
+                  [&](int32_t index) { out[element_at(rest.first, index)] = SlotOf<Int>{-1}; });
     warp.for_each(1, [&](int32_t /*lane*/) { store(warp, counts, row, count); });
   }
 
   // The fast path, for a stretch in which every token has a slot: nothing is reported, and no slot
-  // moves to the front. If some token has none, this writes nothing and returns false. Its masks
-  // are tested, but not proved.
+  // moves to the front. If some token has none, this writes nothing and returns false.
   template <class Warp, class In, class Out>
   KVPROOF_DEVICE bool translate_all(Warp& warp, const TableView& known, int32_t table_row, In in,
                                     int32_t first, Out out, int32_t count) const {
@@ -89,32 +98,18 @@ struct TopKToSlots {
       Position fetched[kDepth];
       KVPROOF_UNROLL
       for (int32_t at = 0; at < kDepth; ++at)
-        fetched[at] = in[widen(first + lane) + at * Warp::kLanes];
-      // Each lookup runs twice. The first pass only finds the cell and loads it, so no load waits
-      // for a guard.
-      // Masking with INT32_MAX shows the compiler that a number is not negative, so it drops those
-      // guards. `signs` collects the masked sign bits, and any of them rejects the stretch.
+        fetched[at] = in[stretch_column(first, lane, at, Warp::kLanes)];
       PageIndex pages[kDepth];
       KVPROOF_UNROLL
       for (int32_t at = 0; at < kDepth; ++at) {
-        uint32_t cell = 0;
-        find_spot(known.layout, table_row, Position{fetched[at].value & INT32_MAX},
-                  [&](int32_t index) {
-                    cell = index;
-                    return PageIndex{-1};
-                  });
+        const auto cell = static_cast<uint32_t>(fast_cell(known.layout, table_row, fetched[at]));
         pages[at] = load(warp, known.cells, cell);
       }
       Int signs = 0;
       KVPROOF_UNROLL
       for (int32_t at = 0; at < kDepth; ++at) {
-        const Spot spot =
-            find_spot(known.layout, table_row, Position{fetched[at].value & INT32_MAX},
-                      [&](int32_t /*index*/) { return pages[at]; });
-        const Spot same{PageIndex{spot.page.value & INT32_MAX}, spot.row & INT32_MAX};
-        found[at][lane] =
-            static_cast<Int>(slot_to_attend(same, page_stride_rows & INT32_MAX, kLargest).value);
-        signs |= found[at][lane] | spot.page.value | fetched[at].value;
+        found[at][lane] = fast_slot(known.layout, table_row, fetched[at], pages[at],
+                                    page_stride_rows, kLargest, signs);
       }
       return signs < 0;
     });
@@ -122,7 +117,7 @@ struct TopKToSlots {
     warp.each_lane([&](int32_t lane) {
       KVPROOF_UNROLL
       for (int32_t at = 0; at < kDepth; ++at) {
-        out[widen(count + lane) + at * Warp::kLanes] = SlotOf<Int>{found[at][lane]};
+        out[stretch_column(count, lane, at, Warp::kLanes)] = SlotOf<Int>{found[at][lane]};
       }
     });
     return true;
@@ -135,8 +130,9 @@ struct TopKToSlots {
     const int32_t table_row = load(warp, table_rows, row);
     typename Warp::template PerLane<Int> found;
     const uint64_t kept = warp.ballot([&](int32_t lane) {
-      if (first + lane >= width) return false;
-      const Position token = in[first + lane];
+      const int32_t column = element_at(first, lane);
+      if (column >= width) return false;
+      const Position token = in[column];
       const Position local = stored_position(table.layout.shard, token);
       found[lane] = static_cast<Int>(
           slot_to_attend(table.find(warp, table_row, local), page_stride_rows, kLargest).value);
@@ -145,9 +141,9 @@ struct TopKToSlots {
       return found[lane] >= 0 || counts.size == 0;
     });
     warp.each_lane([&](int32_t lane) {
-      const uint64_t earlier = kept & ((uint64_t{1} << lane) - 1);
-      if ((kept >> lane & 1U) != 0)
-        out[count + Warp::count_bits(earlier)] = SlotOf<Int>{found[lane]};
+      const uint64_t earlier = members_before(kept, lane);
+      if (has_lane(kept, lane))
+        out[element_at(count, Warp::count_bits(earlier))] = SlotOf<Int>{found[lane]};
     });
     return Warp::count_bits(kept);
   }

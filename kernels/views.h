@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "kernels/dense_formulas.h"
 #include "kernels/lookup.h"
 #include "kernels/span.h"
 #include "kvproof/commands.h"
@@ -25,24 +26,6 @@ struct ErrorWord {
 using TableLayout = TableLayoutOf<int32_t>;
 using TensorLayout = TensorLayoutOf<int32_t>;
 using Spot = SpotOf<int32_t>;
-
-// Whether the layout is paged, not pooled, on one rank, and has a power of two as its page size.
-KVPROOF_HOST_DEVICE inline bool is_plain(const TableLayout& layout) {
-  const int32_t size = layout.page_tokens;
-  return layout.mapping == Mapping::kPaged && layout.entry_tokens == 1 && layout.shard.ranks == 1 &&
-         size >= 1 && size < 1 << 16 && (size & (size - 1)) == 0;
-}
-
-// Returns a plain layout unchanged, but written so that the compiler can see that it is plain. The
-// compiler then divides by shifting.
-KVPROOF_HOST_DEVICE inline TableLayout visibly_plain(TableLayout layout) {
-  int32_t shift = 0;
-  while (layout.page_tokens >> shift > 1) ++shift;
-  layout.mapping = Mapping::kPaged;
-  layout.page_tokens = 1 << (shift & 15);
-  layout.entry_tokens = layout.shard.ranks = 1;
-  return layout;
-}
 
 struct TableView {
   TableLayout layout;
@@ -98,26 +81,26 @@ struct RowsView {
   template <class Warp>
   KVPROOF_DEVICE Member<Index> find(Warp& warp, int32_t element) const {
     const auto start = warp.read(starts.slice(0, starts.size));
-    int32_t row = 0;
-    auto end = static_cast<int32_t>(table_rows.size);
-    if (end == 0) return {};
-    const auto in_row = [&](int32_t at) -> Member<Index> {
-      const int32_t before = element - start[at];
-      // Unsigned, since the row may be a wrong guess.
-      const auto index = static_cast<uint32_t>(load(warp, firsts, at).value) + before;
-      return {at, load(warp, table_rows, at), Index{static_cast<int32_t>(index)}, before,
-              start[at + 1] - element - 1};
+    const auto read_start = [&](int32_t row) { return start[row]; };
+    RangeOf<int32_t> rows{0, narrow(table_rows.size)};
+    if (rows.end == 0) return {};
+    const auto in_row = [&](int32_t row) -> Member<Index> {
+      const RowPlaceOf<int32_t> place =
+          place_in_row(element, elements_of_row(row, read_start), load(warp, firsts, row).value);
+      return {row, load(warp, table_rows, row), Index{place.index}, place.before, place.after};
     };
-    // Guess the row first. The guess is right for a decode step and for a batch of one row, and
-    // saves the loads of a binary search.
-    const Member<Index> guess = in_row(element < end ? element : end - 1);
+    // A right guess saves the loads of a binary search.
+    const Member<Index> guess = in_row(guessed_row(element, rows.end));
     if (guess.before >= 0 && guess.after >= 0) return guess;
-    if (element >= start[end]) return {};
-    while (end - row > 1) {
-      const int32_t middle = (row + end) / 2;
-      (start[middle] <= element ? row : end) = middle;
+    if (element >= start[rows.end]) return {};
+    while (halve_rows(rows, element, read_start)) {
     }
-    return in_row(row);
+    return in_row(rows.first);
+  }
+
+  template <class Warp>
+  KVPROOF_DEVICE RangeOf<int32_t> elements(Warp& warp, int32_t row) const {
+    return elements_of_row(row, [&](int32_t at) { return load(warp, starts, at); });
   }
 };
 

@@ -142,6 +142,42 @@ void page_in_block(const Geometry& g) {
       {"byte {} of page {} of block {} is put at offset {}", {in_page, part, block.value, offset}});
 }
 
+void copy_moves_its_block(const Geometry& g) {
+  Proof& proof = g.proof;
+  const PageContents page = g.contents();
+  Sizes sizes = page.sizes;
+  sizes.host_blocks = any_int(proof, "host_blocks", 0, kMostInt32 - sizes.num_blocks.term + 1);
+  const I32 stride(page.stride_bytes);
+  const Term copied = g.code.copied_bytes(sizes, stride);
+  proof.claim(in_range(copied, 1, page.stride_bytes + 1),
+              {"a copy moves {} bytes of a block of {}", {copied, stride}});
+
+  if (proof.either()) {
+    // All that the group's kernels can reach of a block is among the bytes that are moved.
+    const BlockId block = g.any_block();
+    const Placed used = place(g, page.tensor, g.pages_per_block, page.page_stride_bytes, block, "");
+    if (!is_paged(sizes.kind)) proof.assume(used.in_page == any_byte(g, page, "").offset);
+    const Tensor blocks = g.code.block_layout(sizes, Tier::kDevice, stride);
+    const Term in_copy = used.offset - g.code.offset_in_tensor(blocks, PageIndex{block.value}, 0);
+    return proof.claim(in_range(in_copy, 0, copied),
+                       {"byte {} of block {} is in use, but a copy moves only {}",
+                        {in_copy, block.value, copied}});
+  }
+  const bool on_host = proof.either();
+  const Tensor blocks = g.code.block_layout(sizes, on_host ? Tier::kHost : Tier::kDevice, stride);
+  const Term first = on_host ? sizes.num_blocks : sizes.first_block;
+  const Term end = sizes.num_blocks + (on_host ? sizes.host_blocks.term : Term(0));
+  const I32 block = any_int(proof, "block");
+  const bool is_taken = blocks.pages.contains(widen(block));
+  proof.claim(is_taken ? in_range(block, first, end) : !in_range(block, first, end),
+              {"block {} is misjudged, in a tier of the blocks [{}, {})", {block, first, end}});
+  if (!is_taken) return;
+  const I32 byte = any_int(proof, "byte", 0, copied);
+  const Term offset = g.code.offset_in_tensor(blocks, PageIndex{block}, byte);
+  proof.claim(offset == (block - first) * stride + byte,
+              {"byte {} of block {} is copied at offset {}", {byte, block, offset}});
+}
+
 void overlays_do_not_collide(const Geometry& g) {
   Proof& proof = g.proof;
   const PageContents page = g.contents();

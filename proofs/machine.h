@@ -61,6 +61,14 @@ struct Machine {
     return divided(Op::kRemainder, a, b);
   }
 
+  friend Machine operator>>(const Machine& a, int32_t shift) {
+    constexpr int32_t kValueBits = std::numeric_limits<Concrete>::digits;
+    Proof::current().require(a.term >= 0 && Fact(shift >= 0 && shift <= kValueBits),
+                             {"{} is shifted by {}", {a, shift}});
+    // A plain 0 ends a loop that shifts until nothing is left.
+    return shift >= kValueBits ? Machine(0) : Machine(a.term / (int64_t{1} << shift));
+  }
+
   friend bool operator<(const Machine& a, const Machine& b) {
     return Proof::current().branch(a.term < b.term);
   }
@@ -75,9 +83,31 @@ struct Machine {
 using I32 = Machine<int32_t>;
 using I64 = Machine<int64_t>;
 
+// As in kernels/integers.h.
 inline I64 widen(const I32& value) { return I64(value.term); }
 inline I32 narrow(const I64& value) { return I32::fitted(value, {"{}", {value}}); }
 inline I32 larger(const I32& a, const I32& b) { return I32(choose(a.term < b.term, b, a)); }
+
+inline I32 wrapping_sum(const I32& a, const I32& b) {
+  constexpr int64_t kValues = int64_t{1} << 32;
+  const Term sum = a.term + b.term;
+  return I32(sum + choose(sum > kMostInt32, -kValues, choose(sum < kLeastInt32, kValues, 0)));
+}
+
+inline bool is_power_of_two(const I32& value) {
+  Proof::current().require(value.term > 0, {"{} is not positive", {value}});
+  Fact is_one = false;
+  for (int64_t power = 1; power < kMostInt32; power *= 2) is_one = is_one || value.term == power;
+  return Proof::current().branch(is_one);
+}
+
+inline I32 without_sign(const I32& value) {
+  return I32(choose(Proof::current().settled(value.term < 0), value.term - kLeastInt32, value));
+}
+
+inline I64 merged_signs(const I64& a, const I64& b) {
+  return I64(choose(a.term < 0 || b.term < 0, -1, 0));
+}
 
 // An argument of type int32_t, from `begin` to before `end`.
 inline I32 any_int(Proof& proof, const std::string& name, const Term& begin = kLeastInt32,

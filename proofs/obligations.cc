@@ -10,6 +10,10 @@ bool paged(const Case& one) { return is_paged(one.shape.kind); }
 bool with_entries(const Case& one) { return has_entries(one.shape.kind); }
 bool unpaged(const Case& one) { return !paged(one); }
 
+bool stored_whole(const Case& one) {
+  return one.shape.kind != GroupKind::kPooled && one.shape.kind != GroupKind::kRing;
+}
+
 template <GroupKind kKind>
 bool is(const Case& one) {
   return one.shape.kind == kKind;
@@ -60,6 +64,11 @@ const Obligation kObligations[] = {
     {"runs-keep-their-order",
      "a rank stores the runs dealt to it one after another, so each stays in its own block", paged,
      nullptr, runs_keep_their_order},
+    {"rank-has-every-block", "a rank's table is laid out for its share of every block of a request",
+     paged, nullptr, rank_has_every_block},
+    {"blocks-hold-the-tokens",
+     "the manager counts exactly the blocks in which the kernels look for a request's tokens",
+     paged, nullptr, blocks_hold_the_tokens},
 
     {"byte-in-page", "every byte of a row lies inside its page", always, byte_in_page},
     {"rows-do-not-overlap", "the rows, heads and channels of a page all have bytes of their own",
@@ -69,6 +78,34 @@ const Obligation kObligations[] = {
      page_in_block},
     {"overlays-do-not-collide", "in one tensor, different blocks of any groups share no byte",
      always, overlays_do_not_collide},
+    {"copy-moves-its-block",
+     "in either tier, a copy moves every byte that its block uses, and none of another block",
+     always, copy_moves_its_block},
+    {"runs-keep-their-heads",
+     "heads that move as one run of bytes land where each would alone, in a page and a dense array",
+     stored_whole, nullptr, runs_keep_their_heads},
+
+    {"pieces-cover-once", "the pieces of a launch or of a copy have each element exactly once",
+     always, nullptr, pieces_cover_once},
+    {"grid-cells-are-distinct", "each row and column of a dense array has an element of its own",
+     always, nullptr, grid_cells_are_distinct},
+    {"element-finds-its-row", "the search in a batch ends at the element's own row and position",
+     always, nullptr, element_finds_its_row},
+
+    {"entry-items-cover-once", "exactly one item looks at each token that may close an entry",
+     kPooled, nullptr, entry_items_cover_once},
+    {"entry-has-one-maker",
+     "each entry that a row closes is made exactly once, also if an earlier step began it", kPooled,
+     nullptr, entry_has_one_maker},
+    {"entry-reads-its-tokens",
+     "an entry reads its own tokens, from the batch if they are there and else from the ring",
+     kPooled, nullptr, entry_reads_its_tokens},
+    {"ring-gets-the-last-tokens", "a step stores exactly the last R tokens of a row in its ring",
+     kRing, nullptr, ring_gets_the_last_tokens},
+    {"lanes-cover-the-channels", "each channel has one lane, which reads its key, gate and bias",
+     kPooled, nullptr, lanes_cover_the_channels},
+    {"tiles-cover-the-entries", "a gather moves each tile of an entry to its own place", kPooled,
+     nullptr, tiles_cover_the_entries},
 
     {"ring-rows-are-distinct", "the last R tokens have different rows, all inside the ring", kRing,
      ring_rows_are_distinct},
@@ -87,17 +124,28 @@ const Obligation kObligations[] = {
      top_k_lists_own_tokens},
     {"top-k-in-own-pages", "a translated token lies in a page of the request's own row, or is -1",
      kFull, top_k_in_own_pages},
+    {"top-k-stays-in-its-row", "each stretch of a query's list is read and written inside its row",
+     kFull, nullptr, top_k_stays_in_its_row},
+    {"plain-table-is-unchanged", "the fast path of top-k, which shifts, sees the table as it is",
+     kFull, nullptr, plain_table_is_unchanged},
+    {"fast-top-k-agrees",
+     "the fast path gives the general path's slot, and gives up exactly if there is none", kFull,
+     nullptr, fast_top_k_agrees},
 
-    {"lock-sets-one-cell", "after a lock, cells still name exactly the locked blocks", paged,
-     nullptr, lock_sets_one_cell},
-    {"release-clears-one-cell", "after a release, cells still name exactly the locked blocks",
-     paged, nullptr, release_clears_one_cell},
-    {"rebase-replaces-one-cell", "after a rebase, cells still name exactly the locked blocks",
-     paged, nullptr, rebase_replaces_one_cell},
-    {"suspend-clears-the-row", "after a suspend, no cell names a block", paged, nullptr,
-     suspend_clears_the_row},
-    {"resume-restores-the-row", "after a resume, cells name exactly the blocks that are not stale",
-     paged, nullptr, resume_restores_the_row},
+    {"lock-sets-one-cell", "after the step that locks, cells still name exactly the locked blocks",
+     paged, nullptr, lock_sets_one_cell},
+    {"release-clears-one-cell",
+     "after the step that releases, cells still name exactly the locked blocks", paged, nullptr,
+     release_clears_one_cell},
+    {"rebase-replaces-one-cell",
+     "after the step that moves a lock, cells still name exactly the locked blocks", paged, nullptr,
+     rebase_replaces_one_cell},
+    {"suspend-clears-the-row",
+     "the step that suspends or closes clears every cell before it lets go of a block", paged,
+     nullptr, suspend_clears_the_row},
+    {"resume-restores-the-row",
+     "after the step that resumes, cells name exactly the blocks that are not stale", paged,
+     nullptr, resume_restores_the_row},
     {"bad-ordinal-has-no-cell",
      "a lock and a release under kBadBlockOrdinal pass their checks and touch no cell", unpaged,
      nullptr, bad_ordinal_has_no_cell},

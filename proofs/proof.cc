@@ -95,12 +95,17 @@ void Proof::add_goal(const Fact& fact, bool is_arithmetic, Words failure, Words 
   assume(fact);
 }
 
-bool Proof::branch(const Fact& fact) {
-  if (fact.is(true) || fact.is(false)) return fact.is(true);
+Fact Proof::settled(const Fact& fact) const {
+  if (fact.is(true) || fact.is(false)) return fact;
   for (const Fact& premise : so_far_.premises) {
     if (same(premise.node, fact.node)) return true;
     if (same((!premise).node, fact.node)) return false;
   }
+  return fact;
+}
+
+bool Proof::branch(const Fact& fact) {
+  if (const Fact known = settled(fact); known.is(true) || known.is(false)) return known.is(true);
   const bool holds = next_decision();
   assume(holds ? fact : !fact);
   return holds;

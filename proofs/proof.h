@@ -51,6 +51,8 @@ class Proof {
 
   // Splits the run into one path on which the fact holds, and one on which it does not.
   bool branch(const Fact& fact);
+  // True or false if the fact or its negation is a premise, and otherwise the fact itself.
+  Fact settled(const Fact& fact) const;
   bool either() { return next_decision(); }
 
   // For machine.h: what an operation needs, and how to tell a user what was being computed.

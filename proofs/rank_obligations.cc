@@ -40,4 +40,20 @@ void runs_keep_their_order(Proof& proof, const Code& code) {
                                    {shard.rank, shard.ranks, position, stored, expected}});
 }
 
+// By `runs_keep_their_order`, a rank has the same share of each block, one share after another.
+void rank_has_every_block(Proof& proof, const Code& code) {
+  const I32 ranks = any_int(proof, "ranks", 1, kMaxRanks + 1);
+  const Term share = proof.any("share_tokens", 1, kMaxBlockTokens);
+  Sizes config;
+  config.block_tokens = I32(share * ranks);
+  proof.assume(config.block_tokens.term <= kMaxBlockTokens);
+  config.max_model_len = any_int(proof, "max_model_len", 1, kMaxModelLen + 1);
+  const Term blocks = (config.max_model_len.term + config.block_tokens - 1) / config.block_tokens;
+  proof.hint(multiples_are_ordered(share, config.block_tokens, blocks));
+  const auto own = code.rank_sizes(config, ranks);
+  proof.claim(own.block_tokens.term == share && own.max_model_len.term == blocks * share,
+              {"of {} blocks of {} tokens, one of {} ranks keeps {} tokens in blocks of {}",
+               {blocks, config.block_tokens, ranks, own.max_model_len, own.block_tokens}});
+}
+
 }  // namespace kvproof::proofs

@@ -1,4 +1,4 @@
-// What rings and windows keep, for a history of any length.
+// What lists of blocks, rings and windows keep, for a history of any length.
 #include "proofs/lemmas.h"
 #include "proofs/obligations.h"
 
@@ -64,6 +64,25 @@ struct Window {
 };
 
 }  // namespace
+
+// `expansion_keeps_address` shows that a kernel finds position p at ordinal p / block_tokens.
+void blocks_hold_the_tokens(Proof& proof, const Code& code) {
+  const I32 size = any_int(proof, "block_tokens", 1, kMaxBlockTokens + 1);
+  const I32 tokens = any_int(proof, "tokens", 0, kMaxModelLen + 1);
+  const Term whole = code.whole_blocks(tokens, size);
+  const Term tail = code.tail_tokens(tokens, size);
+  proof.claim(whole * size + tail == tokens && in_range(tail, 0, size),
+              {"{} tokens make {} blocks of {}, and {} more", {tokens, whole, size, tail}});
+  proof.hint(
+      multiples_are_ordered((tokens.term + size - 1) / size, (tokens.term - 1) / size + 1, size));
+  proof.hint(multiples_are_ordered((tokens.term + size - 1) / size, 1, size));
+  const Term last = choose(tokens.term == 0, -1, (tokens.term - 1) / size);
+  const Term blocks = code.blocks_for(tokens, size);
+  const Term found_last = code.last_ordinal(tokens, size);
+  proof.claim(
+      blocks == last + 1 && found_last == last,
+      {"{} tokens get {} blocks of {}, and end at ordinal {}", {tokens, blocks, size, found_last}});
+}
 
 void ring_rows_are_distinct(const Geometry& g) {
   const I32& ring_tokens = g.sizes.ring_tokens;

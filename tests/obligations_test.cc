@@ -4,6 +4,7 @@
 #include "properties/histories/geometry.h"
 #include "properties/histories/presets.h"
 #include "tests/support.h"
+#include "tests/wrong_formulas.h"
 
 namespace kvproof::proofs {
 namespace {
@@ -38,184 +39,6 @@ Layout every_kind() {
   return {config};
 }
 
-struct Mistake {
-  const char* id;
-  std::function<void(Code&)> make;
-  const char* failure;
-};
-
-void PrintTo(const Mistake& mistake, std::ostream* out) { *out << mistake.id; }
-
-auto in_table(void (*change)(Table&)) {
-  return [=](Code& code) {
-    code.table_layout = [change, sound = code.table_layout](const Sizes& sizes) {
-      Table table = sound(sizes);
-      change(table);
-      return table;
-    };
-  };
-}
-
-void assume_dense_pages(Code& code) {
-  code.tensor_layout = [sound = code.tensor_layout](const Table& table, const I64& stride) {
-    Tensor tensor = sound(table, stride);
-    tensor.page_stride_bytes = tensor.page_stride_bytes - 4;
-    return tensor;
-  };
-}
-
-void never_clear_cells(Code& code) {
-  code.exchange_cell = [sound = code.exchange_cell](Ordinal at, BlockId block, const CellAt& cell) {
-    return block.value < 0 ? cell(at) : sound(at, block, cell);
-  };
-}
-
-void never_set_cells(Code& code) {
-  code.exchange_cell = [](const Ordinal& at, const BlockId&, const CellAt& cell) {
-    return cell(at);
-  };
-}
-
-const Mistake kMistakes[] = {
-    {"expansion-keeps-address",
-     [](Code& code) {
-       code.cell_write = [sound = code.cell_write](auto table, I32 row, Ordinal at, BlockId block,
-                                                   I32 part) {
-         return kernels::CellWriteOf<I32>{sound(table, row, at, block, part).index,
-                                          sound(table, row, at, block, 0).page};
-       };
-     },
-     "position 64 lands in the wrong page"},
-    {"column-in-row", in_table([](Table& table) {
-       if (table.columns > 1) table.columns = table.columns - table.pages_per_block;
-     }),
-     "position 261760 leaves the table"},
-    {"update-in-row",
-     [](Code& code) {
-       code.may_update = [sound = code.may_update](auto table, I32 row, const Ordinal&,
-                                                   BlockId block) {
-         return sound(table, row, Ordinal{0}, block);
-       };
-     },
-     "is taken"},
-    {"gather-finds-the-entry",
-     [](Code& code) {
-       code.first_token = [](const Entry& entry, const I32&) { return Position{entry.value}; };
-     },
-     "is looked up at position"},
-    {"slot-in-pool",
-     in_table([](Table& table) { table.pages.end.value = table.pages.end.value + 1; }),
-     "leads to page"},
-    {"padding-has-no-address",
-     [](Code& code) {
-       code.slot_to_attend = [sound = code.slot_to_attend](const Spot& spot, I32 stride, I64 most) {
-         return spot.exists() ? sound(spot, stride, most) : Slot{0};  // As in vllm#45324.
-       };
-     },
-     "get a slot"},
-    {"drafts-have-own-cells",
-     [](Code& code) {
-       code.spot_to_write = [sound = code.spot_to_write](auto table, I32 row, Position at,
-                                                         const I32& drafts, I32 after,
-                                                         const ReadCell& read) {
-         return sound(table, row, at, drafts + 1, after, read);
-       };
-     },
-     "draft 0 has no cell in a row of 1"},
-    {"token-has-one-owner",
-     [](Code& code) {
-       code.stored_position = [sound = code.stored_position](const Shard& shard, Position at) {
-         return sound({shard.ranks, shard.rank, 1}, at);
-       };
-     },
-     "position 1 belongs to rank 0 of 2, and rank 0 stores it at -1"},
-    {"runs-keep-their-order",
-     [](Code& code) {
-       code.stored_position = [sound = code.stored_position](const Shard& shard, Position at) {
-         return sound(shard, at).value < 0 ? Position{-1} : Position{at.value / shard.ranks};
-       };
-     },
-     "rank 0 of 2 stores position 1 at 0, not at 1"},
-    {"byte-in-page",
-     [](Code& code) {
-       code.scale_byte = [](I32 rows, I32 row) { return rows * kEntryBytes + row * 4; };
-     },
-     "row 0 reaches byte 4224 of a page of 4224"},
-    {"rows-do-not-overlap",
-     [](Code& code) {
-       code.head_byte = [sound = code.head_byte](auto part, I32 row, const I32&) {
-         return sound(part, row, 0);
-       };
-     },
-     "byte 0 of a page is both (row 0, part 0, head 0, byte 0) and (row 0, part 0, head 1, byte "
-     "0)"},
-    {"values-avoid-scales",
-     [](Code& code) {
-       code.scale_byte = [](const I32&, const I32& row) {
-         return row * kEntryBytes + kEntryChannels;
-       };
-     },
-     "byte 260 of a page is both"},
-    {"page-in-block", assume_dense_pages, "is put at offset"},
-    {"overlays-do-not-collide", assume_dense_pages, "and in block"},
-    {"ring-rows-are-distinct",
-     [](Code& code) {
-       code.ring_row = [](Position at, const I32& rows) { return at.value % (rows - 1); };
-     },
-     "positions 0 and 3 share row 0"},
-    {"ring-keeps-needed-rows",
-     [](Code& code) {
-       code.ring_row = [](Position at, const I32& rows) { return at.value / 2 % rows; };
-     },
-     "position 1 has then replaced position 0"},
-    {"ring-bound-is-exact",
-     [](Code& code) {
-       code.ring_row = [](Position at, const I32& rows) { return at.value % (rows + 1); };
-     },
-     "a ring of 1 survives entries of 2 with 1 drafts"},
-    {"window-reads-nothing-stale",
-     [](Code& code) {
-       code.first_in_window = [sound = code.first_in_window](const I32& history, I32 window,
-                                                             I32 block) {
-         return sound(history + 1, window, block);
-       };
-     },
-     "the query at 2278 reads token 1279"},
-    {"stale-range-never-shrinks",
-     [](Code& code) {
-       code.first_in_window = [sound = code.first_in_window](const I32& history, I32 window,
-                                                             I32 block) {
-         return sound(history % 65'536, window, block);
-       };
-     },
-     "but not after 65536"},
-    {"top-k-lists-own-tokens",
-     [](Code& code) {
-       code.listed_token = [sound = code.listed_token](Position query, auto... rest) {
-         return sound(Position{query.value > 0 ? query.value - 1 : query.value}, rest...);
-       };
-     },
-     "lists token"},
-    {"top-k-in-own-pages",
-     [](Code& code) {
-       code.slot_to_attend = [sound = code.slot_to_attend](Spot spot, const I32&, I64 most) {
-         return sound(spot, 128, most);
-       };
-     },
-     "but gets slot"},
-    {"lock-sets-one-cell", never_set_cells, "the cell of ordinal 0 is left at -1"},
-    {"release-clears-one-cell", never_clear_cells, "the cell of ordinal 0 is left at 0"},
-    {"rebase-replaces-one-cell", never_clear_cells, "locking block 0 at ordinal 0 finds 0"},
-    {"suspend-clears-the-row", never_clear_cells, "the cell of ordinal 0 is left at 0"},
-    {"resume-restores-the-row", never_set_cells, "the cell of ordinal 0 is left at -1"},
-    {"bad-ordinal-has-no-cell",
-     [](Code& code) {
-       code.exchange_cell = [](const Ordinal& at, const BlockId& block, const CellAt& cell) {
-         return std::exchange(cell(at), block);
-       };
-     },
-     "touches a cell"}};
-
 class WrongFormula : public testing::TestWithParam<Mistake> {};
 
 TEST_P(WrongFormula, is_refuted_with_its_smallest_case) {
@@ -226,7 +49,7 @@ TEST_P(WrongFormula, is_refuted_with_its_smallest_case) {
 }
 
 INSTANTIATE_TEST_SUITE_P(For, WrongFormula, testing::ValuesIn(kMistakes), [](const auto& test) {
-  std::string name = test.param.id;
+  std::string name = std::string(test.param.id) + "_" + std::to_string(test.index);
   std::ranges::replace(name, '-', '_');
   return name;
 });

@@ -11,7 +11,11 @@ namespace {
 
 using namespace kernels;  // NOLINT(google-build-using-namespace): all formulas are run.
 
+using kernels::is_power_of_two;
+using kernels::merged_signs;
 using kernels::widen;
+using kernels::without_sign;
+using kernels::wrapping_sum;
 
 constexpr size_t kInputs = 10;
 
@@ -112,7 +116,27 @@ Formulas<Int> table_formulas() {
        }}};
 }
 
-// Each runs on int32_t and on I32. Those of formulas.h that are not here run inside these.
+// Between them, these use all of kernels/integers.h that the others do not.
+template <class Int>
+Formulas<Int> bit_formulas() {
+  using In = const Inputs<Int>&;
+  return {{"place_in_row",
+           [](In in) {
+             return Outputs{place_in_row<Int>(in[0], {in[1], in[2]}, in[3]).index,
+                            wrapping_sum(in[4], Int{kMostInt32}),
+                            wrapping_sum(in[5], Int{-kMostInt32 - 1})};
+           }},
+          {"plain tables",
+           [](In in) {
+             return Outputs{is_power_of_two(in[0]), visibly_plain(table_of(in)).page_tokens};
+           }},
+          {"signs", [](In in) {
+             const bool is_negative = merged_signs(widen(in[0] - 2), widen(in[1] - 2)) < 0;
+             return Outputs{is_negative, without_sign(in[2] - 4)};
+           }}};
+}
+
+// Each runs on int32_t and on I32. Together they use every operation that I32 has.
 template <class Int>
 Formulas<Int> formulas() {
   using In = const Inputs<Int>&;
@@ -160,6 +184,7 @@ Formulas<Int> formulas() {
                         Rules::release_finds(Ordinal{in[1]}, BlockId{in[3]}, found)};
        }}};
   std::ranges::copy(table_formulas<Int>(), std::back_inserter(all));
+  std::ranges::copy(bit_formulas<Int>(), std::back_inserter(all));
   return all;
 }
 
