@@ -61,7 +61,7 @@ install_python_packages() {
 
 # shellcheck disable=SC2034
 {
-  lint_packages=(clang-22 clang-format-19 clang-tidy-22 git shellcheck)
+  lint_packages=(clang-22 clang-format-19 clang-tidy-22 clang-tools-19 git shellcheck)
   python_linters=(mypy==2.5.0 ruff==0.17.8)
 }
 actionlint=$root/.cache/actionlint/bin/actionlint
