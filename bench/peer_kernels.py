@@ -1,11 +1,17 @@
-"""vLLM's Triton kernels on the shapes of bench/kernel_cases.cc, timed alike. Prints JSON."""
+"""vLLM's kernels on the shapes of bench/kernel_cases.cc, timed alike. Prints JSON.
 
+The argument is `triton` or `cpp`. Only the second needs vLLM's compiled extension.
+"""
+
+import importlib
 import json
 import statistics
-from collections.abc import Callable
-from typing import Any
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import torch
+import triton
 import vllm
 from vllm.models.glm5next.nvidia import sparse_indexer
 from vllm.models.glm5next.nvidia.ops import kpool_compress
@@ -20,6 +26,24 @@ BLOCKS, ROWS, CONTEXT_TOKENS = 18_356, 256, 32_768
 # Latents with their entries, the ring, and four groups of states.
 PAGE_TOKENS = [128, 4, 640, 640, 640, 640]
 COLUMNS = [2050, 32, 410, 410, 410, 410]
+GROUPS, GROUPS_WITHOUT_STATES = 6, 2
+
+
+class Peer(NamedTuple):
+    name: str
+    form: str
+    work: Work
+    is_same_work: bool = True
+
+
+def cache_ops() -> Any:
+    importlib.import_module("vllm._C_stable_libtorch")
+    return torch.ops._C_cache_ops
+
+
+def require_equal(found: Any, expected: Any) -> None:
+    if not torch.equal(found, expected):
+        raise RuntimeError("a peer did not do the work that it is timed for")
 
 
 def ints(values: Any, dtype: Any = torch.int32) -> Any:
@@ -34,8 +58,11 @@ def pointers(tables: list[Any]) -> Any:
     return torch.tensor([one.data_ptr() for one in tables], dtype=torch.uint64)
 
 
-def preparation(rows: int, length: int) -> Work:
-    """A prefill has no table gather here, as one row's costs next to nothing."""
+def preparation(rows: int, length: int, mapped_groups: int) -> Work:
+    """A prefill has no table gather here, as one row's costs next to nothing.
+
+    A group whose flag is off still runs the whole loop, so states are left out by the grid.
+    """
     tables = [table(columns, BLOCKS) for columns in COLUMNS]
     gathered = [one.clone() for one in tables]
     sources, destinations = pointers(tables), pointers(gathered)
@@ -47,19 +74,20 @@ def preparation(rows: int, length: int) -> Work:
     positions = (lengths[:, None] - length + torch.arange(length)).flatten().long()
     tokens = rows * length
     slots = torch.zeros(8, tokens, dtype=torch.int64)
+    pooled_table = gathered[0][:rows]  # Its rows are the grid of the launch.
 
     def work() -> None:
         if length == 1:
-            block_table._gather_block_tables_kernel[6, rows](
+            block_table._gather_block_tables_kernel[GROUPS, rows](
                 order, sources, destinations, strides, counts, ROWS, rows, nothing, nothing, sizes,
                 MASK_SLIDING_WINDOW=False, BLOCK_SIZE=1024,
             )  # fmt: skip
-        block_table._compute_slot_mappings_kernel[6, rows + 1](
+        block_table._compute_slot_mappings_kernel[mapped_groups, rows + 1](
             tokens, order, starts, positions, sources, strides, sizes, is_paged, is_paged, slots,
             tokens, 0, CP_SIZE=1, CP_INTERLEAVE=1, PAD_ID=-1, TRITON_BLOCK_SIZE=1024,
         )  # fmt: skip
         compressor_utils.get_compressed_slot_mapping(
-            tokens, slots[0], starts, lengths, gathered[0], 32, 4, slots[6]
+            tokens, slots[0], starts, lengths, pooled_table, 32, 4, slots[6]
         )
         indexer.compute_kpool_tail_slot_mapping(
             slots[1], gathered[1], starts, positions, tokens, rows, 4, slots[7]
@@ -73,16 +101,28 @@ def entry_cache() -> Any:
     return torch.randint(120, (5 * BLOCKS, 32, 132), dtype=torch.uint8)
 
 
-def pooled_gather() -> Work:
+def pooled_gather(in_cpp: bool) -> Work:
     rows, entries = 2, 131_072
     cache, pages = entry_cache(), table(2050, 5 * BLOCKS)
     values = torch.empty(entries, 128, dtype=torch.float8_e4m3fn)
     scales = torch.empty(entries, 4, dtype=torch.uint8)
     starts = ints(torch.arange(rows + 1) * entries // rows)
     row_of = ints(torch.arange(entries) * rows // entries)
-    return lambda: rocm_aiter_mla_sparse.cp_gather_indexer_k_quant_cache_triton(
-        cache, values, scales, pages, starts, row_of, cache_layout="NORMAL"
-    )
+    pages = pages[:rows]
+
+    def work() -> None:
+        if in_cpp:
+            cache_ops().cp_gather_indexer_k_quant_cache(cache, values, scales, pages, starts)
+        else:
+            rocm_aiter_mla_sparse.cp_gather_indexer_k_quant_cache_triton(
+                cache, values, scales, pages, starts, row_of, cache_layout="NORMAL"
+            )
+
+    work()
+    read = cache.flatten(1)[pages[:, : entries // rows // 32].flatten()]
+    require_equal(values.view(torch.uint8).flatten(), read[:, : 32 * 128].flatten())
+    require_equal(scales.flatten(), read[:, 32 * 128 :].flatten())
+    return work
 
 
 def top_k() -> Work:
@@ -95,15 +135,23 @@ def top_k() -> Work:
     )
 
 
-def kv_write() -> Work:
+def kv_write(in_cpp: bool) -> Work:
     tokens, pages = 8192, 1024
     key, value = torch.randn(2, tokens, 8, 128, dtype=torch.bfloat16)
     keys, values = torch.randn(pages, 2, 16, 8, 128, dtype=torch.bfloat16).unbind(1)
     slots = (torch.randperm(pages)[: tokens // 16, None] * 16 + torch.arange(16)).flatten()
     scale = torch.ones(1)
-    return lambda: triton_reshape_and_cache_flash.triton_reshape_and_cache_flash(
-        key, value, keys, values, slots, "auto", scale, scale
-    )
+    write = triton_reshape_and_cache_flash.triton_reshape_and_cache_flash
+    if in_cpp:
+        write = cache_ops().reshape_and_cache_flash
+
+    def work() -> None:
+        write(key, value, keys, values, slots, "auto", scale, scale)
+
+    work()
+    require_equal(keys[slots // 16, slots % 16], key)
+    require_equal(values[slots // 16, slots % 16], value)
+    return work
 
 
 def pooled_write() -> Work:
@@ -120,6 +168,41 @@ def pooled_write() -> Work:
         kpool_compress.kpool_seed_tail_cache(ring, key, gate, ring_slots, 4)
 
     return work
+
+
+def entry_write() -> Work:
+    """The last stage of `pooled_write`: the C++ kernel neither pools nor seeds a ring."""
+    entries = 2048
+    key, cache = torch.randn(entries, 128, dtype=torch.bfloat16), entry_cache()
+    pages = torch.randperm(5 * BLOCKS)[: entries // 32]
+    slots = (pages[:, None] * 32 + torch.arange(32)).flatten()
+
+    def work() -> None:
+        cache_ops().indexer_k_quant_and_cache(key, cache, slots, 128, "ue8m0")
+
+    work()
+    written = cache.flatten(1)[pages]
+    values = written[:, : 32 * 128].reshape(entries, 128).view(torch.float8_e4m3fn).float()
+    scales = written[:, 32 * 128 :].reshape(entries, 4).view(torch.float32)
+    torch.testing.assert_close(values * scales, key.float(), rtol=0.07, atol=0.001)
+    return work
+
+
+def triton_peers() -> Iterator[Peer]:
+    for name, rows, length in (("decode_preparation", ROWS, 1), ("prefill_preparation", 1, 8192)):
+        yield Peer(name, "Triton, as served", preparation(rows, length, GROUPS))
+        lean = preparation(rows, length, GROUPS_WITHOUT_STATES)
+        yield Peer(name, "Triton, state groups off", lean)
+    yield Peer("pooled_gather", "Triton", pooled_gather(in_cpp=False))
+    yield Peer("top_k", "Triton", top_k())
+    yield Peer("kv_write", "Triton", kv_write(in_cpp=False))
+    yield Peer("pooled_write", "Triton", pooled_write())
+
+
+def cpp_peers() -> Iterator[Peer]:
+    yield Peer("pooled_gather", "C++", pooled_gather(in_cpp=True))
+    yield Peer("kv_write", "C++", kv_write(in_cpp=True))
+    yield Peer("pooled_write", "C++, quantize and write only", entry_write(), is_same_work=False)
 
 
 def graph_of(work: Work, calls: int) -> Any:
@@ -139,9 +222,9 @@ def microseconds(graph: Any) -> float:
     return float(start.elapsed_time(end)) * 1000
 
 
-def timed(work: Work) -> dict[str, object]:
-    work()
-    single, repeated = graph_of(work, 1), graph_of(work, HOT_CALLS)
+def timed(peer: Peer) -> dict[str, object]:
+    peer.work()
+    single, repeated = graph_of(peer.work, 1), graph_of(peer.work, HOT_CALLS)
     flush = torch.empty(FLUSH_BYTES, dtype=torch.uint8)
     hot, cold = [], []
     for _ in range(SAMPLES):
@@ -153,18 +236,13 @@ def timed(work: Work) -> dict[str, object]:
     return {
         "hot_us": statistics.median(hot),
         "cold_us": statistics.median(cold),
-        "label": f"vLLM {vllm.__version__}",
+        "form": peer.form,
+        "is_same_work": peer.is_same_work,
+        "label": f"vLLM {vllm.__version__}, torch {torch.__version__}, Triton {triton.__version__}",
     }
 
 
 if __name__ == "__main__":
     torch.set_default_device("cuda")
-    works = {
-        "decode_preparation": preparation(ROWS, 1),
-        "prefill_preparation": preparation(1, 8192),
-        "pooled_gather": pooled_gather(),
-        "top_k": top_k(),
-        "kv_write": kv_write(),
-        "pooled_write": pooled_write(),
-    }
-    print(json.dumps({f"gpu/{name}": timed(work) for name, work in works.items()}))
+    for one in {"triton": triton_peers, "cpp": cpp_peers}[sys.argv[1]]():
+        print(json.dumps({f"gpu/{one.name}/{one.form}": timed(one)}), flush=True)
