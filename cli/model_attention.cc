@@ -72,6 +72,7 @@ void read_heads(ModelKeys& model, std::optional<Object> own, const std::string& 
   const int64_t keys =
       key_dim ? key_dim->int32(1, kLargestSize)
               : model.size({"hidden_size", "n_embd", "d_model"}) / heads.int32(1, kLargestSize);
+  if (keys == 0) heads.fail("is more than the hidden size, so a head would have no channels");
   HeadChannels channels{keys, value_dim ? value_dim->int32(1, kLargestSize) : keys, keys};
   if (dtype.starts_with("octave"))
     channels.rotary = static_cast<int64_t>(static_cast<double>(keys) * rotary_share(model));
@@ -153,6 +154,8 @@ GroupConfig read_attention(ModelKeys& model, const std::vector<Layer>& layers, L
   const bool is_packed =
       dtype == "fp8" && model.find("index_topk") && latent == 512 && rotary == 64;
   set_latent_bytes(group, is_packed ? "fp8_ds_mla" : dtype, latent, rotary);
+  if (group.latent_bytes == 0)
+    model.get("kv_lora_rank").fail(StrCat("a latent would have 0 bytes in ", dtype));
   return group;
 }
 

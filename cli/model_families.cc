@@ -20,7 +20,8 @@ using absl::StrCat;
 struct VerifiedFamily {
   const char* name;
   const char* traits;
-  const char* needed_keys;  // Where one is absent, the family's class has a default of its own.
+  // Where one is absent, the family's class has a default of its own. In "a|b", either will do.
+  const char* needed_keys;
 };
 
 constexpr VerifiedFamily kVerifiedFamilies[] = {
@@ -90,8 +91,11 @@ std::string doubt_about(const Model& model) {
     return StrCat(model.family, " was never compared with vLLM with ",
                   absl::StrJoin(unknown, ", "));
   }
-  std::ranges::set_difference(words_in(family->needed_keys), model.keys,
-                              std::back_inserter(unknown));
+  for (const std::string& needed : words_in(family->needed_keys)) {
+    const std::vector<std::string> spellings = absl::StrSplit(needed, '|');
+    const auto is_given = [&](const std::string& key) { return model.keys.contains(key); };
+    if (std::ranges::none_of(spellings, is_given)) unknown.push_back(spellings[0]);
+  }
   if (unknown.empty()) return "";
   return StrCat("the config leaves ", absl::StrJoin(unknown, ", "), " to its Python class");
 }
@@ -101,8 +105,8 @@ std::string doubt_about(const Model& model) {
 void note_keys(ModelKeys& whole, ModelKeys& text, Model& model) {
   for (ModelKeys* part : {&whole, &text}) {
     for (const std::string& key : part->keys()) {
-      if (part == &text) model.keys.insert(key);
       const std::optional<Field> value = part->find(key);
+      if (part == &text) model.keys.insert(value ? key : key + "=null");
       if (!value || !has_any(key, kCacheWords) || has_any(key, kHarmlessWords)) continue;
       if (value->is_set() != (key == "is_causal")) model.traits.insert(key);
     }
@@ -113,7 +117,11 @@ void note_keys(ModelKeys& whole, ModelKeys& text, Model& model) {
 }
 
 std::optional<Guess> guess_about(const Model& model, const Flags& flags) {
-  const std::string doubt = doubt_about(model);
+  std::string doubt = doubt_about(model);
+  if (doubt.empty() && model.drafter_alone) {
+    doubt = doubt_about(*model.drafter_alone);
+    if (!doubt.empty()) doubt = "for the drafter, " + doubt;
+  }
   if (doubt.empty()) return {};
   int64_t blocks = 0;
   for (const PoolConfig& pool : lay_out(model, flags).pools) blocks += pool.num_blocks;
@@ -126,6 +134,8 @@ std::string command_that_asks_vllm(const Flags& flags, std::optional<int64_t> nu
     if (value) words.insert(words.end(), {name, StrCat(*value)});
   };
   add("--tensor-parallel-size", flags.tensor_parallel_size);
+  add("--decode-context-parallel-size", flags.decode_context_parallel_size);
+  add("--cp-kv-cache-interleave-size", flags.cp_kv_cache_interleave_size);
   if (!flags.kv_cache_dtype.empty()) add("--kv-cache-dtype", &flags.kv_cache_dtype);
   add("--block-size", flags.block_size);
   add("--max-model-len", flags.max_model_len);

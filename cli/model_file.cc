@@ -143,7 +143,15 @@ std::string kinds_of(const Model& model) {
   return absl::StrJoin(names, "+");
 }
 
-Model read_model(const Field& whole, const std::filesystem::path& file, const Flags& flags) {
+// vLLM resolves `auto` once, by the target's checkpoint. Where it stays `auto`, only a scheme
+// changes it for a drafter, since each attention layer looks for one itself.
+CheckpointDtype drafter_dtype(const Model& target, const CheckpointDtype& own) {
+  return target.dtype == "auto" && own.is_only_for_heads ? own : CheckpointDtype{target.dtype};
+}
+
+// `target` is null unless this is its drafter.
+Model read_model(const Field& whole, const std::filesystem::path& file, const Flags& flags,
+                 const Model* target) {
   const int32_t ranks = flags.tensor_parallel_size.value_or(1);
   ModelKeys outer(whole, ranks);
   // A multimodal model keeps its language model's sizes one level down.
@@ -156,16 +164,24 @@ Model read_model(const Field& whole, const std::filesystem::path& file, const Fl
   note_keys(outer, keys, model);
 
   const bool is_auto = flags.kv_cache_dtype.empty() || flags.kv_cache_dtype == "auto";
-  const CheckpointDtype asked = is_auto ? checkpoint_dtype(outer, keys, file)
-                                        : CheckpointDtype{plain_dtype(flags.kv_cache_dtype)};
-  const std::string dtype = asked.is_only_for_heads && caches_latents(keys) ? "auto" : asked.dtype;
+  CheckpointDtype asked = is_auto ? checkpoint_dtype(outer, keys, file)
+                                  : CheckpointDtype{plain_dtype(flags.kv_cache_dtype)};
+  if (target != nullptr) {
+    if (target->dtype == "auto" && asked.dtype != "auto")
+      model.traits.insert("a-cache-dtype-of-its-own");
+    asked = drafter_dtype(*target, asked);
+  }
+  model.dtype = asked.is_only_for_heads && caches_latents(keys) ? "auto" : asked.dtype;
   const std::vector<Layer> drafting =
       flags.drafter.method == "mtp" ? read_draft_layers(keys) : std::vector<Layer>();
   const int32_t draft_tokens = flags.num_speculative_tokens.value_or(0);
   if (has_compressed_attention(keys)) {
-    model.attention = read_compressed_attention(keys, static_cast<int32_t>(drafting.size()), dtype);
+    // Here `auto` means fp8, so a dtype of 16 bits must not pass for it.
+    const bool is_16_bits = !is_auto && model.dtype == "auto";
+    model.attention = read_compressed_attention(keys, static_cast<int32_t>(drafting.size()),
+                                                is_16_bits ? flags.kv_cache_dtype : model.dtype);
   } else {
-    read_ordinary_layers(keys, drafting, dtype, draft_tokens, model);
+    read_ordinary_layers(keys, drafting, model.dtype, draft_tokens, model);
   }
   model.max_model_len = flags.max_model_len ? *flags.max_model_len : longest_context(keys);
 
@@ -182,7 +198,8 @@ Model read_model(const Field& whole, const std::filesystem::path& file, const Fl
   return model;
 }
 
-Model read_model_at(const std::filesystem::path& path, const Flags& flags) {
+Model read_model_at(const std::filesystem::path& path, const Flags& flags,
+                    const Model* target = nullptr) {
   std::error_code ignored;
   const std::filesystem::path file = is_directory(path, ignored) ? path / "config.json" : path;
   Model model;
@@ -191,7 +208,7 @@ Model read_model_at(const std::filesystem::path& path, const Flags& flags) {
       whole.fail("this is kvproof's own config, not a Hugging Face model's; give it to --config");
     }
     try {
-      model = read_model(whole, file, flags);
+      model = read_model(whole, file, flags, target);
     } catch (const InputError& error) {
       if (std::string_view(error.what()).find("kvproof cannot") == std::string_view::npos) throw;
       throw InputError(StrCat(error.what(), "; to ask vLLM, run: ", command_that_asks_vllm(flags)));
@@ -209,7 +226,7 @@ void add_drafter(const Flags& flags, Model& model) {
   }
   Flags own = flags;
   own.max_model_len = model.max_model_len;
-  const Model drafter = read_model_at(flags.drafter.model, own);
+  const Model drafter = read_model_at(flags.drafter.model, own, &model);
   if (drafter.state.layers > 0 || drafter.index.layers > 0 || drafter.attention[0].entry_tokens > 0)
     throw InputError(
         "--speculative-config: kvproof cannot model a drafter with more than attention");
@@ -226,12 +243,14 @@ void add_drafter(const Flags& flags, Model& model) {
     }
   }
   model.traits.insert(StrCat("drafter=", drafter.family, ":", kinds_of(drafter)));
+  model.drafter_alone = std::make_shared<const Model>(drafter);
 }
 
 }  // namespace
 
 Model read_model_file(const Flags& flags) {
   Model model = read_model_at(flags.model, flags);
+  if (flags.decode_context_parallel_size > 1) model.traits.insert("--decode-context-parallel-size");
   const Drafter& drafter = flags.drafter;
   if (drafter.has_own_config()) add_drafter(flags, model);
   if (drafter.method == "mtp" || drafter.has_own_config())

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <set>
 #include <string>
 #include <vector>
@@ -18,11 +19,13 @@ struct Model {
   std::vector<GroupConfig> drafter;    // Those of its kinds that the model itself lacks.
   GroupConfig index{.layers = 0};
   GroupConfig state{.layers = 0};
+  std::string dtype;  // A plain one, after the checkpoint has had its say.
 
   // What model_families.h goes by.
   std::string family;
   std::set<std::string> traits;
-  std::set<std::string> keys;
+  std::set<std::string> keys;  // One that is null stands as "key=null".
+  std::shared_ptr<const Model> drafter_alone;
 };
 
 // Of `flags.model`. Throws InputError.

@@ -105,11 +105,13 @@ std::function<bool(int32_t)> read_chunk_rule(ModelKeys& model, int32_t count) {
 }
 
 // Whether the attention of the layer with this index slides.
-std::function<bool(int32_t)> read_window_rule(Object& model, int32_t count) {
+std::function<bool(int32_t)> read_window_rule(ModelKeys& model, int32_t count) {
   const auto all_but_each = [](int32_t every) {
     return [=](int32_t at) { return (at + 1) % every != 0; };
   };
   if (!read_window(model)) return [](int32_t) { return false; };
+  // Its class has one pattern, whatever the other keys say.
+  if (model.type() == "gemma2") return all_but_each(2);
   if (const auto list = model.find("hybrid_layer_pattern")) return read_switches(*list, count);
   if (const auto pattern = model.find("sliding_window_pattern")) {
     if (!pattern->is_text()) return all_but_each(pattern->int32(1));
@@ -122,7 +124,7 @@ std::function<bool(int32_t)> read_window_rule(Object& model, int32_t count) {
   if (const auto first = model.find("max_window_layers")) {
     return [from = first->int32(0)](int32_t at) { return at >= from; };
   }
-  // Gemma 2 and Gemma 3 leave their patterns unsaid.
+  // Relatives of Gemma 2 and Gemma 3 leave their patterns unsaid.
   if (model.find("attn_logit_softcapping")) return all_but_each(2);
   if (model.find("query_pre_attn_scalar")) return all_but_each(6);
   return [](int32_t) { return true; };

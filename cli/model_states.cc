@@ -72,6 +72,8 @@ GroupConfig read_states(ModelKeys& model, int32_t layers, int32_t draft_tokens) 
   const int64_t conv_rows = state.conv_kernel - 1 + draft_tokens;
   const int64_t bytes = state.conv_channels * conv_rows * kActivationBytes +
                         state.recurrent * (state.is_float32 ? 4 : kActivationBytes);
+  if (bytes == 0)
+    model.field().fail("a state would have 0 bytes, as a convolution over 1 token keeps nothing");
   if (bytes > kMaxStrideBytes)
     model.field().fail(absl::StrCat("a state of ", bytes, " bytes is past the limit of 1 GiB"));
   return {.name = state.name,

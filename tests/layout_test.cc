@@ -49,6 +49,15 @@ class Layout : public testing::Test {
   std::string of(const std::string& changes, const Flags& flags = {}) const {
     return summary(model(changes), flags);
   }
+  // Why the layout is a guess, if it is one.
+  std::string doubt(const std::string& changes, const Flags& flags = {}) const {
+    const json layout = json_of(with({"layout", "--model", model(changes)}, flags));
+    return layout.contains("guess") ? layout["guess"].at("why").get<std::string>() : "";
+  }
+  Flags eagle3(const std::string& changes) const {
+    const std::string head = folder.write("head.json", contents(model(changes)));
+    return {"--spec-method", "eagle3", "--spec-model", head, "--spec-tokens", "3"};
+  }
 
   Folder folder;
 };
@@ -305,10 +314,6 @@ TEST_F(Layout, flags_take_vllms_spellings) {
 }
 
 TEST_F(Layout, what_was_never_compared_with_vllm_is_called_a_guess) {
-  const auto doubt = [&](const std::string& changes, const Flags& flags = {}) {
-    const json layout = json_of(with({"layout", "--model", model(changes)}, flags));
-    return layout.contains("guess") ? layout["guess"].at("why").get<std::string>() : "";
-  };
   const std::string llama = R"("model_type": "llama")";
   EXPECT_EQ(doubt(llama, {"-tp", "2", "--kv-cache-dtype", "fp8"}), "");
   EXPECT_THAT(doubt(""), HasSubstr("no model_type"));
@@ -322,6 +327,69 @@ TEST_F(Layout, what_was_never_compared_with_vllm_is_called_a_guess) {
               HasSubstr("method=mtp"));
   // Its class would say 128, where the sizes say 64.
   EXPECT_THAT(doubt(R"("model_type": "qwen3")"), HasSubstr("leaves head_dim"));
+}
+
+TEST_F(Layout, key_that_is_left_to_the_class_makes_a_guess) {
+  for (const char* type : {"qwen3_next", "minimax_m2"})
+    EXPECT_THAT(doubt(absl::StrCat(R"("model_type": ")", type, "\"")), HasSubstr("head_dim"));
+  EXPECT_THAT(doubt(R"("model_type": "qwen3", "head_dim": null)"), HasSubstr("leaves head_dim"));
+  const auto nested = [&](const char* outer, const std::string& inner) {
+    const std::string text = contents(model(inner));
+    return doubt(absl::StrCat(R"("num_key_value_heads": null, "model_type": ")", outer,
+                              R"(", "text_config": )", text));
+  };
+  EXPECT_THAT(nested("qwen3_5_moe", R"("model_type": "qwen3_5_moe_text")"), HasSubstr("head_dim"));
+  const std::string mistral = R"("model_type": "mistral")";
+  EXPECT_THAT(nested("mistral3", mistral), HasSubstr("leaves sliding_window"));
+  EXPECT_EQ(nested("mistral3", mistral + R"(, "sliding_window": null)"), "");
+}
+
+TEST_F(Layout, drafters_own_config_can_make_a_guess) {
+  const std::string llama = R"("model_type": "llama")";
+  EXPECT_EQ(doubt(llama, eagle3(llama)), "");
+  EXPECT_EQ(doubt(llama, eagle3(llama + R"(, "v_head_dim": 32)")),
+            "for the drafter, llama was never compared with vLLM with v_head_dim");
+  const std::string qwen = R"("model_type": "qwen3")";
+  Flags drafts = eagle3(qwen);
+  drafts[1] = "draft_model";
+  EXPECT_THAT(doubt(qwen + R"(, "head_dim": 64)", drafts),
+              HasSubstr("for the drafter, the config leaves head_dim"));
+}
+
+TEST_F(Layout, context_parallelism_is_a_guess) {
+  const std::string llama = R"("model_type": "llama")";
+  EXPECT_EQ(doubt(llama, {"-dcp", "1"}), "");
+  const json layout = json_of({"layout", "--model", model(llama), "-tp", "4", "-dcp", "2",
+                               "--cp-kv-cache-interleave-size", "16"});
+  EXPECT_THAT(layout.at("guess").at("why").dump(), HasSubstr("--decode-context-parallel-size"));
+  EXPECT_THAT(layout.at("guess").at("command").dump(),
+              HasSubstr("--decode-context-parallel-size 2 --cp-kv-cache-interleave-size 16"));
+}
+
+TEST_F(Layout, drafter_inherits_the_targets_dtype) {
+  const std::string modelopt =
+      R"("quantization_config": {"quant_method": "modelopt", "kv_cache_quant_algo": "FP8"})";
+  const std::string scheme = R"("quantization_config": {"kv_cache_scheme": {"num_bits": 8}})";
+  EXPECT_EQ(of(modelopt, eagle3("")), "64: full x16 256");
+  EXPECT_EQ(of(scheme, eagle3("")), "64: full x16 256");
+  EXPECT_EQ(of(modelopt, with(eagle3(scheme), {"--kv-cache-dtype", "bfloat16"})),
+            "64: full x16 512");
+  EXPECT_EQ(of("", eagle3(modelopt)), "64: full x16 512");
+  EXPECT_EQ(of("", eagle3(scheme)), "64: full x8 512, full x8 256");
+}
+
+TEST_F(Layout, gemma_2_alternates_without_its_softcap) {
+  EXPECT_EQ(of(R"("model_type": "gemma2", "num_hidden_layers": 42, "sliding_window": 128,
+                  "attn_logit_softcapping": null, "query_pre_attn_scalar": 256)"),
+            "64: full x21 512, window x21 512");
+}
+
+TEST_F(Layout, layer_that_would_keep_nothing_is_refused) {
+  EXPECT_THAT(of(R"("conv_L_cache": 1, "full_attn_idxs": [1])"),
+              HasSubstr("a state would have 0 bytes"));
+  EXPECT_THAT(of(R"("hidden_size": 4)"), HasSubstr("a head would have no channels"));
+  EXPECT_THAT(of(R"("kv_lora_rank": 1, "qk_rope_head_dim": 0)", {"--kv-cache-dtype", "mxfp4_mla"}),
+              HasSubstr("a latent would have 0 bytes"));
 }
 
 TEST_F(Layout, every_command_tells_of_a_guess) {
@@ -364,6 +432,14 @@ TEST_F(Layout, compressed_chunked_and_parallel_layers_are_laid_out) {
       json_of({"layout", "--model", model(kLlama4Scout)}).at("groups").at(1).at("chunk_tokens"),
       8192);
   EXPECT_EQ(of(kFalconH1), "192: full x32 4096, ssm x32 533504");
+}
+
+TEST_F(Layout, compressed_attention_refuses_16_bits) {
+  EXPECT_EQ(of(deepseek_v4_flash(), {"--kv-cache-dtype", "auto"}), of(deepseek_v4_flash()));
+  for (const std::string dtype : {"bfloat16", "float16"}) {
+    EXPECT_THAT(of(deepseek_v4_flash(), {"--kv-cache-dtype", dtype}),
+                HasSubstr("is kept in fp8_ds_mla, not in " + dtype));
+  }
 }
 
 TEST_F(Layout, real_geometries_pass_and_their_mistakes_are_caught) {

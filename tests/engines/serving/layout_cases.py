@@ -18,6 +18,7 @@ DTYPES = (
     *("ultraquant_4bit", "int4_per_token_head", "int8_per_token_head", "fp8_per_token_head"),
     *("nvfp4", "nvfp4_4over6", "mxfp4_mla"),
 )
+OMISSIONS = ".omitted-keys"
 MTP = {"method": "mtp", "num_speculative_tokens": 2}
 NGRAM = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_max": 3}
 
@@ -147,6 +148,11 @@ def cases_of_features(models):
     ):  # fmt: skip
         drafts = {"speculative_config": {"method": method, "num_speculative_tokens": 3}}
         yield Case("published", name, models[name], drafts, drafter=drafter)
+    modelopt = {"quant_method": "modelopt", "quant_algo": "FP8", "kv_cache_quant_algo": "FP8"}
+    drafts = {"speculative_config": {"method": "eagle3", "num_speculative_tokens": 3}}
+    for own in (modelopt, quantized | {"kv_cache_scheme": scheme}):
+        target = changed(llama, quantization_config=own)
+        yield Case("changed", "inherited-dtype", target, drafts, drafter=head)
 
 
 def cases_of_default(name, config, folder):
@@ -202,6 +208,9 @@ def cases_as_published(defaults):
     for name, own in changes.items():
         for settings in ({}, drafts) if defaults.get(name) else ():
             yield Case("changed", name, changed(defaults[name], **own), settings)
+    if gemma := defaults.get("Gemma2ForCausalLM"):
+        uncapped = changed(gemma, layer_types=None, attn_logit_softcapping=None)
+        yield Case("changed", "uncapped-gemma", uncapped)
 
 
 def all_cases(folder):
@@ -231,7 +240,7 @@ def collect(folder, gpu):
                 answer = vllm_layouts.ask(case.settings_in(Path(scratch)))
                 case.file_in(folder).write_text(json.dumps(answer))
                 print(case.words(), repr(answer.get("error", ""))[:100], flush=True)
-            short = case.file_in(folder, ".omissions")
+            short = case.file_in(folder, OMISSIONS)
             if not case.settings and case.is_built(folder) and not short.exists():
                 short.write_text(json.dumps(vllm_layouts.omissions(case.config)))
 

@@ -24,6 +24,12 @@ RELEASE = "0.35.0"
 TABLE = ROOT / "cli" / "verified_families.inc"
 LEAST_EXACT = 0.95
 DTYPE_TRAIT = "--kv-cache-dtype="
+# Keys that older files have in the place of each.
+SPELLINGS = {
+    "layer_types": ("full_attention_interval", "sliding_window_pattern", "hybrid_layer_pattern"),
+    "layers_block_type": ("hybrid_override_pattern",),
+    "rope_parameters": ("rope_scaling", "rope_theta"),
+}
 EXACT, REFUSED, GUESSED, SILENT, UNBUILT = OUTCOMES = (
     *("exact", "refused", "wrong, called a guess", "silently wrong", "not built by vLLM"),
 )
@@ -116,13 +122,27 @@ class Comparison:
             case = self.case._replace(config=config)
             return config and summary_of_reader(read(case.settings_in(self.scratch)))
 
-        file = self.case.file_in(self.folder, ".omissions")
-        pairs = json.loads(file.read_text()) if file.exists() else {}
-        return {
-            key
-            for key, (short, completed) in pairs.items()
-            if (ours := summary(short)) is not None and ours != summary(completed)
-        }
+        if self.case.settings:
+            return set()
+        file = self.case.file_in(self.folder, layout_cases.OMISSIONS)
+        if not file.exists():
+            sys.exit(f"{file} is missing; run this without --stored.")
+        needed = set()
+        for key, short, completed in json.loads(file.read_text()):
+            if key not in needed and (ours := summary(short)) and ours != summary(completed):
+                needed.add(key)
+        return needed
+
+
+def _with_spellings(key, configs):
+    """As in "a|b": the key, and what exact cases have in its place. A null is such a spelling."""
+    others = set()
+    for text in map(text_part, configs):
+        if key not in text:
+            others.update(one for one in SPELLINGS.get(key, ()) if text.get(one) is not None)
+        elif text[key] is None:
+            others.add(key + "=null")
+    return "|".join([key, *sorted(others)])
 
 
 def _row(name, traits, needed):
@@ -148,8 +168,7 @@ def table_of(comparisons):
         traits = set().union(*(one.layout["traits"] for one in own))
         dtypes |= {trait for trait in traits if trait.startswith(DTYPE_TRAIT)}
         needed = set().union(*(one.needed_keys() for one in own))
-        # An exact case that lacks a key has another that says the same.
-        needed = needed.intersection(*(text_part(one.case.config) for one in own))
+        needed = {_with_spellings(key, [one.case.config for one in own]) for key in needed}
         rows.append(_row(name, traits - dtypes, needed))
     heading = f"// Made against vLLM {RELEASE} by: scripts/check-engines layouts --update\n"
     return heading + _row("*", dtypes - wrong_dtypes, ()) + "".join(rows), len(rows), len(by_family)

@@ -57,27 +57,36 @@ def _written_out(config):
     return json.loads(made.to_json_string(use_diff=False))
 
 
-def _omissions(config):
-    # At other sizes, a default that is a constant differs from one that is derived.
+def _completed(config):
+    with contextlib.suppress(Exception):
+        return _written_out(config)
+
+
+def _scaled(config, width, heads):
     config = copy.deepcopy(config)
-    for key, factor in (("hidden_size", 4), ("num_attention_heads", 2)):
+    for key, factor in (("hidden_size", width), ("num_attention_heads", heads)):
         if type(text_part(config).get(key)) is int:
             text_part(config)[key] *= factor
-    with contextlib.suppress(Exception):
-        config = _written_out(config)
-    pairs = {}
-    for key, value in text_part(config).items():
-        if value is not None and MAY_BE_OMITTED.search(key):
-            short = copy.deepcopy(config)
-            del text_part(short)[key]
-            pairs[key] = [short, None]
-            with contextlib.suppress(Exception):
-                pairs[key][1] = _written_out(short)
-    return pairs
+    return config
+
+
+def _omissions(config):
+    # A default that is a constant may equal a derived one at one size, but not at both.
+    sizes = [_scaled(config, 4, 2), _scaled(config, 3, 3)]
+    found = []
+    for whole in list(filter(None, map(_completed, sizes))) or sizes:
+        for key in filter(MAY_BE_OMITTED.search, text_part(whole)):
+            short = copy.deepcopy(whole)
+            value = text_part(short).pop(key)
+            completed = _completed(short)
+            # A null may turn off what the class has by default, as with Mistral's window.
+            if value is not None or (completed and text_part(completed).get(key) is not None):
+                found.append([key, short, completed])
+    return found
 
 
 def omissions(config):
-    """For each key: the config without it, and that as its class completes it, if it does."""
+    """Lists a key, the config without it, and that as its class completes it, if it does."""
     return in_a_fork(lambda: _omissions(config))
 
 
