@@ -91,7 +91,7 @@
 {"ernie4_5",
  "--tensor-parallel-size architecture=Ernie4_5ForCausalLM head_dim layers=attention "
  "num_key_value_heads ",
- "num_key_value_heads"},
+ "head_dim num_key_value_heads"},
 {"ernie4_5_moe",
  "--tensor-parallel-size architecture=Ernie4_5_MoeForCausalLM layers=attention "
  "num_key_value_heads ",
@@ -277,7 +277,7 @@
  "architecture=KimiK3ForConditionalGeneration attn_res_block_size ignore_index kv_lora_rank "
  "layers=kda layers=mla linear_attn_config mla_use_nope num_key_value_heads qk_nope_head_dim "
  "qk_rope_head_dim v_head_dim ",
- "kv_lora_rank num_key_value_heads num_nextn_predict_layers qk_nope_head_dim v_head_dim"},
+ ""},
 {"kolibri1",
  "--tensor-parallel-size architecture=Kolibri1ForCausalLM head_dim layer_types "
  "layers=attention layers=window num_key_value_heads sliding_window ",
@@ -355,7 +355,7 @@
 {"minicpm5_moe",
  "--tensor-parallel-size architecture=MiniCPM5MoEForCausalLM head_dim layers=attention "
  "num_key_value_heads use_gated_attention ",
- "num_key_value_heads"},
+ "head_dim num_key_value_heads"},
 {"minicpm_ocr/qwen3_5_text",
  "--tensor-parallel-size architecture=MiniCPMOcrForConditionalGeneration head_dim "
  "insert_layer_id layer_types layers=attention layers=gdn linear_conv_kernel_dim "
@@ -377,7 +377,7 @@
 {"minimax_m2",
  "--tensor-parallel-size architecture=MiniMaxM2ForCausalLM attn_type_list head_dim "
  "layers=attention mtp_transformer_layers num_key_value_heads ",
- "num_key_value_heads"},
+ "head_dim num_key_value_heads"},
 {"ministral3",
  "--tensor-parallel-size architecture=Ministral3ForCausalLM head_dim layers=attention "
  "num_key_value_heads ",
@@ -385,11 +385,11 @@
 {"mistral",
  "--tensor-parallel-size architecture=MistralForCausalLM head_dim layers=attention "
  "layers=window num_key_value_heads sliding_window ",
- "num_key_value_heads sliding_window"},
+ "num_key_value_heads sliding_window|sliding_window=null"},
 {"mistral3/mistral",
  "--tensor-parallel-size architecture=Mistral3ForConditionalGeneration head_dim "
  "layers=attention num_key_value_heads ",
- ""},
+ "sliding_window|sliding_window=null"},
 {"mixtral",
  "--tensor-parallel-size architecture=MixtralForCausalLM layers=attention "
  "num_key_value_heads ",
@@ -404,7 +404,7 @@
  "conv_kernel head_dim hybrid_override_pattern layers=attention layers=mamba "
  "layers_block_type mamba_head_dim mamba_hidden_act mamba_num_heads mamba_ssm_cache_dtype "
  "mtp_layers_block_type num_key_value_heads ssm_state_size use_mamba_kernels ",
- "num_key_value_heads"},
+ "attention_head_dim head_dim mamba_ssm_cache_dtype mtp_layers_block_type num_key_value_heads num_nextn_predict_layers"},
 {"nemotron_labs_diffusion",
  "--tensor-parallel-size architecture=NemotronLabsDiffusionForCausalLM block_size head_dim "
  "layers=attention num_key_value_heads ",
@@ -438,7 +438,7 @@
 {"paddleocr_vl/paddleocr_vl_text",
  "--tensor-parallel-size architecture=PaddleOCRVLForConditionalGeneration head_dim "
  "layers=attention num_key_value_heads ",
- ""},
+ "head_dim"},
 {"paligemma/gemma",
  "--tensor-parallel-size architecture=PaliGemmaForConditionalGeneration head_dim "
  "layers=attention num_key_value_heads use_bidirectional_attention ",
@@ -448,7 +448,7 @@
  ""},
 {"phi3",
  "--tensor-parallel-size architecture=Phi3ForCausalLM layers=attention num_key_value_heads ",
- "num_key_value_heads original_max_position_embeddings"},
+ "original_max_position_embeddings"},
 {"phimoe",
  "--tensor-parallel-size architecture=PhiMoEForCausalLM layers=attention num_key_value_heads ",
  "num_key_value_heads"},
@@ -494,7 +494,7 @@
  "layer_types layers=attention layers=gdn linear_conv_kernel_dim linear_key_head_dim "
  "linear_num_key_heads linear_num_value_heads linear_value_head_dim mamba_ssm_dtype "
  "num_key_value_heads ",
- ""},
+ "head_dim"},
 {"qwen3_moe",
  "--tensor-parallel-size architecture=Qwen3MoeForCausalLM decoder_sparse_step "
  "layers=attention num_key_value_heads ",
@@ -503,7 +503,7 @@
  "--tensor-parallel-size architecture=Qwen3NextForCausalLM decoder_sparse_step head_dim "
  "layer_types layers=attention layers=gdn linear_conv_kernel_dim linear_key_head_dim "
  "linear_num_key_heads linear_num_value_heads linear_value_head_dim num_key_value_heads ",
- "num_key_value_heads"},
+ "head_dim num_key_value_heads"},
 {"qwen3_vl/qwen3_vl_text",
  "--tensor-parallel-size architecture=Qwen3VLForConditionalGeneration head_dim "
  "layers=attention num_key_value_heads ",
@@ -511,7 +511,7 @@
 {"ricursive",
  "--tensor-parallel-size architecture=RicursiveForCausalLM head_dim layer_types "
  "layers=attention layers=window num_key_value_heads sliding_window use_gated_attention ",
- "layer_types num_key_value_heads"},
+ "head_dim layer_types num_key_value_heads"},
 {"sarvam_mla",
  "--tensor-parallel-size architecture=SarvamMLAForCausalLM head_dim kv_lora_rank layers=mla "
  "num_key_value_heads qk_head_dim qk_nope_head_dim qk_rope_head_dim v_head_dim ",

@@ -26,6 +26,8 @@ LEAST_EXACT = 0.95
 DTYPE_TRAIT = "--kv-cache-dtype="
 # Keys that older files have in the place of each.
 SPELLINGS = {
+    "head_dim": ("attention_head_dim",),
+    "attention_head_dim": ("head_dim",),
     "layer_types": ("full_attention_interval", "sliding_window_pattern", "hybrid_layer_pattern"),
     "layers_block_type": ("hybrid_override_pattern",),
     "rope_parameters": ("rope_scaling", "rope_theta"),
@@ -116,21 +118,24 @@ class Comparison:
         self.outcome = REFUSED if ours is None else EXACT if ours == theirs else wrong
 
     def needed_keys(self):
-        """Without one of these, the reader assumes something other than the config's class does."""
+        """Without one of these, the reader assumes something other than the config's class does.
+
+        A key maps to False if that is only feared, since the class completes no such config.
+        """
 
         def summary(config):
             case = self.case._replace(config=config)
             return config and summary_of_reader(read(case.settings_in(self.scratch)))
 
         if self.case.settings:
-            return set()
+            return {}
         file = self.case.file_in(self.folder, layout_cases.OMISSIONS)
         if not file.exists():
             sys.exit(f"{file} is missing; run this without --stored.")
-        needed = set()
+        needed = {}
         for key, short, completed in json.loads(file.read_text()):
-            if key not in needed and (ours := summary(short)) and ours != summary(completed):
-                needed.add(key)
+            if not needed.get(key) and (ours := summary(short)) and ours != summary(completed):
+                needed[key] = completed is not None
         return needed
 
 
@@ -143,6 +148,15 @@ def _with_spellings(key, configs):
         elif text[key] is None:
             others.add(key + "=null")
     return "|".join([key, *sorted(others)])
+
+
+def _needed_by(family):
+    configs = [one.case.config for one in family]
+    for key, is_shown in {pair for one in family for pair in one.needed_keys().items()}:
+        spellings = {key, *SPELLINGS.get(key, ())}
+        # An exact case without any spelling of the key answers a fear.
+        if is_shown or all(spellings & text_part(config).keys() for config in configs):
+            yield _with_spellings(key, configs)
 
 
 def _row(name, traits, needed):
@@ -167,9 +181,7 @@ def table_of(comparisons):
             continue
         traits = set().union(*(one.layout["traits"] for one in own))
         dtypes |= {trait for trait in traits if trait.startswith(DTYPE_TRAIT)}
-        needed = set().union(*(one.needed_keys() for one in own))
-        needed = {_with_spellings(key, [one.case.config for one in own]) for key in needed}
-        rows.append(_row(name, traits - dtypes, needed))
+        rows.append(_row(name, traits - dtypes, set(_needed_by(own))))
     heading = f"// Made against vLLM {RELEASE} by: scripts/check-engines layouts --update\n"
     return heading + _row("*", dtypes - wrong_dtypes, ()) + "".join(rows), len(rows), len(by_family)
 
