@@ -404,7 +404,7 @@
  "conv_kernel head_dim hybrid_override_pattern layers=attention layers=mamba "
  "layers_block_type mamba_head_dim mamba_hidden_act mamba_num_heads mamba_ssm_cache_dtype "
  "mtp_layers_block_type num_key_value_heads ssm_state_size use_mamba_kernels ",
- "attention_head_dim head_dim mamba_ssm_cache_dtype mtp_layers_block_type num_key_value_heads num_nextn_predict_layers"},
+ "attention_head_dim|head_dim head_dim|attention_head_dim num_key_value_heads"},
 {"nemotron_labs_diffusion",
  "--tensor-parallel-size architecture=NemotronLabsDiffusionForCausalLM block_size head_dim "
  "layers=attention num_key_value_heads ",
