@@ -137,6 +137,7 @@ void read_ordinary_layers(ModelKeys& keys, const std::vector<Layer>& drafting,
 // As in "attention+window".
 std::string kinds_of(const Model& model) {
   std::vector<std::string> names;
+  names.reserve(model.attention.size());
   for (const GroupConfig& group : model.attention) names.push_back(group.name);
   if (model.index.layers > 0) names.push_back(StrCat("index", model.index.entry_tokens));
   if (model.state.layers > 0) names.emplace_back("state");
