@@ -82,10 +82,9 @@ std::optional<search::KnownFailures> known_of(const Flags& flags) {
   return search::KnownFailures::read(flags.known);
 }
 
-int32_t jobs_of(const Flags& flags) {
-  constexpr int32_t kMostByDefault = 8;
+int32_t jobs_of(const Flags& flags, int32_t most_by_default) {
   const auto cores = static_cast<int32_t>(std::thread::hardware_concurrency());
-  return flags.jobs.value_or(std::clamp(cores, 1, kMostByDefault));
+  return flags.jobs.value_or(std::clamp(cores, 1, most_by_default));
 }
 
 }  // namespace kvproof::cli

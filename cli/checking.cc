@@ -48,7 +48,7 @@ search::Outcome run_with_progress(search::Plan plan, std::span<Job> jobs, Progre
 search::Report run_given(search::Given given, Job& job, const Flags& flags, Console& console) {
   search::Plan plan = plan_of(flags);
   plan.given = std::move(given);
-  Progress progress(flags.verbose ? nullptr : console.terminal());
+  Progress progress = flags.verbose ? Progress(nullptr) : console.progress();
   auto [report, error] = run_with_progress(std::move(plan), std::span(&job, 1), progress);
   if (error) std::rethrow_exception(error);
   return std::move(report);
@@ -128,7 +128,9 @@ Exit check(const Flags& flags, Console& console) {
   plan.keeps_going = flags.keep_going || flags.shard || flags.timeout_seconds ||
                      flags.subject.is_hosted() ||
                      !(flags.corpus + flags.junit + flags.known).empty();
-  Progress progress(console.terminal());
+  // A thread takes far less memory than a worker.
+  plan.threads = jobs_of(flags, 16);
+  Progress progress = console.progress();
   ReportKeeper keeper(flags, console, progress);
   if (plan.keeps_going) plan.watch = [&](const search::Report& now) { keeper.watch(now); };
   const search::StopSignals signals;

@@ -12,6 +12,7 @@
 #include "kernels/device.h"
 #include "properties/engine/serving/history.h"
 #include "properties/search/job.h"
+#include "properties/search/progress.h"
 #include "properties/search/report.h"
 #include "properties/search/settings.h"
 
@@ -33,7 +34,7 @@ struct Console {
   bool shows_progress = false;  // Whether `notes` is a terminal.
   std::optional<Guess> guess;   // It goes into any JSON that is printed.
 
-  std::ostream* terminal() const { return shows_progress ? &notes : nullptr; }
+  search::Progress progress() const { return search::Progress(&notes, shows_progress); }
 };
 
 // A user's manager, or else a kernel, wiring or a whole engine.
@@ -139,7 +140,7 @@ struct Flags {
 };
 
 // `--jobs`, or one for each core up to 8.
-int32_t jobs_of(const Flags& flags);
+int32_t jobs_of(const Flags& flags, int32_t most_by_default = 8);
 
 // They throw InputError and DeviceError.
 Exit check(const Flags& flags, Console& console);

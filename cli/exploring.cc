@@ -173,7 +173,7 @@ Exit explore(const Flags& flags, Console& console) {
       .jobs = jobs_of(flags),
       .max_states = flags.max_states.value_or(explorer::kDefaultMaxStates)};
   if (flags.seconds) exploration.time = search::Seconds(*flags.seconds);
-  Progress progress(console.terminal());
+  Progress progress = console.progress();
   exploration.progress = [&](int64_t states, int32_t depth) {
     progress.show(StrCat(with_commas(states), " states, depth ", depth));
   };

@@ -129,7 +129,7 @@ Exit measure_all(const std::vector<Listed>& faults, const Flags& flags, Console&
     console.results << StrFormat(kTrialRow, "fault", "kind", "median", "slowest", "operations",
                                  "found by");
   }
-  Progress progress(console.terminal());
+  Progress progress = console.progress();
   ordered_json list;
   size_t caught = 0;
   for (const Listed& fault : faults) {

@@ -188,7 +188,7 @@ proofs::Layout layout_to_prove(const std::optional<EngineProofs>& engine, const 
 }  // namespace
 
 Exit prove(const Flags& flags, Console& console) {
-  Progress progress(console.terminal());
+  Progress progress = console.progress();
   if (flags.element_bytes && flags.index_bits != 32) {
     throw InputError("--element-bytes needs --index-bits 32, since no offset overflows 64 bits");
   }

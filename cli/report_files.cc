@@ -59,8 +59,6 @@ void ReportKeeper::watch(search::Report report) {
   progress_.erase();
   for (size_t at = files_.size(); at < files.size(); ++at)
     console_.notes << "found " << report.findings[at].failure.name() << "\n" << std::flush;
-  if (is_due && !console_.shows_progress)
-    console_.notes << count_words(report) << "\n" << std::flush;
   files_ = std::move(files);
   report.note_problem("it was killed, or is still running");
   if (written_at_) {

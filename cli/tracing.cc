@@ -64,13 +64,13 @@ Tally read_requests(const Flags& flags, Console& console,
                     const std::function<void(TracedRequest)>& take) {
   const TraceReading reading{flags.limit, flags.hash_block_size, flags.has_session_deltas,
                              flags.shares_hash_ids};
-  Progress progress(console.terminal());
+  Progress progress = console.progress();
   Tally tally;
   tally.warnings = read_trace(flags.file, reading, [&](TracedRequest request) {
     ++tally.requests;
     tally.input_tokens += request.prompt.size();
     take(std::move(request));
-    if (console.shows_progress) {
+    if (progress.is_due()) {
       progress.show(counted(tally.requests, "request") + ", " +
                     counted(tally.input_tokens, "input token"));
     }
@@ -108,12 +108,12 @@ Tally sweep_pools(const Flags& flags, const Config& config, Console& console) {
     longest = std::max(longest, request.prompt.size());
     requests.push_back(std::move(request));
   });
-  Progress progress(console.terminal());
+  Progress progress = console.progress();
   const auto serve = [&](const Config& sized) {
     properties::SerialServer server(sized);
     for (const TracedRequest& request : requests) {
       server.serve(request);
-      if (!console.shows_progress) continue;
+      if (!progress.is_due()) continue;
       progress.show(absl::StrFormat("%s: request %d of %d",
                                     counted(sized.pools[0].num_blocks, "block"),
                                     &request - requests.data() + 1, requests.size()));

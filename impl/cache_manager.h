@@ -58,6 +58,7 @@ class BasicCacheManager {
 
  protected:
   ManagerState& state() { return state_; }
+  const ManagerState& state() const { return state_; }
 
  private:
   using Role = Retention::Role;

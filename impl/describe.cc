@@ -6,15 +6,17 @@
 namespace kvproof::impl {
 namespace {
 
-RequestView describe(const BlockStore& store, const Request& request) {
-  RequestView view{.table_row = request.table_row,
-                   .active = request.active,
-                   .committing = request.committing(),
-                   .committed_tokens = request.committed_tokens,
-                   .history_tokens = request.history_tokens,
-                   .capacity_tokens = request.capacity_tokens,
-                   .ahead_tokens = request.ahead_tokens,
-                   .has_resumed = request.has_resumed};
+void describe(const BlockStore& store, const Request& request, RequestView& view) {
+  view.blocks.clear();
+  view = {.table_row = request.table_row,
+          .active = request.active,
+          .committing = request.committing(),
+          .committed_tokens = request.committed_tokens,
+          .history_tokens = request.history_tokens,
+          .capacity_tokens = request.capacity_tokens,
+          .blocks = std::move(view.blocks),
+          .ahead_tokens = request.ahead_tokens,
+          .has_resumed = request.has_resumed};
   const int32_t groups = store.group_count();
   view.blocks.reserve(request.live.size() + request.claims.size() + request.retired.size());
   auto live = request.live.begin();
@@ -36,24 +38,23 @@ RequestView describe(const BlockStore& store, const Request& request) {
         {one.group, Ordinal{one.ordinal}, kRetired, store.pool_of(one.group).id_of(one.block)});
   }
   if (!request.retired.empty()) std::ranges::sort(view.blocks);
-  return view;
 }
 
 void describe(const BlockStore& store, NodeId root, const Scope& scope, CacheView& view) {
   const RadixTree& tree = store.tree();
-  std::vector<std::pair<NodeId, Tokens>> pending = {{root, {}}};
+  const Tokens none;
+  std::vector<std::pair<NodeId, const Tokens*>> pending = {{root, &none}};
   while (!pending.empty()) {
-    const auto [parent, above] = std::move(pending.back());
+    const auto [parent, above] = pending.back();
     pending.pop_back();
     for (NodeId node = tree[parent].first_child; node != kNoNode; node = tree[node].next_sibling) {
-      Tokens tokens = above;
-      tokens.append(tree.codes().decode(tree.tokens(node)));
-      std::vector<BlockId>& blocks = view.tree[{tokens, scope}];
-      blocks.resize(store.group_count());
+      Prefix prefix{*above, scope};
+      prefix.tokens.append(tree.codes().decode(tree.tokens(node)));
+      auto& [key, blocks] = *view.tree.try_emplace(std::move(prefix), store.group_count()).first;
       for (int32_t group = 0; group < store.group_count(); ++group) {
         blocks[group] = store.pool_of(group).id_of(tree.blocks(node)[group]);
       }
-      pending.emplace_back(node, std::move(tokens));
+      pending.emplace_back(node, &key.tokens);
     }
   }
 }
@@ -64,17 +65,29 @@ PoolView describe(const BlockPool& pool, Tier tier) {
 
 }  // namespace
 
-CacheView describe(const ManagerState& state) {
+void describe_requests(const ManagerState& state, CacheView& view) {
+  std::erase_if(view.requests,
+                [&](const auto& old) { return !state.rows.contains(old.first.value); });
+  for (const auto& [id, row] : state.rows)
+    describe(state.store, state.requests[row], view.requests[RequestId{id}]);
+}
+
+void describe_blocks(const ManagerState& state, CacheView& view) {
   const BlockStore& store = state.store;
-  CacheView view;
-  for (const auto& [id, row] : state.rows) {
-    view.requests[RequestId{id}] = describe(store, state.requests[row]);
-  }
+  view.tree.clear();
+  view.pools.clear();
+  view.host_pools.clear();
   for (const auto& [root, scope] : store.tree().roots()) describe(store, root, scope, view);
   for (const BlockPool& pool : store.pools()) {
     view.pools.push_back(describe(pool, Tier::kDevice));
     view.host_pools.push_back(describe(pool, Tier::kHost));
   }
+}
+
+CacheView describe(const ManagerState& state) {
+  CacheView view;
+  describe_requests(state, view);
+  describe_blocks(state, view);
   return view;
 }
 

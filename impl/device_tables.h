@@ -27,6 +27,8 @@ class DeviceTables {
 
   const kernels::TableView& table(int32_t group) const { return tables_[group]; }
 
+  kernels::Span<const PageIndex> cells() const { return cells_.span(); }
+
   // For checks; both wait for the device. Tables and groups come one after another.
   std::vector<PageIndex> download_cells() const { return cells_.download(); }
   std::vector<Slot> download_slots() const { return slots_.download(); }

@@ -107,6 +107,10 @@ struct ManagerState {
 Result make_room(ManagerState& state, std::span<const int64_t> needed, int32_t table_rows = 0);
 
 CacheView describe(const ManagerState& state);
+// Its two parts: the requests, and the tree with the pools.
+// The first reuses the memory of the requests that `view` has.
+void describe_requests(const ManagerState& state, CacheView& view);
+void describe_blocks(const ManagerState& state, CacheView& view);
 
 // Recounts all bookkeeping. Returns the id of an invariant that fails, or nothing.
 std::string_view audit(const ManagerState& state);

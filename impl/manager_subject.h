@@ -9,8 +9,18 @@
 
 namespace kvproof::impl {
 
+// A subject that can be checked without a walk over its whole tree after every operation.
+class LargeSubject : public Subject {
+ public:
+  // The two parts of `view`. Each replaces its part of `seen`.
+  virtual void view_requests(CacheView& seen) const = 0;
+  virtual void view_blocks(CacheView& seen) const = 0;
+  // Whether later operations end with the recount that `deep_checks` asks for.
+  virtual void set_recounting(bool recounts) = 0;
+};
+
 template <class Rules>
-class ManagerSubject : public Subject, protected BasicCacheManager<Rules> {
+class ManagerSubject : public LargeSubject, protected BasicCacheManager<Rules> {
  public:
   using Manager = BasicCacheManager<Rules>;
 
@@ -20,7 +30,15 @@ class ManagerSubject : public Subject, protected BasicCacheManager<Rules> {
     return std::visit([this](const auto& known) { return this->run(known); }, operation);
   }
   const Commands& commands() const override { return Manager::commands(); }
-  CacheView view() const override { return Manager::view(); }
+  CacheView view() const final {
+    CacheView seen;
+    view_requests(seen);
+    view_blocks(seen);
+    return seen;
+  }
+  void view_requests(CacheView& seen) const override { describe_requests(Manager::state(), seen); }
+  void view_blocks(CacheView& seen) const final { describe_blocks(Manager::state(), seen); }
+  void set_recounting(bool recounts) final { Manager::state().config.deep_checks = recounts; }
 
  private:
   Result run(const Create& op) {

@@ -1,10 +1,11 @@
 #include "kernels/cpu_device.h"
 
 #include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <numeric>
+#include <span>
 #include <string>
 
 namespace kvproof::kernels {
@@ -21,7 +22,14 @@ using std::to_string;
 // Sorts the writes and joins those of one warp that touch. They are then disjoint.
 void join_writes(std::vector<Access>& writes) {
   if (!std::ranges::is_sorted(writes, {}, &Access::begin)) {
-    std::ranges::sort(writes, {}, &Access::begin);
+    // Warps that take turns at two arrays mostly leave each of them in order.
+    const auto [least, most] = std::ranges::minmax(writes, {}, &Access::begin);
+    std::ranges::stable_partition(
+        writes, [middle = std::midpoint(least.begin, most.begin)](const Access& write) {
+          return write.begin <= middle;
+        });
+    if (!std::ranges::is_sorted(writes, {}, &Access::begin))
+      std::ranges::sort(writes, {}, &Access::begin);
   }
   size_t last = 0;
   for (const Access& write : writes) {
@@ -37,30 +45,20 @@ void join_writes(std::vector<Access>& writes) {
   writes.resize(last + 1);
 }
 
-struct CpuEvent final : Event {
-  explicit CpuEvent(CpuStreams& its_streams) : streams(its_streams) {}
-  void synchronize() override { streams.run_until(mark); }
-
-  CpuStreams& streams;
-  CpuStreams::Mark mark;
-};
-
-struct CpuGraph final : Graph {
-  explicit CpuGraph(std::function<void()> its_work) : work(std::move(its_work)) {}
-  void launch() override { work(); }
-  double timed_launch() override {
-    const auto start = std::chrono::steady_clock::now();
-    work();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+// Two ranges that cover the writes, which are sorted and disjoint.
+std::pair<Access, Access> around_widest_gap(const std::vector<Access>& writes) {
+  Access gap{writes.back().end, writes.back().end};
+  for (size_t at = 1; at < writes.size(); ++at) {
+    if (writes[at].begin - writes[at - 1].end > gap.end - gap.begin)
+      gap = {writes[at - 1].end, writes[at].begin};
   }
-
-  std::function<void()> work;
-};
+  return {{writes.front().begin, gap.begin}, {gap.end, writes.back().end}};
+}
 
 }  // namespace
 
-CpuDevice::CpuDevice(int32_t lanes, std::shared_ptr<Card> card)
-    : lanes_(lanes), card_(std::move(card)) {
+CpuDevice::CpuDevice(int32_t lanes, std::shared_ptr<CpuStreams> streams, std::shared_ptr<Card> card)
+    : OrderedDevice(std::move(streams)), lanes_(lanes), card_(std::move(card)) {
   if (lanes != 32 && lanes != 64) throw DeviceError("cpu: a warp has 32 or 64 lanes");
 }
 
@@ -82,7 +80,7 @@ void CpuDevice::release_as(bool is_pinned, void* memory) noexcept {
     std::fputs("kvproof: pinned memory was released as the device's, or the reverse\n", stderr);
     std::abort();
   }
-  card_->streams.release(memory);
+  streams()->release(memory);
 }
 
 void CpuDevice::fill(void* memory, uint8_t byte, int64_t bytes) {
@@ -90,7 +88,7 @@ void CpuDevice::fill(void* memory, uint8_t byte, int64_t bytes) {
 }
 
 void CpuDevice::upload(void* to, const void* from, int64_t bytes) {
-  if (!card_->streams.holds()) return copy(to, from, bytes);
+  if (!streams()->holds()) return copy(to, from, bytes);
   const auto* first = static_cast<const uint8_t*>(from);
   enqueue([to, kept = std::vector(first, first + bytes)] {
     std::memcpy(to, kept.data(), kept.size());
@@ -98,7 +96,7 @@ void CpuDevice::upload(void* to, const void* from, int64_t bytes) {
 }
 
 void CpuDevice::download(void* to, const void* from, int64_t bytes) {
-  card_->streams.run_until(card_->streams.end_of(stream_));
+  catch_up();
   std::memcpy(to, from, bytes);
 }
 
@@ -107,35 +105,31 @@ void CpuDevice::copy(void* to, const void* from, int64_t bytes) {
 }
 
 std::unique_ptr<Device> CpuDevice::open_stream() {
-  return std::unique_ptr<Device>(new CpuDevice(lanes_, card_));
+  return std::unique_ptr<Device>(new CpuDevice(lanes_, streams(), card_));
 }
 
-std::unique_ptr<Event> CpuDevice::make_event() {
-  return std::make_unique<CpuEvent>(card_->streams);
-}
-
-void CpuDevice::record(Event& event) {
-  static_cast<CpuEvent&>(event).mark = card_->streams.end_of(stream_);
-}
-
-void CpuDevice::wait(Event& event) {
-  if (card_->streams.holds()) card_->streams.push(stream_, {}, static_cast<CpuEvent&>(event).mark);
-}
-
-std::unique_ptr<Graph> CpuDevice::capture(std::function<void()> work) {
-  return std::make_unique<CpuGraph>(std::move(work));
+void CpuDevice::grow_reads() {
+  const size_t count = reads_.size();
+  reads_.resize(2 * count + 1024);
+  next_read_ = reads_.data() + count;
+  reads_end_ = reads_.data() + reads_.size();
 }
 
 void CpuDevice::begin_launch() {
-  reads_.clear();
+  next_read_ = reads_.data();
   writes_.clear();
 }
 
 void CpuDevice::end_launch() {
   if (writes_.empty()) return;
   join_writes(writes_);
-  for (const Access& read : reads_) {
-    if (read.end <= writes_.front().begin || read.begin >= writes_.back().end) continue;
+  // Most kernels write to one or two arrays, and read none of those.
+  const auto [low, high] = around_widest_gap(writes_);
+  const auto touches = [](const Access& read, const Access& range) {
+    return read.begin < range.end && range.begin < read.end;
+  };
+  for (const Access& read : std::span(reads_.data(), next_read_)) {
+    if (!touches(read, low) && !touches(read, high)) continue;
     auto write = std::ranges::upper_bound(writes_, read.begin, {}, &Access::end);
     for (; write != writes_.end() && write->begin < read.end; ++write) {
       if (write->item != read.item) throw_conflict(*write, "reads", read);

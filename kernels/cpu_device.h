@@ -10,8 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/cpu_streams.h"
-#include "kernels/device.h"
+#include "kernels/ordered_device.h"
 
 namespace kvproof::kernels {
 
@@ -29,12 +28,10 @@ struct Access {
   int64_t item = 0;
 };
 
-class CpuDevice : public Device {
+class CpuDevice : public OrderedDevice {
  public:
-  explicit CpuDevice(int32_t lanes) : CpuDevice(lanes, std::make_shared<Card>()) {}
-  ~CpuDevice() override { card_->streams.close(stream_); }
-  CpuDevice(const CpuDevice&) = delete;
-  CpuDevice& operator=(const CpuDevice&) = delete;
+  explicit CpuDevice(int32_t lanes)
+      : CpuDevice(lanes, std::make_shared<CpuStreams>(), std::make_shared<Card>()) {}
 
   Backend backend() const override { return Backend::kCpu; }
   std::string description() const override;
@@ -48,56 +45,47 @@ class CpuDevice : public Device {
   void download(void* to, const void* from, int64_t bytes) override;
   void copy(void* to, const void* from, int64_t bytes) override;
   std::unique_ptr<Device> open_stream() override;
-  std::unique_ptr<Event> make_event() override;
-  void record(Event& event) override;
-  void wait(Event& event) override;
-  std::unique_ptr<Graph> capture(std::function<void()> work) override;
 
   int32_t lanes() const { return lanes_; }
-  // For all streams of the card; see CpuStreams.
-  void hold_work(std::optional<uint64_t> order) { card_->streams.hold(order); }
   // From now on, launches on any stream of the card append their writes to the log.
   void start_log(std::vector<Access>& log) { card_->logs.push_back(&log); }
   void stop_log(std::vector<Access>& log) { std::erase(card_->logs, &log); }
 
   // For cpu_warp.h.
-  template <class Work>
-  void enqueue(Work work) {
-    card_->streams.holds() ? card_->streams.push(stream_, std::move(work), {}) : work();
-  }
   void begin_launch();
-  void record_read(Access access) { append(reads_, access); }
-  void record_write(Access access) { append(writes_, access); }
+  void record_read(const Access& access) {
+    if (next_read_ == reads_end_) grow_reads();
+    *next_read_++ = access;
+  }
+  void record_write(const Access& access) {
+    // A write often continues the last.
+    if (!writes_.empty() && writes_.back().item == access.item &&
+        writes_.back().end == access.begin) {
+      writes_.back().end = access.end;
+    } else {
+      writes_.push_back(access);
+    }
+  }
   void end_launch();
 
  private:
   struct Card {
-    CpuStreams streams;
     std::vector<std::vector<Access>*> logs;
     std::vector<void*> pinned;
   };
 
-  CpuDevice(int32_t lanes, std::shared_ptr<Card> card);
+  CpuDevice(int32_t lanes, std::shared_ptr<CpuStreams> streams, std::shared_ptr<Card> card);
 
   void release_as(bool is_pinned, void* memory) noexcept;
 
-  static void append(std::vector<Access>& log, const Access& access) {
-    // Lanes alternate between a few arrays, so an access usually continues one of the last few.
-    Access* const end = log.data() + log.size();
-    for (Access *recent = end, *last = end - std::min<size_t>(log.size(), 4); recent != last;) {
-      if ((--recent)->item != access.item) break;
-      if (access.begin - recent->begin <= recent->end - recent->begin) {
-        recent->end = std::max(recent->end, access.end);
-        return;
-      }
-    }
-    log.push_back(access);
-  }
+  void grow_reads();
 
   int32_t lanes_;
   std::shared_ptr<Card> card_;
-  size_t stream_ = card_->streams.open();
+  // Filled up to `next_read_`. Every load of a kernel comes here, and push_back is not inlined.
   std::vector<Access> reads_;
+  Access* next_read_ = nullptr;
+  Access* reads_end_ = nullptr;
   std::vector<Access> writes_;
 };
 

@@ -11,6 +11,7 @@ size_t CpuStreams::open() {
   const size_t stream = std::ranges::find(streams_, false, &Stream::is_open) - streams_.begin();
   if (stream == streams_.size()) streams_.emplace_back();
   streams_[stream].is_open = true;
+  if (holds()) rank_streams();
   return stream;
 }
 
@@ -22,7 +23,16 @@ void CpuStreams::close(size_t stream) {
 void CpuStreams::hold(std::optional<uint64_t> order) {
   forget();
   order_ = order;
-  if (order) random_.seed(*order);
+  if (!order) return;
+  random_.seed(*order);
+  rank_streams();
+}
+
+void CpuStreams::rank_streams() {
+  ranking_.resize(streams_.size());
+  std::iota(ranking_.begin(), ranking_.end(), 0);
+  for (uint64_t turn = 0; turn < *order_ % kFixedOrders; ++turn)
+    std::ranges::next_permutation(ranking_);
 }
 
 void CpuStreams::push(size_t stream, std::function<void()> work, Mark after) {
@@ -35,14 +45,13 @@ CpuStreams::Mark CpuStreams::end_of(size_t stream) const {
 
 // A piece waits only for earlier ones, so the oldest of all is always ready.
 CpuStreams::Stream& CpuStreams::choose() {
-  std::vector<size_t> ready(streams_.size());
-  std::iota(ready.begin(), ready.end(), 0);
-  for (uint64_t turn = 0; turn < *order_ % kFixedOrders; ++turn)
-    std::ranges::next_permutation(ready);
-  std::erase_if(ready, [&](size_t stream) {
-    return streams_[stream].pieces.empty() || !has_passed(streams_[stream].pieces.front().after);
-  });
-  return streams_[ready[*order_ < kFixedOrders ? 0 : random_() % ready.size()]];
+  const auto is_ready = [&](size_t stream) {
+    return !streams_[stream].pieces.empty() && has_passed(streams_[stream].pieces.front().after);
+  };
+  uint64_t skipped =
+      *order_ < kFixedOrders ? 0 : random_() % std::ranges::count_if(ranking_, is_ready);
+  return streams_[*std::ranges::find_if(
+      ranking_, [&](size_t stream) { return is_ready(stream) && skipped-- == 0; })];
 }
 
 void CpuStreams::run_until(Mark mark) {

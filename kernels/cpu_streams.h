@@ -55,10 +55,12 @@ class CpuStreams {
   };
 
   bool has_passed(Mark mark) const { return streams_[mark.stream].done >= mark.count; }
+  void rank_streams();
   Stream& choose();
   void forget() noexcept;
 
-  std::deque<Stream> streams_;
+  std::vector<Stream> streams_;
+  std::vector<size_t> ranking_;  // Of the streams, while work is held.
   std::optional<uint64_t> order_;
   std::mt19937_64 random_{0};  // NOLINT(bugprone-random-generator-seed): runs must repeat.
   std::vector<void*> released_;

@@ -7,6 +7,7 @@
 #include <memory>
 #include <stdexcept>
 #include <string>
+#include <typeinfo>
 
 namespace kvproof::kernels {
 
@@ -71,6 +72,11 @@ class Device {
   // Captures what `work` enqueues on this stream. A GPU throws DeviceError if `work` uploads, or
   // waits for the device. The cpu backend keeps `work` itself, and calls it for each launch.
   virtual std::unique_ptr<Graph> capture(std::function<void()> work) = 0;
+
+  // A device that only notes launches, to run them later, copies the kernel and returns true.
+  virtual bool defer(const std::type_info& /*type*/, const void* /*kernel*/, int64_t /*items*/) {
+    return false;
+  }
 };
 
 // Throws DeviceError if the backend was not built or has no card.
@@ -87,7 +93,8 @@ void launch_on(Device& device, const Kernel& kernel);
 
 template <class Kernel>
 void launch(Device& device, const Kernel& kernel) {
-  if (kernel.items() == 0) return;
+  const int64_t items = kernel.items();
+  if (items == 0 || device.defer(typeid(Kernel), &kernel, items)) return;
 #if defined(KVPROOF_WITH_CUDA)
   if (device.backend() == Backend::kCuda) return launch_on<Backend::kCuda>(device, kernel);
 #endif

@@ -1,4 +1,4 @@
 kvproof_layer(model
   SOURCES addresses.cc attention.cc blocks.cc commits.cc entries.cc events.cc operations.cc
-          requests.cc room.cc steps.cc tree.cc view.cc
+          published.cc requests.cc room.cc steps.cc tree.cc view.cc
   USES kvproof::vocabulary)

@@ -5,14 +5,14 @@
 namespace kvproof::model {
 namespace {
 
-// The functions below count bytes from the start of a page.
+// The functions below count bytes from the start of a page, and add to a list.
+using Ranges = std::vector<ByteRange>;
 
-std::vector<ByteRange> token_bytes(const GroupConfig& group, int64_t token) {
+void add_token_bytes(const GroupConfig& group, int64_t token, Ranges& ranges) {
   if (group.latent_bytes > 0) {
     const int64_t bytes = group.latent_bytes + group.rope_bytes;
-    return {{ByteOffset{token * bytes}, bytes}};
+    return ranges.push_back({ByteOffset{token * bytes}, bytes});
   }
-  std::vector<ByteRange> ranges;
   const int64_t key_bytes = group.head_bytes;
   const int64_t value_bytes = group.value_bytes > 0 ? group.value_bytes : key_bytes;
   int64_t start = 0;
@@ -24,11 +24,9 @@ std::vector<ByteRange> token_bytes(const GroupConfig& group, int64_t token) {
     }
     start += bytes * group.kv_heads * group.page_tokens;
   }
-  return ranges;
 }
 
-std::vector<ByteRange> entry_bytes(const GroupConfig& group, int64_t entry) {
-  std::vector<ByteRange> ranges;
+void add_entry_bytes(const GroupConfig& group, int64_t entry, Ranges& ranges) {
   if (group.page_layout == PageLayout::kLinear) {
     ranges.push_back({ByteOffset{entry * kEntryChannels}, kEntryChannels});
   } else {
@@ -39,31 +37,31 @@ std::vector<ByteRange> entry_bytes(const GroupConfig& group, int64_t entry) {
   }
   const int64_t page_entries = group.page_tokens / group.entry_tokens;
   ranges.push_back({ByteOffset{page_entries * kEntryChannels + entry * 4}, 4});
-  return ranges;
 }
 
 // A ring is an array [key, gate][ring_tokens][128] of bfloat16.
-std::vector<ByteRange> ring_bytes(const GroupConfig& group, int64_t row) {
+void add_ring_bytes(const GroupConfig& group, int64_t row, Ranges& ranges) {
   constexpr int64_t kRowBytes = int64_t{2} * kEntryChannels;
-  return {{ByteOffset{row * kRowBytes}, kRowBytes},
-          {ByteOffset{(group.ring_tokens + row) * kRowBytes}, kRowBytes}};
+  ranges.push_back({ByteOffset{row * kRowBytes}, kRowBytes});
+  ranges.push_back({ByteOffset{(group.ring_tokens + row) * kRowBytes}, kRowBytes});
 }
 
-std::vector<ByteRange> bytes_in_page(const GroupConfig& group, Position position) {
+void add_bytes_in_page(const GroupConfig& group, Position position, Ranges& ranges) {
   switch (group.kind) {
     case GroupKind::kFull:
     case GroupKind::kWindow:
-      return token_bytes(group, position.value % group.page_tokens);
+      return add_token_bytes(group, position.value % group.page_tokens, ranges);
     case GroupKind::kPooled:
-      return entry_bytes(group, position.value % group.page_tokens / group.entry_tokens);
+      return add_entry_bytes(group, position.value % group.page_tokens / group.entry_tokens,
+                             ranges);
     case GroupKind::kCompressed:
-      return token_bytes(group, position.value % group.page_tokens / group.entry_tokens);
+      return add_token_bytes(group, position.value % group.page_tokens / group.entry_tokens,
+                             ranges);
     case GroupKind::kRing:
-      return ring_bytes(group, position.value % group.ring_tokens);
+      return add_ring_bytes(group, position.value % group.ring_tokens, ranges);
     case GroupKind::kSsm:
-      return {{ByteOffset{0}, group.state_bytes}};
+      return ranges.push_back({ByteOffset{0}, group.state_bytes});
   }
-  return {};
 }
 
 int32_t pages_in_block(const Config& config, const GroupConfig& group) {
@@ -81,6 +79,7 @@ int32_t place_in_block(const Config& config, Position position) {
 
 BlockList locked_blocks(const Config& config, int32_t group, const RequestView& request) {
   BlockList blocks;
+  if (request.active) blocks.reserve(request.blocks.size());
   for (const BlockUse& use : request.blocks) {
     if (!use.locked || use.group != config.groups[group].rides_on.value_or(group)) continue;
     const size_t index = use.ordinal == kBadBlockOrdinal ? use.beside : use.ordinal.value;
@@ -108,6 +107,7 @@ BlockId block_of(const Config& config, int32_t group, const BlockList& blocks, P
 std::vector<PageIndex> table_row(const Config& config, int32_t group, const BlockList& blocks) {
   const int32_t pages = pages_in_block(config, config.groups[group]);
   std::vector<PageIndex> cells;
+  cells.reserve(blocks.size() * pages);
   for (const BlockId block : blocks) {
     for (int32_t page = 0; page < pages; ++page) {
       cells.push_back(block == kNoBlock ? kBadPageIndex : PageIndex{block.value * pages + page});
@@ -151,20 +151,26 @@ BlockList blocks_to_write(const Config& config, int32_t group, const BlockList& 
 
 int64_t page_bytes(const GroupConfig& group) {
   const int32_t tokens = is_paged(group) ? group.page_tokens : std::max(group.ring_tokens, 1);
-  const ByteRange last = bytes_in_page(group, Position{tokens - 1}).back();
-  return last.begin.value + last.bytes;
+  Ranges ranges;
+  add_bytes_in_page(group, Position{tokens - 1}, ranges);
+  return ranges.back().begin.value + ranges.back().bytes;
 }
 
-std::vector<ByteRange> bytes_of(const Config& config, int32_t group, BlockId block,
-                                Position position) {
+void add_bytes_of(const Config& config, int32_t group, BlockId block, Position position,
+                  Ranges& ranges) {
   const GroupConfig& shape = config.groups[group];
   const int64_t stride = config.pools[shape.pool].stride_bytes[shape.tensor];
   const Position place = is_paged(shape) ? Position{place_in_block(config, position)} : position;
   const int64_t page = is_paged(shape) ? place.value / shape.page_tokens : 0;
-  std::vector<ByteRange> ranges = bytes_in_page(shape, place);
-  for (ByteRange& range : ranges) {
-    range.begin.value += block.value * stride + page * (stride / pages_in_block(config, shape));
-  }
+  const int64_t start = block.value * stride + page * (stride / pages_in_block(config, shape));
+  const size_t known = ranges.size();
+  add_bytes_in_page(shape, place, ranges);
+  for (ByteRange& range : std::span(ranges).subspan(known)) range.begin.value += start;
+}
+
+Ranges bytes_of(const Config& config, int32_t group, BlockId block, Position position) {
+  Ranges ranges;
+  add_bytes_of(config, group, block, position, ranges);
   return ranges;
 }
 

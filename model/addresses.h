@@ -57,6 +57,10 @@ struct ByteRange {
 std::vector<ByteRange> bytes_of(const Config& config, int32_t group, BlockId block,
                                 Position position);
 
+// The same, at the end of a list.
+void add_bytes_of(const Config& config, int32_t group, BlockId block, Position position,
+                  std::vector<ByteRange>& ranges);
+
 // What a copy of the block may write.
 ByteRange bytes_of(const Config& config, int32_t group, BlockId block);
 

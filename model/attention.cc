@@ -106,10 +106,14 @@ Footprint holds(const Policy& policy, Queries queries, int32_t hit_tokens) {
 }
 
 std::vector<Position> cells_of(const Policy& policy, const Footprint& footprint) {
+  const int32_t step = policy.cell_tokens();
   std::vector<Position> cells;
   for (const Positions run : {footprint.sinks, footprint.recent}) {
-    for (Position at = run.begin; at < run.end; ++at.value) {
-      if (closes_cell(policy, at)) cells.push_back(at);
+    if (!run.empty()) cells.reserve(cells.size() + (run.end.value - run.begin.value) / step + 1);
+    for (Position at = run.begin; at < run.end;) {
+      const bool closes = closes_cell(policy, at);
+      if (closes) cells.push_back(at);
+      at.value += closes ? step : 1;
     }
   }
   return cells;

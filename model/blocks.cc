@@ -6,35 +6,10 @@
 #include "model/attention.h"
 
 namespace kvproof::model {
-namespace {
-
-bool is_in(const Config& config, int32_t pool, Tier tier, int32_t group, BlockId block) {
-  return pool_of(config, group) == pool && tier_of(config, group, block) == tier;
-}
-
-// Sorted, and each once.
-std::vector<BlockId> blocks_in_use(const Cache& cache, int32_t pool, Tier tier, bool by_tree_too) {
-  std::vector<BlockId> used;
-  used.reserve(64);
-  for (const auto& [id, request] : cache.requests) {
-    for (const auto& [place, block] : request.blocks) {
-      if (is_in(cache.config, pool, tier, place.group, block)) used.push_back(block);
-    }
-  }
-  for (const auto& [key, published] : cache.published) {
-    if (by_tree_too && is_in(cache.config, pool, tier, key.group, published.block)) {
-      used.push_back(published.block);
-    }
-  }
-  std::ranges::sort(used);
-  used.erase(std::ranges::unique(used).begin(), used.end());
-  return used;
-}
-
-}  // namespace
 
 std::vector<int32_t> groups_with_block_lists(const Config& config) {
   std::vector<int32_t> groups;
+  groups.reserve(config.groups.size());
   for (int32_t group = 0; group < config.group_count(); ++group) {
     if (is_paged(config.groups[group]) && !config.groups[group].rides_on) groups.push_back(group);
   }
@@ -47,10 +22,6 @@ std::vector<int32_t> groups_of_kind(const Config& config, GroupKind kind) {
     if (config.groups[group].kind == kind) groups.push_back(group);
   }
   return groups;
-}
-
-Ordinal last_ordinal(const Config& config, int32_t tokens) {
-  return Ordinal{(tokens + config.block_tokens - 1) / config.block_tokens - 1};
 }
 
 std::vector<Place> open_places(const Config& config, int32_t tokens) {
@@ -75,7 +46,8 @@ std::vector<Place> live_places(const Config& config) {
 }
 
 bool is_stale(const Config& config, Place place, int32_t history_tokens) {
-  return is_left_behind(policy_of(config, place.group),
+  return config.groups[place.group].kind == GroupKind::kWindow &&
+         is_left_behind(policy_of(config, place.group),
                         tokens_of_block(place.ordinal, config.block_tokens),
                         Position{history_tokens});
 }
@@ -84,56 +56,81 @@ bool is_locked(const Config& config, const Request& request, Place place) {
   return request.active && !place.is_retired() && !is_stale(config, place, request.history.size());
 }
 
-std::set<BlockId> named_by_requests(const Cache& cache, int32_t pool, Tier tier) {
-  const std::vector<BlockId> named = blocks_in_use(cache, pool, tier, false);
-  return {named.begin(), named.end()};
-}
-
-std::vector<Key> droppable_blocks(const Cache& cache, int32_t pool, Tier tier) {
-  const std::vector<BlockId> named = blocks_in_use(cache, pool, tier, false);
-  std::map<std::pair<int32_t, int64_t>, Key> ranked;
-  for (const auto& [key, published] : cache.published) {
-    const auto [block, priority] = published;
-    if (is_in(cache.config, pool, tier, key.group, block) &&
-        !std::ranges::binary_search(named, block)) {
-      ranked.emplace(std::pair(priority, cache.released_at.at({pool, block})), key);
+std::vector<BlockId> named_by_requests(const Cache& cache, int32_t pool, Tier tier) {
+  std::vector<BlockId> named;
+  named.reserve(64);
+  for (const auto& [id, request] : cache.requests) {
+    for (const auto& [place, block] : request.blocks) {
+      if (pool_of(cache.config, place.group) == pool &&
+          tier_of(cache.config, place.group, block) == tier) {
+        named.push_back(block);
+      }
     }
   }
-  std::vector<Key> keys;
-  keys.reserve(ranked.size());
-  for (auto& [rank, key] : ranked) keys.push_back(std::move(key));
-  return keys;
+  std::ranges::sort(named);
+  named.erase(std::ranges::unique(named).begin(), named.end());
+  return named;
+}
+
+std::vector<BlockId> droppable_blocks(const Cache& cache, int32_t pool, Tier tier, size_t most) {
+  const PublishedBlocks::Shelf* shelf = cache.published.shelf(pool, tier);
+  if (shelf == nullptr || shelf->by_age.empty()) return {};
+  const std::vector<BlockId> named = named_by_requests(cache, pool, tier);
+  std::vector<BlockId> droppable;
+  droppable.reserve(std::min(most, shelf->by_age.size()));
+  for (auto at = shelf->by_age.begin(); at != shelf->by_age.end() && droppable.size() < most;
+       ++at) {
+    if (!std::ranges::binary_search(named, at->block)) droppable.push_back(at->block);
+  }
+  return droppable;
 }
 
 int32_t count_free_blocks(const Cache& cache, int32_t pool, Tier tier) {
   const int32_t blocks = cache.config.pools[pool].blocks_in(tier);
-  return blocks == 0 ? 0
-                     : blocks - static_cast<int32_t>(blocks_in_use(cache, pool, tier, true).size());
+  if (blocks == 0) return 0;
+  const PublishedBlocks::Shelf* shelf = cache.published.shelf(pool, tier);
+  const auto is_private = [&](BlockId id) { return cache.published.key_of({pool, id}) == nullptr; };
+  return static_cast<int32_t>(
+      blocks - (shelf == nullptr ? 0 : std::ssize(shelf->by_age)) -
+      std::ranges::count_if(named_by_requests(cache, pool, tier), is_private));
 }
 
 std::vector<BlockId> some_free_blocks(const Cache& cache, int32_t pool, Tier tier, int64_t count) {
-  const std::vector<BlockId> used = blocks_in_use(cache, pool, tier, true);
+  const std::vector<BlockId> named = named_by_requests(cache, pool, tier);
   std::vector<BlockId> free;
-  for (BlockId id{cache.config.pools[pool].first_in(tier)}; std::ssize(free) < count; ++id.value) {
-    if (!std::ranges::binary_search(used, id)) free.push_back(id);
-  }
+  const auto is_enough_with = [&](BlockId unpublished) {
+    if (!std::ranges::binary_search(named, unpublished)) free.push_back(unpublished);
+    return std::ssize(free) >= count;
+  };
+  const PublishedBlocks::Shelf* shelf = cache.published.shelf(pool, tier);
+  if (shelf != nullptr && std::ranges::any_of(shelf->gaps, is_enough_with)) return free;
+  BlockId next = shelf != nullptr ? shelf->end : BlockId{cache.config.pools[pool].first_in(tier)};
+  while (!is_enough_with(next)) ++next.value;
   return free;
 }
 
 void rename(Cache& cache, int32_t pool, BlockId from, BlockId to) {
-  const auto update = [&](int32_t group, BlockId& block) {
-    if (pool_of(cache.config, group) == pool && block == from) block = to;
-  };
   for (auto& [id, request] : cache.requests) {
-    for (auto& [place, block] : request.blocks) update(place.group, block);
+    for (auto& [place, block] : request.blocks) {
+      if (pool_of(cache.config, place.group) == pool && block == from) block = to;
+    }
   }
-  for (auto& [key, published] : cache.published) update(key.group, published.block);
+  if (const Key* key = cache.published.key_of({pool, from})) {
+    const Published old = cache.published.at(*key);
+    cache.published.replace(cache.config, *key, {to, old.priority, old.released_at});
+  }
+}
+
+void note_release(Cache& cache, Block block) {
+  if (const Key* key = cache.published.key_of(block)) {
+    cache.published.replace(cache.config, *key,
+                            {block.id, cache.published.at(*key).priority, ++cache.clock});
+  }
 }
 
 void release(Cache& cache, Request& request, const std::function<bool(Place)>& chosen) {
   for (const auto& [place, block] : request.blocks) {
-    if (chosen(place))
-      cache.released_at[{pool_of(cache.config, place.group), block}] = ++cache.clock;
+    if (chosen(place)) note_release(cache, {pool_of(cache.config, place.group), block});
   }
   std::erase_if(request.blocks, [&](const auto& use) { return chosen(use.first); });
 }

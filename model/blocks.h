@@ -8,7 +8,7 @@
 
 #include <cstdint>
 #include <functional>
-#include <set>
+#include <limits>
 #include <vector>
 
 #include "model/cache.h"
@@ -24,7 +24,9 @@ inline Tier tier_of(const Config& config, int32_t group, BlockId block) {
 }
 
 // The ordinal of the block that holds the last of `tokens` tokens.
-Ordinal last_ordinal(const Config& config, int32_t tokens);
+inline Ordinal last_ordinal(const Config& config, int32_t tokens) {
+  return Ordinal{(tokens + config.block_tokens - 1) / config.block_tokens - 1};
+}
 // The blocks that are only partly filled after `tokens` tokens: one in each group with a block
 // list, or none.
 std::vector<Place> open_places(const Config& config, int32_t tokens);
@@ -36,9 +38,11 @@ bool is_stale(const Config& config, Place place, int32_t history_tokens);
 
 bool is_locked(const Config& config, const Request& request, Place place);
 
-std::set<BlockId> named_by_requests(const Cache& cache, int32_t pool, Tier tier);
+// Sorted, and each once.
+std::vector<BlockId> named_by_requests(const Cache& cache, int32_t pool, Tier tier);
 // In the order of eviction: the lowest priority first, then the least recently released.
-std::vector<Key> droppable_blocks(const Cache& cache, int32_t pool, Tier tier);
+std::vector<BlockId> droppable_blocks(const Cache& cache, int32_t pool, Tier tier,
+                                      size_t most = std::numeric_limits<size_t>::max());
 int32_t count_free_blocks(const Cache& cache, int32_t pool, Tier tier);
 // Which free blocks are chosen is no part of the contract. At least `count` must be free.
 std::vector<BlockId> some_free_blocks(const Cache& cache, int32_t pool, Tier tier, int64_t count);
@@ -46,6 +50,8 @@ std::vector<BlockId> some_free_blocks(const Cache& cache, int32_t pool, Tier tie
 // Makes every request and key that names `from` name `to`.
 void rename(Cache& cache, int32_t pool, BlockId from, BlockId to);
 
+// Makes it the most recently released.
+void note_release(Cache& cache, Block block);
 // Takes the chosen places from the request.
 void release(Cache& cache, Request& request, const std::function<bool(Place)>& chosen);
 // A stale block stays only for as long as a later commit could publish it.

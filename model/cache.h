@@ -1,4 +1,4 @@
-// The reference model's state. It is a value, and stores nothing that can be derived:
+// The reference model's state. It is a value, and no rule keeps anything that can be derived:
 //
 //  - The radix tree is the set of prefixes with a published block at or below them. So it has no
 //    nodes to prune or re-attach: they come and go with the blocks.
@@ -14,11 +14,13 @@
 #include <map>
 #include <optional>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "kvproof/config.h"
 #include "kvproof/operation.h"
 #include "kvproof/subject.h"
+#include "model/published.h"
 
 namespace kvproof::model {
 
@@ -56,33 +58,12 @@ struct Request {
   std::map<Place, int64_t> readers;  // Of each retired block: the steps that have yet to settle.
 };
 
-// Where a block is published: it holds a group's data for the end of a prefix.
-struct Key {
-  Prefix prefix;
-  int32_t group = 0;
-
-  friend auto operator<=>(const Key&, const Key&) = default;
-};
-
-struct Published {
-  BlockId block;
-  int32_t priority = kDefaultPriority;
-};
-
-struct Block {
-  int32_t pool = 0;
-  BlockId id;
-
-  friend auto operator<=>(const Block&, const Block&) = default;
-};
-
 struct Cache {
   Config config;
   std::map<RequestId, Request> requests;
-  std::map<Key, Published> published;
+  PublishedBlocks published;
   std::deque<std::vector<StepRow>> unsettled_steps;  // The oldest first.
-  std::map<Block, int64_t> released_at;
-  int64_t clock = 0;  // For `released_at` and `suspended_at`.
+  int64_t clock = 0;                                 // For `released_at` and `suspended_at`.
   std::optional<int32_t> allocations_before_failure;
 };
 
@@ -101,9 +82,15 @@ struct Transition {
 
 // The config must be valid. An empty cache is `Cache{config}`.
 Transition apply(Cache cache, const Operation& operation);
+// The same, for a caller that has no more use for the old cache.
+std::pair<Result, Shortage> apply_in_place(Cache& cache, const Operation& operation);
 
 // The model has no table rows, so every `table_row` is 0.
 CacheView view(const Cache& cache);
 RequestView view(const Cache& cache, RequestId id);
+// The parts of `view`. Each replaces what is in `seen`, and reuses its memory where it can.
+void view_request(const Cache& cache, RequestId id, RequestView& seen);
+void view_tree(const Cache& cache, CacheView& seen);
+void view_pools(const Cache& cache, CacheView& seen);
 
 }  // namespace kvproof::model

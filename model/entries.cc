@@ -1,6 +1,7 @@
 #include "model/entries.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -32,7 +33,9 @@ double round_to_bf16(double value) {
   // A bfloat16 has 8 significant bits and a double 53, so adding a number 45 binades larger rounds
   // the rest away, ties to even.
   if (value == 0) return value;
-  const double shifter = std::ldexp(1.5, std::ilogb(value) + 45);
+  constexpr uint64_t kExponentBits = uint64_t{0x7FF} << 52U;
+  const double binade = std::bit_cast<double>(std::bit_cast<uint64_t>(value) & kExponentBits);
+  const double shifter = binade * 0x1.8p45;
   return (value + shifter) - shifter;
 }
 

@@ -23,13 +23,18 @@ Result run(Cache& cache, const OnRequest& operation) {
 
 }  // namespace
 
-Transition apply(Cache cache, const Operation& operation) {
+std::pair<Result, Shortage> apply_in_place(Cache& cache, const Operation& operation) {
   const bool was_armed = cache.allocations_before_failure.has_value();
   const Result result = std::visit([&](const auto& known) { return run(cache, known); }, operation);
-  if (result.outcome != Outcome::kOutOfMemory) return {result, std::move(cache)};
+  if (result.outcome != Outcome::kOutOfMemory) return {result, Shortage::kNone};
   // An injected failure is used up when it strikes, and a real shortage leaves it waiting.
   const bool has_struck = was_armed && !cache.allocations_before_failure;
-  return {result, std::move(cache), has_struck ? Shortage::kInjected : Shortage::kReal};
+  return {result, has_struck ? Shortage::kInjected : Shortage::kReal};
+}
+
+Transition apply(Cache cache, const Operation& operation) {
+  const auto [result, shortage] = apply_in_place(cache, operation);
+  return {result, std::move(cache), shortage};
 }
 
 }  // namespace kvproof::model

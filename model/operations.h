@@ -28,6 +28,7 @@ Result run(Cache& cache, Request& request, const Accept& accept);
 std::vector<StepRow> rows_in_flight(const Cache& cache, RequestId id);
 // The request's tokens past its history: drafts, and tokens in flight.
 Tokens tokens_ahead(const Cache& cache, RequestId id);
+int32_t count_tokens_ahead(const Cache& cache, RequestId id);
 // Whether it has drafts, in flight or computed, that await `accept`.
 bool has_drafts(const Cache& cache, RequestId id);
 

@@ -86,8 +86,7 @@ Result run(Cache& cache, Request& request, const Suspend& suspend) {
 Result run(Cache& cache, Request& request, const Resize& resize) {
   const Config& config = cache.config;
   if (!request.active) return refuse("the request is suspended");
-  if (resize.capacity_tokens <
-      request.history.size() + tokens_ahead(cache, resize.request).size()) {
+  if (resize.capacity_tokens < request.history.size() + count_tokens_ahead(cache, resize.request)) {
     return refuse("below the history");
   }
   if (resize.capacity_tokens > config.max_model_len) return refuse("above max_model_len");

@@ -19,7 +19,8 @@ int64_t count_in_pool(const Config& config, const std::vector<Place>& places, in
 // The device blocks that only other, suspended requests name. The request that has been suspended
 // longest comes first, and its blocks in the order of release.
 std::vector<BlockId> movable_blocks(const Cache& cache, const Request& asker, int32_t pool) {
-  std::set<BlockId> left = named_by_requests(cache, pool, kDevice);
+  const std::vector<BlockId> named = named_by_requests(cache, pool, kDevice);
+  std::set<BlockId> left(named.begin(), named.end());
   std::map<int64_t, const Request*> suspended;
   for (const auto& [id, request] : cache.requests) {
     if (!request.active && &request != &asker) {
@@ -54,39 +55,45 @@ bool has_room(const Cache& cache, const Request& asker, int32_t pool, int64_t ne
 void move_block(Cache& cache, int32_t pool, BlockId block, Tier tier) {
   const BlockId free = some_free_blocks(cache, pool, tier, 1).front();
   rename(cache, pool, block, free);
-  cache.released_at[{pool, free}] = ++cache.clock;
+  note_release(cache, {pool, free});
+}
+
+std::optional<Key> first_droppable(const Cache& cache, int32_t pool, Tier tier) {
+  const std::vector<BlockId> first = droppable_blocks(cache, pool, tier, 1);
+  return first.empty() ? std::nullopt : std::optional(*cache.published.key_of({pool, first[0]}));
 }
 
 // The block to lose when the host is full: the host's first droppable block, unless the newcomer
 // has a lower priority.
 Key first_to_go(const Cache& cache, int32_t pool, const Key& newcomer) {
-  if (cache.config.pools[pool].host_blocks == 0) return newcomer;
-  const std::vector<Key> hosted = droppable_blocks(cache, pool, kHost);
+  const std::optional<Key> hosted = first_droppable(cache, pool, kHost);
   const auto priority = [&](const Key& key) { return cache.published.at(key).priority; };
-  return hosted.empty() || priority(newcomer) < priority(hosted[0]) ? newcomer : hosted[0];
+  return !hosted || priority(newcomer) < priority(*hosted) ? newcomer : *hosted;
 }
 
 void evict(Cache& cache, const Request& asker, int32_t pool, int64_t missing) {
   const PoolConfig& config = cache.config.pools[pool];
-  const std::set<BlockId> named = named_by_requests(cache, pool, kDevice);
+  const std::vector<BlockId> named = named_by_requests(cache, pool, kDevice);
   const auto is_freed = [&](Block lost) {
-    return lost.pool == pool && config.tier_of(lost.id) == kDevice && !named.contains(lost.id);
+    return lost.pool == pool && config.tier_of(lost.id) == kDevice &&
+           !std::ranges::binary_search(named, lost.id);
   };
   // Droppable blocks go first. Each moves to the host if room can be made there, and is otherwise
   // lost.
-  for (const Key& victim : droppable_blocks(cache, pool, kDevice)) {
-    const auto is_waiting = [&] { return missing > 0 && cache.published.contains(victim); };
-    while (is_waiting() && count_free_blocks(cache, pool, kHost) == 0) {
-      missing -= std::ranges::count_if(drop(cache, first_to_go(cache, pool, victim)), is_freed);
+  while (missing > 0) {
+    const std::optional<Key> victim = first_droppable(cache, pool, kDevice);
+    if (!victim) break;
+    if (count_free_blocks(cache, pool, kHost) == 0) {
+      missing -= std::ranges::count_if(drop(cache, first_to_go(cache, pool, *victim)), is_freed);
+    } else {
+      move_block(cache, pool, cache.published.at(*victim).block, kHost);
+      --missing;
     }
-    if (!is_waiting()) continue;
-    move_block(cache, pool, cache.published.at(victim).block, kHost);
-    --missing;
   }
   // Then held blocks move to the host. Any droppable block there is evicted for them.
   for (; missing > 0; --missing) {
     if (count_free_blocks(cache, pool, kHost) == 0) {
-      drop(cache, droppable_blocks(cache, pool, kHost).front());
+      drop(cache, first_droppable(cache, pool, kHost).value());
     }
     move_block(cache, pool, movable_blocks(cache, asker, pool).front(), kHost);
   }

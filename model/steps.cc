@@ -19,7 +19,7 @@ Result check_row(const Cache& cache, RequestId id, const StepRow& row) {
   // Drafts follow at least one token that is certain.
   const int32_t most_drafts = std::clamp(row.tokens.size() - 1, 0, cache.config.draft_tokens);
   if (row.draft_tokens < 0 || row.draft_tokens > most_drafts) return refuse("too many drafts");
-  const int32_t first = request.history.size() + tokens_ahead(cache, id).size();
+  const int32_t first = request.history.size() + count_tokens_ahead(cache, id);
   if (row.tokens.size() > request.capacity_tokens - first) {
     return refuse("the tokens exceed the capacity");
   }
@@ -56,6 +56,14 @@ Tokens tokens_ahead(const Cache& cache, RequestId id) {
   Tokens tokens = cache.requests.at(id).drafts;
   for (const StepRow& row : rows_in_flight(cache, id)) tokens.append(row.tokens);
   return tokens;
+}
+
+int32_t count_tokens_ahead(const Cache& cache, RequestId id) {
+  int32_t count = cache.requests.at(id).drafts.size();
+  for (const std::vector<StepRow>& step : cache.unsettled_steps) {
+    for (const StepRow& row : step) count += row.request == id ? row.tokens.size() : 0;
+  }
+  return count;
 }
 
 bool has_drafts(const Cache& cache, RequestId id) {

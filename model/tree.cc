@@ -20,12 +20,6 @@ bool covers(const Config& config, const Key& longer, const Key& shorter) {
          starts_with(longer.prefix, shorter.prefix);
 }
 
-// As in a dictionary.
-bool precedes(const Tokens& a, const Tokens& b) {
-  const int32_t same = a.common_prefix(b);
-  return a.slice(same, same + 1) < b.slice(same, same + 1);
-}
-
 // Whether the request needs a published block at this place to go on after `length_tokens`.
 bool is_needed(const Config& config, Place place, int32_t length_tokens) {
   const GroupConfig& group = config.groups[place.group];
@@ -75,15 +69,14 @@ Key key_at(const Config& config, const Prefix& sequence, Place place) {
 }
 
 std::optional<BlockId> find_block(const Cache& cache, const Key& key) {
-  auto found = cache.published.find(key);
-  if (key.prefix.tokens.size() % cache.config.block_tokens != 0) {
-    for (auto at = cache.published.begin(); at != cache.published.end(); ++at) {
-      if (!covers(cache.config, at->first, key)) continue;
-      const bool is_first = found == cache.published.end() ||
-                            precedes(at->first.prefix.tokens, found->first.prefix.tokens);
-      if (is_first) found = at;
+  if (key.prefix.tokens.size() % cache.config.block_tokens != 0 &&
+      is_paged(cache.config.groups[key.group])) {
+    for (const Key& longer : cache.published.starting_with(key.prefix)) {
+      if (covers(cache.config, longer, key)) return cache.published.at(longer).block;
     }
+    return {};
   }
+  const auto found = cache.published.find(key);
   return found == cache.published.end() ? std::nullopt : std::optional(found->second.block);
 }
 
@@ -106,10 +99,7 @@ std::vector<Place> places_needed_to_continue(const Config& config, int32_t lengt
 
 int32_t hit_length(const Cache& cache, const Probe& probe) {
   // A hit needs a block for its last token, so some key starts with all of it.
-  int32_t longest = 0;
-  for (const auto& [key, published] : cache.published) {
-    longest = std::max(longest, key.prefix.tokens.common_prefix(probe.prompt));
-  }
+  const int32_t longest = cache.published.longest_match({probe.prompt, probe.scope});
   for (int32_t length = std::min(longest, probe.limit); length > 0; --length) {
     if (is_legal_hit(cache.config, length) &&
         can_serve(cache, {probe.prompt.slice(0, length), probe.scope})) {
@@ -120,22 +110,31 @@ int32_t hit_length(const Cache& cache, const Probe& probe) {
 }
 
 void publish(Cache& cache, const Key& key, Published block) {
-  if (cache.config.partial_reuse) {
-    std::erase_if(cache.published,
-                  [&](const auto& other) { return covers(cache.config, key, other.first); });
+  const Config& config = cache.config;
+  std::vector<Key> covered;
+  if (config.partial_reuse) {
+    // They all have the first token of its block.
+    const int32_t start =
+        last_ordinal(config, key.prefix.tokens.size()).value * config.block_tokens;
+    for (const Key& other :
+         cache.published.starting_with({key.prefix.tokens.slice(0, start + 1), key.prefix.scope})) {
+      if (covers(config, key, other)) covered.push_back(other);
+    }
   }
-  cache.published.emplace(key, block);
+  for (const Key& other : covered) cache.published.remove(config, other);
+  cache.published.add(config, key, block);
 }
 
 std::vector<Block> drop(Cache& cache, const Key& victim) {
-  const bool takes_subtree = all_descendants_need(cache.config, victim);
+  std::vector<Key> going = {victim};
+  if (all_descendants_need(cache.config, victim)) {
+    going.clear();
+    for (const Key& key : cache.published.starting_with(victim.prefix)) going.push_back(key);
+  }
   std::vector<Block> dropped;
-  // Descendants are longer, so they sort after the victim's node.
-  for (auto at = cache.published.lower_bound({victim.prefix, 0}); at != cache.published.end();) {
-    const auto& [key, published] = *at;
-    const bool goes = takes_subtree ? starts_with(key.prefix, victim.prefix) : key == victim;
-    if (goes) dropped.push_back({pool_of(cache.config, key.group), published.block});
-    at = goes ? cache.published.erase(at) : std::next(at);
+  for (const Key& key : going) {
+    dropped.push_back({pool_of(cache.config, key.group), cache.published.at(key).block});
+    cache.published.remove(cache.config, key);
   }
   return dropped;
 }

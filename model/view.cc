@@ -5,55 +5,66 @@
 #include "model/operations.h"
 
 namespace kvproof::model {
-namespace {
 
-PoolView view(const Cache& cache, int32_t pool, Tier tier) {
-  if (cache.config.pools[pool].blocks_in(tier) == 0) return {};
-  PoolView seen{count_free_blocks(cache, pool, tier)};
-  for (const Key& key : droppable_blocks(cache, pool, tier)) {
-    seen.droppable.push_back(cache.published.at(key).block);
-  }
-  return seen;
-}
-
-}  // namespace
-
-RequestView view(const Cache& cache, RequestId id) {
+void view_request(const Cache& cache, RequestId id, RequestView& seen) {
   const Request& request = cache.requests.at(id);
-  RequestView seen{.active = request.active,
-                   .committing = request.committing,
-                   .committed_tokens = request.committed_tokens,
-                   .history_tokens = request.history.size(),
-                   .capacity_tokens = request.capacity_tokens,
-                   .ahead_tokens = tokens_ahead(cache, id).size(),
-                   .has_resumed = request.has_resumed};
+  seen = {.active = request.active,
+          .committing = request.committing,
+          .committed_tokens = request.committed_tokens,
+          .history_tokens = request.history.size(),
+          .capacity_tokens = request.capacity_tokens,
+          .blocks = std::move(seen.blocks),
+          .ahead_tokens = count_tokens_ahead(cache, id),
+          .has_resumed = request.has_resumed};
+  seen.blocks.clear();
   seen.blocks.reserve(request.blocks.size());
   for (const auto& [place, block] : request.blocks) {
     seen.blocks.push_back(
         {place.group, place.ordinal, place.beside, block, is_locked(cache.config, request, place)});
   }
+  std::ranges::reverse(seen.blocks);  // Which leaves little to sort.
   std::ranges::sort(seen.blocks);
+}
+
+RequestView view(const Cache& cache, RequestId id) {
+  RequestView seen;
+  view_request(cache, id, seen);
   return seen;
 }
 
-CacheView view(const Cache& cache) {
+void view_tree(const Cache& cache, CacheView& seen) {
   const Config& config = cache.config;
-  CacheView seen;
-  for (const auto& [id, request] : cache.requests) seen.requests[id] = view(cache, id);
+  seen.tree.clear();
   for (const auto& [key, published] : cache.published) {
-    // The node exists, and so do all its ancestors.
-    Prefix node = key.prefix;
-    while (!node.tokens.empty() &&
-           seen.tree.try_emplace(node, config.group_count(), kNoBlock).second) {
-      const Ordinal ordinal = last_ordinal(config, node.tokens.size());
-      node.tokens = node.tokens.slice(0, ordinal.value * config.block_tokens);
+    const size_t known = seen.tree.size();
+    seen.tree.try_emplace(seen.tree.end(), key.prefix, config.group_count(), kNoBlock)
+        ->second[key.group] = published.block;
+    // All its ancestors exist too.
+    bool is_new = seen.tree.size() > known;
+    for (Ordinal at = last_ordinal(config, key.prefix.tokens.size()); is_new && at.value > 0;
+         --at.value) {
+      Prefix above{key.prefix.tokens.slice(0, at.value * config.block_tokens), key.prefix.scope};
+      is_new = seen.tree.try_emplace(std::move(above), config.group_count(), kNoBlock).second;
     }
-    seen.tree.at(key.prefix)[key.group] = published.block;
   }
-  for (int32_t pool = 0; pool < config.pool_count(); ++pool) {
-    seen.pools.push_back(view(cache, pool, Tier::kDevice));
-    seen.host_pools.push_back(view(cache, pool, Tier::kHost));
+}
+
+void view_pools(const Cache& cache, CacheView& seen) {
+  seen.pools.resize(cache.config.pool_count());
+  seen.host_pools.resize(cache.config.pool_count());
+  for (int32_t pool = 0; pool < cache.config.pool_count(); ++pool) {
+    for (const Tier tier : kTiers) {
+      (tier == Tier::kDevice ? seen.pools : seen.host_pools)[pool] = {
+          count_free_blocks(cache, pool, tier), droppable_blocks(cache, pool, tier)};
+    }
   }
+}
+
+CacheView view(const Cache& cache) {
+  CacheView seen;
+  for (const auto& [id, request] : cache.requests) view_request(cache, id, seen.requests[id]);
+  view_tree(cache, seen);
+  view_pools(cache, seen);
   return seen;
 }
 

@@ -7,7 +7,8 @@ add_executable(kvproof_tests
   invariants_test.cc kernel_properties_test.cc kernels_test.cc layout_test.cc nightly_test.cc
   numerics_test.cc obligations_test.cc properties_test.cc prove_test.cc regressions_test.cc
   rules_test.cc search_codecs_test.cc search_test.cc served_steps_test.cc spec_test.cc
-  stored_faults_test.cc streams_test.cc support.cc symbolic_test.cc troubles_test.cc
+  stored_faults_test.cc streams_test.cc support.cc sweeps_test.cc symbolic_test.cc
+  tapes_test.cc troubles_test.cc
   vocabulary_test.cc worker_test.cc)
 target_link_libraries(kvproof_tests PRIVATE kvproof::cli kvproof::kernel GTest::gmock GTest::gtest_main)
 set_target_properties(kvproof_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

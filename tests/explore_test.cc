@@ -82,7 +82,7 @@ void for_each_transition(const std::vector<explorer::Letter>& alphabet, const mo
 TEST(Explore, finds_the_founding_faults_of_the_manager_and_saves_histories_that_replay) {
   const Folder folder;
   for (const auto& [name, invariant, operations] :
-       {std::tuple("ssm-release-check", "INDEX-3", 3), std::tuple("eager-prune", "TREE-2", 8),
+       {std::tuple("ssm-release-check", "INDEX-3", 3), std::tuple("eager-prune", "TREE-2", 6),
         std::tuple("no-reattach", "TREE-3", 6), std::tuple("stop-without-cleanup", "REQ-3", 5)}) {
     SCOPED_TRACE(name);
     const json report = json_of({"explore", "--fault", name, "--out", folder.path()}, 1);
@@ -175,8 +175,8 @@ std::string unreduced_key(const model::Cache& cache) {
   for (const auto& [at, published] : cache.published) {
     put(words(at.prefix.tokens), at.group, published.block.value, published.priority);
     const Tier tier = model::tier_of(cache.config, at.group, published.block);
-    if (model::named_by_requests(cache, 0, tier).contains(published.block)) continue;
-    released[cache.released_at.at({0, published.block})] = published.block.value;
+    if (std::ranges::count(model::named_by_requests(cache, 0, tier), published.block) > 0) continue;
+    released[published.released_at] = published.block.value;
   }
   for (const auto& [when, block] : released) put("released", block);
   for (const auto& rows : cache.unsettled_steps) put(properties::words(Operation(Step{rows})));

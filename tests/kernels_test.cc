@@ -258,7 +258,7 @@ TEST(CpuBackend, reports_an_access_outside_its_buffer) {
 }
 
 TEST(CpuBackend, reports_a_misaligned_access) {
-  EXPECT_THAT(access_error(64, {{BlockId{0}, BlockId{1}}}, 18), HasSubstr("not aligned"));
+  EXPECT_THAT(access_error(64, {{kNoBlock, BlockId{1}}}, 18), HasSubstr("not aligned"));
 }
 
 TEST(CpuBackend, reports_warps_that_race) {

@@ -24,7 +24,7 @@ class Regression : public OnDevice {
       EXPECT_TRUE(checker.last_result().ok()) << "operation " << checker.operations();
       if (std::holds_alternative<Probe>(operation))
         hits.push_back(checker.last_result().hit_tokens);
-      view = checker.view();
+      view = checker.subject().view();
       return true;
     };
     const auto shipped = properties::shipped_implementation();

@@ -23,10 +23,14 @@ using Judge = std::function<std::optional<std::string>(int32_t)>;
 
 class NumberDomain final : public search::Domain<Numbers> {
  public:
-  explicit NumberDomain(Judge judge)
-      : Domain({.subject = "numbers", .trouble_rule = "RUN-1"}), judge_(std::move(judge)) {}
+  explicit NumberDomain(Judge judge, int32_t most_together = 1)
+      : Domain({.subject = "numbers", .trouble_rule = "RUN-1"}),
+        judge_(std::move(judge)),
+        most_together_(most_together) {}
 
-  search::Profile load() override { return {"none", "none"}; }
+  search::Profile load() override {
+    return {.backend = "none", .device = "none", .most_together = most_together_};
+  }
   search::Aims aims() const override { return {.situations = {"even", "negative"}}; }
 
   // Case 3 is 30 to 39.
@@ -83,11 +87,12 @@ class NumberDomain final : public search::Domain<Numbers> {
 
  private:
   Judge judge_;
+  int32_t most_together_;
 };
 
 search::Report search_numbers(const Judge& judge, const search::Plan& plan,
-                              bool is_isolated = false) {
-  const auto domain = std::make_shared<NumberDomain>(judge);
+                              bool is_isolated = false, int32_t most_together = 1) {
+  const auto domain = std::make_shared<NumberDomain>(judge, most_together);
   search::Job job = is_isolated ? search::Job::sandboxed(domain) : search::Job(domain);
   auto [report, error] = search::run(plan, std::span(&job, 1));
   if (error) std::rethrow_exception(error);
@@ -164,6 +169,46 @@ TEST(Search, takes_a_long_case_that_makes_progress_for_no_hang) {
     return std::nullopt;
   };
   EXPECT_EQ(search_numbers(slow, {.histories = 1, .timeout = Seconds(1)}, true).checked, 1);
+}
+
+TEST(Batches, end_where_single_cases_would_and_lose_none_behind_a_failure) {
+  const search::Report budgeted =
+      search_numbers([](int32_t) { return std::nullopt; }, {.operations = 125}, true, 16);
+  EXPECT_EQ(budgeted.operations, 130);
+  EXPECT_EQ(budgeted.reached.at("even"), 65);
+  const search::Report all =
+      search_numbers(two_bugs, {.histories = 40, .keeps_going = true}, true, 16);
+  EXPECT_EQ(all.histories, 40);
+  EXPECT_EQ(all.findings.size(), 2);
+}
+
+TEST(Batches, blame_a_crash_on_the_case_that_crashes_alone) {
+  const auto crashes = [](int32_t number) {
+    if (number == 123) std::abort();
+    return std::nullopt;
+  };
+  const search::Report report = search_numbers(crashes, {.histories = 40}, true, 16);
+  ASSERT_EQ(report.findings.size(), 1);
+  EXPECT_EQ(report.findings[0].history, "123");
+}
+
+TEST(Batches, do_not_pass_if_their_cases_crash_only_together) {
+  // A new worker counts from zero, and runs only the batch's cases.
+  const auto wears_out = [numbers = 0](int32_t) mutable {
+    if (++numbers == 200) std::abort();
+    return std::nullopt;
+  };
+  const search::Report report = search_numbers(wears_out, {.histories = 21}, true, 16);
+  ASSERT_EQ(report.findings.size(), 1);
+  EXPECT_THAT(report.findings[0].failure.detail, HasSubstr("ran together"));
+}
+
+TEST(Progress, gives_a_log_whole_lines) {
+  std::ostringstream log;
+  search::Progress progress(&log, false, Seconds(0.01));
+  while (log.str().empty()) progress.show("7 cases");
+  progress.erase();
+  EXPECT_THAT(log.str(), testing::MatchesRegex(" +[0-9]+ s  7 cases\n"));
 }
 
 TEST(Progress, rewrites_one_line_of_a_terminal_and_erases_it) {

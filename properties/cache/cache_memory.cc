@@ -6,6 +6,8 @@ namespace kvproof::properties {
 namespace {
 
 constexpr int64_t kSweptBytesPerOperation = int64_t{64} << 20U;
+// One block of threads plays a tape.
+constexpr int64_t kSweptBytesPerTapedOperation = int64_t{128} << 10U;
 constexpr int64_t kTensorAlignment = 256;
 
 }  // namespace
@@ -15,7 +17,7 @@ CacheMemory::CacheMemory(kernels::Device& device, const Config& config, Tier tie
       logging_device_(guard == Guard::kCheapest ? dynamic_cast<kernels::CpuDevice*>(&device)
                                                 : nullptr),
       guard_(guard),
-      memory_(device, 0, tier),
+      memory_(device, 0, is_on_tape_ ? Tier::kDevice : tier),
       shadow_(device),
       extents_(device),
       changed_(device) {
@@ -60,12 +62,12 @@ void CacheMemory::expect_write(int32_t group, model::ByteRange range) {
 
 void CacheMemory::join_expected() {
   std::ranges::sort(expected_, {}, &Extent::begin);
-  std::vector<Extent> joined;
+  size_t count = 0;
   for (const Extent extent : expected_) {
-    if (joined.empty() || joined.back().end < extent.begin) joined.push_back(extent);
-    joined.back().end = std::max(joined.back().end, extent.end);
+    if (count == 0 || expected_[count - 1].end < extent.begin) expected_[count++] = extent;
+    expected_[count - 1].end = std::max(expected_[count - 1].end, extent.end);
   }
-  expected_ = std::move(joined);
+  expected_.resize(count);
 }
 
 std::optional<StrayWrite> CacheMemory::find_stray_write() {
@@ -79,13 +81,19 @@ std::optional<StrayWrite> CacheMemory::find_stray_write() {
     }
   }
   launch(device_, AdoptWrites{extents_.assign(pieces), memory_.span(), shadow_.span()});
-  const bool due = ++unswept_operations_ * kSweptBytesPerOperation >= memory_.span().size;
+  const int64_t swept_bytes = is_on_tape_ ? kSweptBytesPerTapedOperation : kSweptBytesPerOperation;
+  const bool due = ++unswept_operations_ * swept_bytes >= memory_.span().size;
   return due || guard_ == Guard::kAlwaysSweep ? sweep() : std::nullopt;
 }
 
 std::optional<StrayWrite> CacheMemory::sweep() {
   unswept_operations_ = 0;
-  launch(device_, FindChange{memory_.span(), shadow_.span(), changed_[0]});
+  launch(device_, FindChange{memory_.span(), shadow_.span(),
+                             judge_ != nullptr ? judge_->alarm() : changed_[0]});
+  if (judge_ != nullptr) {
+    judge_->catch_up();
+    return {};
+  }
   const std::optional<kernels::Report> change = changed_.take()[0];
   if (!change) return {};
   return stray_write_at(change->row * FindChange::kItemBytes + change->position);

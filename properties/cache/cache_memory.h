@@ -13,6 +13,7 @@
 #include "model/addresses.h"
 #include "properties/cache/check_kernels.h"
 #include "properties/cache/evidence.h"
+#include "properties/cache/tapes/tape_device.h"
 
 namespace kvproof::properties {
 
@@ -31,7 +32,8 @@ class CacheMemory {
   kernels::Span<uint8_t> bytes(int32_t group) const;
 
   void expect_write(int32_t group, model::ByteRange range);
-  // Once all work is done: the first byte written that was not expected, as far as it looks.
+  // Once all work is done: the first byte written that was not expected, as far as it looks. A tape
+  // that judges itself sets its alarm instead.
   std::optional<StrayWrite> find_stray_write();
   // Whether an operation has gone unswept.
   bool owes_sweep() const { return unswept_operations_ > 0; }
@@ -52,6 +54,8 @@ class CacheMemory {
 
   kernels::Device& device_;
   kernels::CpuDevice* logging_device_;  // Null when sweeping.
+  bool is_on_tape_ = dynamic_cast<TapeDevice*>(&device_) != nullptr;
+  TapeDevice* judge_ = TapeDevice::judging(device_);
   Guard guard_;
   std::vector<Tensor> tensors_;
   std::vector<int32_t> tensor_of_group_;

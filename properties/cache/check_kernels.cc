@@ -2,6 +2,7 @@
 #include "properties/cache/check_kernels.h"
 
 #include "kernels/instantiate.h"
+#include "properties/cache/tapes/byte_kernels.h"
 
 KVPROOF_KERNEL(kvproof::properties::WriteStamps);
 KVPROOF_KERNEL(kvproof::properties::CheckStamps);
@@ -10,3 +11,6 @@ KVPROOF_KERNEL(kvproof::properties::PickSlots);
 KVPROOF_KERNEL(kvproof::properties::Stall);
 KVPROOF_KERNEL(kvproof::properties::AdoptWrites);
 KVPROOF_KERNEL(kvproof::properties::FindChange);
+KVPROOF_KERNEL(kvproof::properties::MoveBytes);
+KVPROOF_KERNEL(kvproof::properties::FillBytes);
+KVPROOF_KERNEL(kvproof::properties::ExpectBytes);

@@ -96,9 +96,11 @@ struct CheckEntries {
     const auto code = warp.read(codes.slice(entry * kEntryChannels, kEntryChannels));
     const auto value = warp.read(code_values.slice(0, 256));
     const float scale = load(warp, scales, entry);
+    int32_t misses = 0;
     warp.for_each(kEntryChannels, [&](int32_t channel) {
-      if (!accepts(reference, channel, value[code[channel]] * scale)) wrong.report(warp, entry, 0);
+      misses += accepts(reference, channel, value[code[channel]] * scale) ? 0 : 1;
     });
+    if (misses > 0) wrong.report(warp, entry, 0);
   }
 };
 
@@ -153,9 +155,23 @@ struct AdoptWrites {
   }
 };
 
+// Reports (row, byte) of the first word that differs.
+template <class Warp>
+KVPROOF_DEVICE void report_differences(Warp& warp, kernels::Slice<const uint8_t> one,
+                                       kernels::Slice<const uint8_t> other, ErrorWord word,
+                                       int64_t row) {
+  const auto first = warp.read(kernels::as<const uint32_t>(one));
+  const auto second = warp.read(kernels::as<const uint32_t>(other));
+  warp.template stream<8>(
+      kernels::narrow(one.count / 4), [&](int32_t at) { return first[at] ^ second[at]; },
+      [&](int32_t at, uint32_t difference) {
+        if (difference != 0) word.report(warp, row, int64_t{at} * 4);
+      });
+}
+
 // Reports (item, byte within it) of the first word that differs from the shadow.
 struct FindChange {
-  static constexpr int64_t kItemBytes = 16384;
+  static constexpr int64_t kItemBytes = 2048;
 
   Span<const uint8_t> memory;
   Span<const uint8_t> shadow;
@@ -167,11 +183,7 @@ struct FindChange {
   KVPROOF_DEVICE void operator()(Warp& warp, int64_t item) const {
     const int64_t begin = item * kItemBytes;
     const int64_t bytes = memory.size - begin < kItemBytes ? memory.size - begin : kItemBytes;
-    const auto now = warp.read(kernels::as<const uint32_t>(memory.slice(begin, bytes)));
-    const auto then = warp.read(kernels::as<const uint32_t>(shadow.slice(begin, bytes)));
-    warp.for_each(kernels::narrow(bytes / 4), [&](int32_t word) {
-      if (now[word] != then[word]) changed.report(warp, item, int64_t{word} * 4);
-    });
+    report_differences(warp, memory.slice(begin, bytes), shadow.slice(begin, bytes), changed, item);
   }
 };
 

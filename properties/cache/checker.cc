@@ -1,5 +1,6 @@
 #include "properties/cache/checker.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
@@ -8,48 +9,16 @@
 namespace kvproof::properties {
 namespace {
 
-constexpr char kStrayWrite[] = "MEM-3";
-
 Config with_deep_checks(Config config) {
   config.deep_checks = true;
   return config;
-}
-
-std::optional<Failure> check_kernel_alone(const KernelInput& input, kernels::Device& device) {
-  for (const Invariant& invariant : invariants()) {
-    if (invariant.stage != Stage::kKernelsAlone) continue;
-    if (Violation violation = invariant.check_alone(input, device)) {
-      return Failure{.rule = invariant.id,
-                     .detail = std::move(*violation),
-                     .place = traits_of(input.kernel).name};
-    }
-  }
-  return {};
-}
-
-struct Attempt {
-  Verdict verdict;
-  bool swept_clean = true;
-};
-
-Attempt attempt(const History& history, const Implementation& implementation,
-                kernels::Device& device, const Observer& observer, Guard guard) {
-  Checker checker(history.config, implementation, device, history.queue, guard);
-  std::optional<Failure> failure;
-  for (const Operation& operation : history.operations) {
-    failure = checker.apply(operation);
-    if (failure || (observer && !observer(operation, checker))) break;
-  }
-  if (!failure) failure = checker.drain();
-  const bool swept_clean = failure ? failure->rule != kStrayWrite : checker.sweeps_clean();
-  return {{checker.operations(), checker.reached(), std::move(failure)}, swept_clean};
 }
 
 }  // namespace
 
 std::optional<Failure> check_stage(Stage stage, const Evidence& evidence) {
   for (const Invariant& invariant : invariants()) {
-    if (invariant.stage != stage) continue;
+    if (invariant.stage != stage || (invariant.needs_sweep && !evidence.is_sweep)) continue;
     if (Violation violation = invariant.check(evidence)) {
       return Failure{invariant.id, std::move(*violation)};
     }
@@ -58,13 +27,13 @@ std::optional<Failure> check_stage(Stage stage, const Evidence& evidence) {
 }
 
 Checker::Checker(const Config& config, const Implementation& implementation,
-                 kernels::Device& device, Queueing queue, Guard guard)
+                 kernels::Device& device, Queueing queue, Guard guard, Sweeps sweeps)
     : config_(with_deep_checks(config)),
       queue_depth_(queue.depth),
       subject_(implementation.make_manager(config_)),
+      sweeps_(sweeps),
       model_{config_},
-      engine_(device, config_, implementation, queue, guard),
-      view_(std::make_shared<CacheView>(subject_->view())) {}
+      engine_(device, config_, implementation, queue, guard) {}
 
 std::optional<std::string> Checker::hear_events() {
   const std::vector<KvEvent>& events = subject_->commands().events;
@@ -81,66 +50,102 @@ std::optional<std::string> Checker::hear_events() {
 
 std::optional<Failure> Checker::check(Stage stage, const Evidence& evidence) const {
   std::optional<Failure> failure = check_stage(stage, evidence);
+  if (failure) failure->operations = operations_;
   if (watcher_) watcher_(stage, evidence, failure.has_value());
   return failure;
 }
 
-std::optional<Failure> Checker::apply(const Operation& operation) {
-  ++operations_;
+template <class Then>
+std::optional<Failure> Checker::judge(const Operation& operation, bool must_sweep, Then then) {
+  const auto [expected, shortage] = model::apply_in_place(model_, operation);
+  // A manager that runs short may have evicted on the way, and a commit may go wrong in the tree
+  // alone.
+  const bool moves_blocks = model_view_.follow(model_) || shortage != model::Shortage::kNone ||
+                            std::holds_alternative<Commit>(operation);
+  const bool is_sweep = must_sweep || !views_.can_be_partial() ||
+                        sweeps_.is_due(operations_, moves_blocks, std::ssize(model_.published));
+  model_view_.set_whole(model_, is_sweep);
+  views_.prepare(is_sweep, moves_blocks);
   last_result_ = subject_->apply(operation);
-  const auto before = std::exchange(view_, std::make_shared<CacheView>(subject_->view()));
-  model::Transition transition = model::apply(std::move(model_), operation);
-  model_ = std::move(transition.cache);
-  model_view_ = model::view(model_);
-  const Evidence evidence{config_,     operation, last_result_,      subject_->commands(),
-                          *before,     *view_,    transition.result, model_,
-                          model_view_, listener_, hear_events(),     transition.shortage};
-  if (std::optional<Failure> failure = check(Stage::kManager, evidence)) {
-    failure->operations = operations_;
-    return failure;
-  }
-  reached_.count(evidence, meetings_.observe(evidence), std::ssize(queued_));
-  if (engine_.enqueue(evidence, operations_)) {
-    queued_.push_back({operations_, operation, evidence.commands, before, view_});
-  }
-  return std::ssize(queued_) > queue_depth_ ? drain() : std::nullopt;
+  views_.follow();
+
+  Evidence evidence{config_,
+                    operation,
+                    last_result_,
+                    subject_->commands(),
+                    *views_.before(),
+                    *views_.after(),
+                    expected,
+                    model_,
+                    model_view_.view(),
+                    listener_,
+                    hear_events(),
+                    shortage,
+                    {},
+                    is_sweep};
+  if (std::optional<Failure> failure = check(Stage::kManager, evidence)) return failure;
+  if (is_sweep) sweeps_.note_clean(operations_);
+  return then(evidence);
 }
 
-std::optional<Failure> Checker::drain() {
-  if (queued_.empty()) return {};
-  std::vector<std::vector<DeviceEvidence>> seen = engine_.drain();
-  auto ranks = seen.begin();
-  for (const Queued& one : std::exchange(queued_, {})) {
-    const Evidence evidence{
-        config_, one.operation, {},        one.commands, *one.before, *one.after,         {},
-        model_,  model_view_,   listener_, {},           {},          std::move(*ranks++)};
-    std::optional<Failure> failure = check(Stage::kDevice, evidence);
-    if (!failure) continue;
-    failure->operations = operations_;
-    if (queue_depth_ > 0) {
-      failure->detail = absl::StrCat("with work queued, seen in that of operation ", one.number,
-                                     ": ", failure->detail);
+std::optional<Failure> Checker::apply(const Operation& operation) {
+  ++operations_;
+  return judge(operation, false, [&](Evidence& evidence) -> std::optional<Failure> {
+    reached_.count(evidence, meetings_.observe(evidence), std::ssize(queued_));
+    if (!engine_.enqueue(evidence, operations_)) return {};
+    if (queue_depth_ == 0) {
+      auto failed = judge_device({&evidence, 1});
+      return failed ? std::optional(std::move(failed->second)) : std::nullopt;
     }
-    return failure;
+    queued_.push_back({operations_, operation, evidence.commands, views_.before(), views_.after()});
+    return std::ssize(queued_) > queue_depth_ ? drain() : std::nullopt;
+  });
+}
+
+// A probe for nothing changes nothing.
+std::optional<Failure> Checker::sweep() {
+  if (views_.is_whole()) return {};
+  views_.distrust();
+  return judge(Probe{}, true, [](const Evidence& /*evidence*/) { return std::nullopt; });
+}
+
+std::optional<std::pair<size_t, Failure>> Checker::judge_device(std::span<Evidence> all) {
+  if (engine_.is_judged_on_tape()) {
+    engine_.expect(all);
+    return {};
+  }
+  std::vector<std::vector<DeviceEvidence>> seen = engine_.drain();
+  for (size_t at = 0; at < all.size(); ++at) {
+    all[at].ranks = std::move(seen[at]);
+    if (std::optional<Failure> failure = check(Stage::kDevice, all[at]))
+      return std::pair(at, std::move(*failure));
   }
   return {};
 }
 
-Verdict check_history(const History& history, const Implementation& implementation,
-                      kernels::Device& device, const Observer& observer, Guard guard) {
-  for (const KernelInput& input : history.kernel_inputs) {
-    if (auto failure = check_kernel_alone(input, device)) return {.failure = std::move(failure)};
+std::optional<Failure> Checker::drain() {
+  if (queued_.empty()) return {};
+  const absl::Cleanup forget = [&] { queued_.clear(); };
+  std::vector<Evidence> all;
+  all.reserve(queued_.size());
+  for (const Queued& one : queued_) {
+    all.push_back({config_,
+                   one.operation,
+                   {},
+                   one.commands,
+                   *one.before,
+                   *one.after,
+                   {},
+                   model_,
+                   model_view_.view(),
+                   listener_});
   }
-  Attempt first = attempt(history, implementation, device, observer, guard);
-  if (first.swept_clean || device.backend() == kernels::Backend::kCpu) return first.verdict;
-  Verdict traced = attempt(history, implementation, device, nullptr, Guard::kAlwaysSweep).verdict;
-  if (traced.failure) return traced;
-  // It does not repeat, but it did happen.
-  if (!first.verdict.failure) {
-    first.verdict.failure = {kStrayWrite, "the last sweep found a changed byte",
-                             first.verdict.operations};
-  }
-  return first.verdict;
+  auto failed = judge_device(all);
+  if (!failed) return {};
+  auto& [at, failure] = *failed;
+  failure.detail = absl::StrCat("with work queued, seen in that of operation ", queued_[at].number,
+                                ": ", failure.detail);
+  return std::move(failure);
 }
 
 }  // namespace kvproof::properties

@@ -9,15 +9,11 @@
 
 namespace kvproof::properties {
 
-size_t most_claims(const Config& config, const CacheView& view) {
+std::vector<Claim> claims_of(const Config& config, const CacheView& view) {
   size_t most = view.tree.size() * config.groups.size();
   for (const auto& [id, request] : view.requests) most += request.blocks.size();
-  return most;
-}
-
-std::vector<Claim> claims_of(const Config& config, const CacheView& view) {
   std::vector<Claim> claims;
-  claims.reserve(most_claims(config, view));
+  claims.reserve(most);
   for (const auto& [id, request] : view.requests) {
     for (const BlockUse& use : request.blocks) {
       const bool is_open = use.ordinal == kBadBlockOrdinal ||

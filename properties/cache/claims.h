@@ -26,8 +26,6 @@ struct Claim {
 // Sorted by block, and the nodes' claims on a block after the requests'.
 std::vector<Claim> claims_of(const Config& config, const CacheView& view);
 
-size_t most_claims(const Config& config, const CacheView& view);
-
 // Null if the request has no block there.
 const BlockUse* find_use(const RequestView& request, int32_t group, Ordinal ordinal,
                          int32_t beside = 0);

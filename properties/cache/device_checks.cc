@@ -8,6 +8,7 @@
 #include "base/words.h"
 #include "model/addresses.h"
 #include "properties/cache/checks.h"
+#include "properties/cache/expected_results.h"
 #include "properties/cache/step_tokens.h"
 
 namespace kvproof::properties {
@@ -31,18 +32,13 @@ std::string selection_words(const Config& config, const Selection& selection, si
                 ", query at position ", selection.query.value, ", column ", column);
 }
 
-std::vector<Position> listed_tokens(const Config& config, const Selection& selection) {
-  return model::selected_tokens(selection.picks, selection.query,
-                                config.groups[selection.pooled_group].entry_tokens,
-                                static_cast<int32_t>(selection.slots.size()));
-}
-
-Violation compare_row(const Config& config, int32_t group, const std::string& owner,
+Violation compare_row(const Config& config, int32_t group, std::optional<RequestId> owner,
                       const std::vector<PageIndex>& expected, std::span<const PageIndex> found) {
   for (size_t column = 0; column < std::max(expected.size(), found.size()); ++column) {
     const PageIndex page = column < expected.size() ? expected[column] : kBadPageIndex;
     if (page == (column < found.size() ? found[column] : kBadPageIndex)) continue;
-    return mismatch(StrCat(owner, ", ", group_words(config, group), ", table column ", column),
+    return mismatch(StrCat(owner ? words(*owner) : "a free row", ", ", group_words(config, group),
+                           ", table column ", column),
                     words(page),
                     column < found.size() ? words(found[column])
                                           : StrCat("the row has ", found.size(), " columns"));
@@ -97,13 +93,11 @@ Violation tables_expand_locked_blocks(const Evidence& evidence, const DeviceEvid
     for (const auto* owner : owners) {
       const std::span<const PageIndex> row = cells.first(columns);
       cells = cells.subspan(columns);
-      if (owner == nullptr && std::ranges::count(row, kBadPageIndex) == std::ssize(row)) continue;
-      const std::vector<PageIndex> expected =
-          owner == nullptr
-              ? std::vector<PageIndex>()
-              : model::table_row(config, group, model::locked_blocks(config, group, owner->second));
-      const std::string name = owner == nullptr ? "a free row" : words(owner->first);
-      if (auto violation = compare_row(config, group, name, expected, row)) return violation;
+      Violation violation = owner == nullptr
+                                ? compare_row(config, group, {}, {}, row)
+                                : compare_row(config, group, owner->first,
+                                              expected_row(config, group, owner->second), row);
+      if (violation) return violation;
     }
   }
   return {};
@@ -188,17 +182,13 @@ Violation states_read_back(const Evidence& evidence, const DeviceEvidence& devic
 Violation top_k_selects_own_tokens(const Evidence& evidence, const DeviceEvidence& device) {
   const Config& config = evidence.config;
   for (const Selection& selection : device.selections) {
-    const int32_t group = selection.attention_group;
-    const model::BlockList blocks =
-        model::locked_blocks(config, group, evidence.before.requests.at(selection.request));
-    const std::vector<Position> tokens = listed_tokens(config, selection);
-    for (size_t column = 0; column < tokens.size(); ++column) {
-      const Slot expected = model::slot_on_rank(config, group, device.rank, blocks, tokens[column]);
-      if (selection.slots[column] == expected) continue;
-      return mismatch(selection_words(config, selection, column),
-                      StrCat(words(expected), ", for position ", tokens[column].value),
-                      words(selection.slots[column]));
-    }
+    const std::vector<Slot> expected = expected_slots(evidence, device.rank, selection);
+    const size_t column = std::ranges::mismatch(expected, selection.slots).in1 - expected.begin();
+    if (column == expected.size()) continue;
+    return mismatch(selection_words(config, selection, column),
+                    StrCat(words(expected[column]), ", for position ",
+                           listed_tokens(config, selection)[column].value),
+                    words(selection.slots[column]));
   }
   return {};
 }

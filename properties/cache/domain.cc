@@ -6,9 +6,9 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
-#include <set>
 
 #include "properties/cache/recorder.h"
+#include "properties/cache/station.h"
 #include "properties/histories/config_file.h"
 #include "properties/histories/generator.h"
 #include "properties/histories/history_file.h"
@@ -16,37 +16,14 @@
 #include "properties/histories/shrinker.h"
 #include "properties/search/errors.h"
 #include "properties/search/search.h"
-#include "properties/search/whereabouts.h"
+#include "properties/search/together.h"
 
 namespace kvproof::properties {
 namespace {
 
-constexpr char kRunsToItsEnd[] = "RUN-1";
-
-// Which situations one operation reached together, and with which kinds of groups.
-class Marks {
- public:
-  void observe(const Reached& reached, const Config& config) {
-    std::vector<uint64_t> now;
-    for (size_t at = 0; at < reached.counts.size(); ++at) {
-      if (reached.counts[at] == before_.counts[at]) continue;
-      // Those that are pairs already would give far too many.
-      if (situations()[at].find('+') == std::string::npos) now.push_back(at);
-    }
-    before_ = reached;
-    for (size_t at = 0; at < now.size(); ++at) {
-      const uint64_t base = now[at] << 16U;
-      for (size_t other = 0; other < at; ++other) all.insert(base + now[other]);
-      for (const GroupConfig& group : config.groups)
-        all.insert(base + situations().size() + static_cast<uint64_t>(group.kind));
-    }
-  }
-
-  std::set<uint64_t> all;
-
- private:
-  Reached before_;
-};
+// On the cpu it only spares messages. On a GPU it is enough for several launches in each thread.
+constexpr int32_t kMostHistoriesTogether = 32;
+constexpr int32_t kMostTapedHistoriesTogether = 256;
 
 search::Identity identity_of(const CacheSubject& subject) {
   std::vector<std::string> settings;
@@ -67,30 +44,8 @@ search::Identity identity_of(const CacheSubject& subject) {
           .idle_words = "no operation ran",
           // A GPU may have to compile the kernels first.
           .load_time = search::Seconds(900),
-          .has_film = true};
-}
-
-void note_sizes(const Checker& checker, search::Counts& sizes) {
-  if (checker.last_commands().batch.empty()) return;
-  int64_t step_tokens = 0;
-  int64_t requests = 0;
-  for (const BatchRow& row : checker.last_commands().batch) {
-    step_tokens += row.token_count;
-    requests += row.token_count > 0 ? 1 : 0;
-    search::raise_to(sizes[search::kContextTokens], row.first_position.value + row.token_count);
-  }
-  search::raise_to(sizes[search::kStepTokens], step_tokens);
-  search::raise_to(sizes[search::kLiveRequests], requests);
-}
-
-// After an illegal address, a GPU fails every call until the process ends.
-bool is_lost(kernels::Device& device) {
-  try {
-    device.release(device.allocate(1));
-    return false;
-  } catch (const kernels::DeviceError&) {
-    return true;
-  }
+          .has_film = true,
+          .may_take_threads = true};
 }
 
 class CacheDomain final : public search::Domain<History> {
@@ -102,12 +57,16 @@ class CacheDomain final : public search::Domain<History> {
     try {
       const kernels::Backend backend =
           subject_.backend ? *subject_.backend : kernels::best_backend();
-      devices_.clear();
-      devices_.push_back(kernels::open_device(backend, 32));
-      if (backend != kernels::Backend::kCpu || !subject_.tries_both_lane_counts)
-        return {name_of(backend), devices_[0]->description()};
-      devices_.push_back(kernels::open_device(backend, 64));
-      return {name_of(backend), "32 and 64 lanes per warp"};
+      stations_.clear();
+      const Station& station =
+          *stations_.emplace_back(std::make_unique<Station>(subject_, backend));
+      return {.backend = name_of(backend),
+              .device = station.devices().size() > 1 ? "32 and 64 lanes per warp"
+                                                     : station.devices()[0]->description(),
+              .most_together = subject_.observer       ? 1
+                               : station.plays_tapes() ? kMostTapedHistoriesTogether
+                                                       : kMostHistoriesTogether,
+              .takes_threads = station.plays_tapes()};
     } catch (const kernels::DeviceError& error) {
       throw search::Undecided(error.what());
     }
@@ -132,13 +91,34 @@ class CacheDomain final : public search::Domain<History> {
     return mutant_of(std::move(parent), seed, index, subject_.features);
   }
 
+  std::vector<std::string> remarks(const search::Counts& totals) const override {
+    const auto taped = totals.find(kOnlyOnTape);
+    if (taped == totals.end()) return {};
+    return {counted(taped->second, "history") +
+            " ran on tapes, many in a launch, and the rest with launches of their own"};
+  }
+
   search::Verdict run(const History& history, const search::Trial& trial) override {
-    search::Verdict verdict;
-    for (size_t at = 0; at < devices_.size() && !verdict.failure; ++at) {
-      if (!trial.index || *trial.index % devices_.size() == at)
-        verdict = run_on(*devices_[at], history, trial);
-    }
-    return verdict;
+    return stations_[0]->run(history, trial);
+  }
+
+  std::vector<search::Verdict> run_together(std::span<const search::Trial> trials,
+                                            int32_t threads) override {
+    if (!stations_[0]->plays_tapes()) return Domain::run_together(trials, threads);
+    const kernels::Backend backend = stations_[0]->devices()[0]->backend();
+    stations_.resize(std::max<size_t>(stations_.size(), threads));
+    const auto history_of = [&](const search::Trial& trial) { return case_of(trial); };
+    return search::share_out(trials, threads, kMostTapes,
+                             [&](int32_t thread, std::span<const search::Trial> some) {
+                               std::unique_ptr<Station>& station = stations_[thread];
+                               try {
+                                 if (station == nullptr)
+                                   station = std::make_unique<Station>(subject_, backend);
+                                 return station->run_on_tapes(some, history_of);
+                               } catch (const kernels::DeviceError& error) {
+                                 throw search::Undecided(error.what());
+                               }
+                             });
   }
 
   History up_to(History history, const Failure& failure) const override {
@@ -175,7 +155,7 @@ class CacheDomain final : public search::Domain<History> {
                    const std::string& title) override {
     const History history = case_of(text);
     picture::Film film;
-    for (const auto& device : devices_) {
+    for (const auto& device : stations_[0]->devices()) {
       film = picture::record(history, failure, subject_.implementation, *device);
       if (!failure || !film.differences.empty()) break;
     }
@@ -188,50 +168,9 @@ class CacheDomain final : public search::Domain<History> {
     return to_html(film);
   }
 
-  search::Verdict run_on(kernels::Device& device, const History& history,
-                         const search::Trial& trial) const {
-    const search::Clock::time_point start = search::Clock::now();
-    const int64_t count = std::ssize(history.operations);
-    search::Verdict verdict;
-    Marks marks;
-    int64_t under_way = std::min<int64_t>(count, 1);
-    const auto observe = [&](const Operation& operation, const Checker& checker) {
-      search::note_operation(under_way = std::min(checker.operations() + 1, count));
-      note_sizes(checker, verdict.sizes);
-      if (subject_.wants_marks) marks.observe(checker.reached(), history.config);
-      if (subject_.observer && &device == devices_[0].get()) subject_.observer(operation, checker);
-      return !trial.time_left || search::Clock::now() - start < *trial.time_left;
-    };
-    search::note_operation(under_way);
-    try {
-      Verdict checked = check_history(history, subject_.implementation, device, observe);
-      verdict.operations = checked.operations;
-      verdict.failure = std::move(checked.failure);
-      for (size_t at = 0; at < situations().size(); ++at) {
-        if (const int64_t times = checked.reached.counts[at])
-          verdict.reached[situations()[at]] = times;
-      }
-    } catch (const std::bad_alloc&) {
-      throw;
-    } catch (const std::exception& error) {
-      const bool is_fatal = is_lost(device);
-      // Such as a card that is full.
-      if (!is_fatal && dynamic_cast<const kernels::DeviceError*>(&error) != nullptr)
-        throw search::Undecided(error.what());
-      verdict.failure = {kRunsToItsEnd, absl::StrCat("it threw: ", error.what()),
-                         under_way,     "",
-                         "exception",   is_fatal};
-    }
-    // A header alone may hold input for the kernels.
-    verdict.has_checked = verdict.failure ? verdict.failure->operations > 1
-                                          : count > 0 || !history.kernel_inputs.empty();
-    verdict.marks.assign(marks.all.begin(), marks.all.end());
-    return verdict;
-  }
-
   const CacheSubject subject_;
   std::string backend_;
-  std::vector<std::unique_ptr<kernels::Device>> devices_;
+  std::vector<std::unique_ptr<Station>> stations_;  // By thread.
 };
 
 }  // namespace

@@ -22,7 +22,8 @@ struct CacheSubject {
   // On the cpu, the seed's histories take turns at 32 and 64 lanes, and any other gets both.
   bool tries_both_lane_counts = true;
   bool wants_marks = false;
-  Observer observer;  // Of the first lane count.
+  Observer observer;         // Of the first lane count.
+  bool plays_tapes = false;  // Also on the cpu, where they are no gain. A GPU always does.
 };
 
 std::shared_ptr<search::AnyDomain> cache_domain(CacheSubject subject);

@@ -14,15 +14,23 @@ namespace {
 // About half a millisecond: time for the host to enqueue several operations.
 constexpr int64_t kStallCycles = 1'000'000;
 
-// What the tables must hold, by table row.
-std::vector<std::pair<int32_t, BlockUse>> locks_of(const CacheView& view) {
-  std::vector<std::pair<int32_t, BlockUse>> locks;
-  for (const auto& [id, request] : view.requests) {
-    for (const BlockUse& use : request.blocks) {
-      if (use.locked) locks.emplace_back(request.table_row, use);
+// Whether the tables must hold the same after as before.
+bool locks_stay(const Evidence& evidence) {
+  const auto locks_of = [](const CacheView& view) {
+    std::vector<std::pair<int32_t, BlockUse>> locks;
+    for (const auto& [id, request] : view.requests) {
+      for (const BlockUse& use : request.blocks) {
+        if (use.locked) locks.emplace_back(request.table_row, use);
+      }
     }
-  }
-  return locks;
+    return locks;
+  };
+  const auto has_same_blocks = [](const auto& one, const auto& other) {
+    return one.second.table_row == other.second.table_row &&
+           one.second.blocks == other.second.blocks;
+  };
+  return std::ranges::equal(evidence.before.requests, evidence.after.requests, has_same_blocks) ||
+         locks_of(evidence.before) == locks_of(evidence.after);
 }
 
 }  // namespace
@@ -34,13 +42,11 @@ Engine::Engine(kernels::Device& device, const Config& config, const Implementati
     ranks_.push_back(std::make_unique<Rank>(impl::Streams{compute_, *upload_, *transfer_}, config,
                                             rank, implementation, provenance_, guard));
   }
-  if (queue.depth > 0) hold_work(queue.order);
+  if (queue.depth > 0 && ordered_ != nullptr) ordered_->hold_work(queue.order);
 }
 
-Engine::~Engine() { hold_work({}); }
-
-void Engine::hold_work(std::optional<uint64_t> order) {
-  if (auto* cpu = dynamic_cast<kernels::CpuDevice*>(&compute_)) cpu->hold_work(order);
+Engine::~Engine() {
+  if (ordered_ != nullptr) ordered_->hold_work({});
 }
 
 bool Engine::enqueue(const Evidence& evidence, int64_t operation_number) {
@@ -48,12 +54,9 @@ bool Engine::enqueue(const Evidence& evidence, int64_t operation_number) {
     provenance_.record(evidence.operation, evidence.result.hit_tokens, operation_number);
   }
   // The tables are also compared if an operation should have changed them, and asks for nothing.
-  if (!evidence.commands.has_device_work() &&
-      locks_of(evidence.before) == locks_of(evidence.after)) {
-    return false;
-  }
+  if (!evidence.commands.has_device_work() && locks_stay(evidence)) return false;
   // A GPU takes no orders, but one of its streams can be made the slowest.
-  if (queued_++ == 0 && queue_.depth > 0 && compute_.backend() != kernels::Backend::kCpu) {
+  if (queued_++ == 0 && queue_.depth > 0 && ordered_ == nullptr) {
     const std::array streams = {&compute_, upload_.get(), transfer_.get()};
     launch(*streams[(queue_.order + drains_) % streams.size()], Stall{kStallCycles});
   }
@@ -81,6 +84,11 @@ std::vector<std::vector<DeviceEvidence>> Engine::drain() {
   // What ran before it is incomplete, so this comes first.
   if (access_error_) all.front() = {*access_error_};
   return all;
+}
+
+void Engine::expect(std::span<const Evidence> queued) {
+  queued_ = 0;
+  for (const auto& rank : ranks_) rank->expect(queued);
 }
 
 bool Engine::sweeps_clean() {

@@ -27,13 +27,17 @@ class Engine {
   // Waits for all work, of which there must be some. Returns what came of it, by operation and
   // rank.
   std::vector<std::vector<DeviceEvidence>> drain();
+  // Whether the device is a tape that judges itself. It then takes `expect` in the place of
+  // `drain`.
+  bool is_judged_on_tape() const { return is_judged_on_tape_; }
+  void expect(std::span<const Evidence> queued);
   // Whether the sweep that a large pool may still owe finds nothing.
   bool sweeps_clean();
 
  private:
-  void hold_work(std::optional<uint64_t> order);
-
   kernels::Device& compute_;
+  kernels::OrderedDevice* ordered_ = dynamic_cast<kernels::OrderedDevice*>(&compute_);
+  bool is_judged_on_tape_ = TapeDevice::judging(compute_) != nullptr;
   std::unique_ptr<kernels::Device> upload_ = compute_.open_stream();
   std::unique_ptr<kernels::Device> transfer_ = compute_.open_stream();
   Queueing queue_;

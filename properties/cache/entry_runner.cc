@@ -10,6 +10,7 @@
 #include "kernels/top_k.h"
 #include "model/blocks.h"
 #include "model/entries.h"
+#include "properties/cache/expected_results.h"
 #include "properties/cache/group_runners.h"
 
 namespace kvproof::properties {
@@ -85,6 +86,17 @@ class EntryRunner final : public GroupRunner {
                         device_code_values_.span(), context_.wrong});
     const std::vector<int32_t> full = model::groups_of_kind(context_.config, GroupKind::kFull);
     if (!full.empty()) select(pass, shape_.rides_on.value_or(full.front()));
+  }
+
+  void expect(const Evidence& evidence, TapeDevice& tape) override {
+    if (selections_.empty()) return;
+    std::vector<Slot> slots;
+    for (Selection& selection : selections_) {
+      selection.slots.resize(width());
+      const std::vector<Slot> own = expected_slots(evidence, context_.rank, selection);
+      slots.insert(slots.end(), own.begin(), own.end());
+    }
+    tape.expect<Slot>(slots_.span(), slots);
   }
 
   void collect(DeviceEvidence& evidence) override {

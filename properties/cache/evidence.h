@@ -11,6 +11,7 @@
 #include "kvproof/subject.h"
 #include "model/cache.h"
 #include "model/events.h"
+#include "properties/cache/claims.h"
 
 namespace kvproof::properties {
 
@@ -88,6 +89,25 @@ struct Evidence {
 
   // Only once the manager has passed its checks do its commands run.
   std::vector<DeviceEvidence> ranks;
+
+  // Otherwise the three views have only their requests. See sweeps.h.
+  bool is_sweep = true;
+
+  // The claims of `before` and of `after`, made when first asked for.
+  const std::vector<Claim>& claims_before() const { return claims_in(before, old_claims); }
+  const std::vector<Claim>& claims_after() const { return claims_in(after, new_claims); }
+  const std::vector<Claim>& claims_in(const CacheView& view,
+                                      std::optional<std::vector<Claim>>& made) const {
+    return made ? *made : made.emplace(claims_of(config, view));
+  }
+  mutable std::optional<std::vector<Claim>> old_claims;
+  mutable std::optional<std::vector<Claim>> new_claims;
+
+  // Whether a request of `after` differs from before, when it passed its own checks.
+  bool has_changed(RequestId id, const RequestView& request) const {
+    const auto old = before.requests.find(id);
+    return old == before.requests.end() || old->second != request;
+  }
 
   // The step that this operation scheduled, or null.
   const Step* step() const { return result.ok() ? std::get_if<Step>(&operation) : nullptr; }

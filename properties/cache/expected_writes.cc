@@ -1,6 +1,7 @@
 #include "properties/cache/expected_writes.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "model/blocks.h"
 #include "properties/cache/claims.h"
@@ -9,15 +10,28 @@
 namespace kvproof::properties {
 namespace {
 
+// A token's bytes mostly follow those of the last token, in one or two runs.
+void add_joined(const ExpectedWrite& write, std::vector<ExpectedWrite>& writes) {
+  for (ExpectedWrite& last : writes | std::views::reverse | std::views::take(2)) {
+    if (last.group == write.group &&
+        last.range.begin.value + last.range.bytes == write.range.begin.value) {
+      last.range.bytes += write.range.bytes;
+      return;
+    }
+  }
+  writes.push_back(write);
+}
+
 void add_tokens(const Evidence& evidence, int32_t rank, std::vector<ExpectedWrite>& writes) {
   const Config& config = evidence.config;
+  std::vector<model::ByteRange> ranges;
   for_each_step_token(evidence, [&](const StepToken& token) {
     const auto& [group, request, blocks, position, is_kept, index] = token;
     if (!is_kept || model::slot_on_rank(config, group, rank, blocks, position) == kNoSlot) return;
-    const BlockId block = model::block_of(config, group, blocks, position);
-    for (const model::ByteRange range : model::bytes_of(config, group, block, position)) {
-      writes.push_back({group, Tier::kDevice, range});
-    }
+    ranges.clear();
+    model::add_bytes_of(config, group, model::block_of(config, group, blocks, position), position,
+                        ranges);
+    for (const model::ByteRange range : ranges) add_joined({group, Tier::kDevice, range}, writes);
   });
 }
 
@@ -39,13 +53,13 @@ bool is_own_twin(const Evidence& evidence, const BlockCopy& copy, Ordinal ordina
 }
 
 // A command could name any block. So its destination counts only if that keeps no use from before,
-// and now has one in this group or is copied on.
+// and now has one in this group or is copied on. Only a sweep sees the uses in the tree.
 void add_copies(const Evidence& evidence, std::vector<ExpectedWrite>& writes) {
   const Config& config = evidence.config;
   const Commands& commands = evidence.commands;
   if (commands.offloads.empty() && commands.onboards.empty() && commands.copies.empty()) return;
-  const std::vector<Claim> before = claims_of(config, evidence.before);
-  const std::vector<Claim> after = claims_of(config, evidence.after);
+  const std::vector<Claim>& before = evidence.claims_before();
+  const std::vector<Claim>& after = evidence.claims_after();
   for (const auto* list : {&commands.offloads, &commands.onboards, &commands.copies}) {
     for (const BlockCopy& copy : *list) {
       const std::pair id(config.groups[copy.group].pool, copy.destination);
@@ -55,9 +69,9 @@ void add_copies(const Evidence& evidence, std::vector<ExpectedWrite>& writes) {
         return next.group == copy.group && next.source == copy.destination;
       };
       const bool has_use =
-          has.empty()
-              ? list == &commands.onboards && std::ranges::any_of(commands.copies, is_copied_on)
-              : has[0].group == config.groups[copy.group].rides_on.value_or(copy.group);
+          has.empty() ? !evidence.is_sweep || (list == &commands.onboards &&
+                                               std::ranges::any_of(commands.copies, is_copied_on))
+                      : has[0].group == config.groups[copy.group].rides_on.value_or(copy.group);
       const bool keeps_use = std::ranges::find_first_of(had, has, is_same_use) != had.end();
       if (!has_use || (keeps_use && !is_own_twin(evidence, copy, has[0].ordinal))) continue;
       writes.push_back({copy.group, model::tier_of(config, copy.group, copy.destination),

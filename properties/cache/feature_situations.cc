@@ -26,7 +26,7 @@ bool rejects_closed_entry(const Evidence& e) {
 
 bool hits_covering_sibling(const Evidence& e) {
   const Create* create = done<Create>(e);
-  return create != nullptr && e.result.hit_tokens % e.config.block_tokens != 0 &&
+  return e.is_sweep && create != nullptr && e.result.hit_tokens % e.config.block_tokens != 0 &&
          !e.after.tree.contains(
              {create->match.prompt.slice(0, e.result.hit_tokens), create->match.scope});
 }
@@ -51,10 +51,11 @@ bool misses_on_item(const Evidence& e) {
 }
 
 bool offloads_held_block(const Evidence& e) {
-  return any_of(e.commands.offloads, [&](const BlockCopy& copy) {
-    const std::vector<BlockId>& order = e.before.pools[e.config.groups[copy.group].pool].droppable;
-    return std::ranges::count(order, copy.source) == 0;
-  });
+  return e.is_sweep && any_of(e.commands.offloads, [&](const BlockCopy& copy) {
+           const std::vector<BlockId>& order =
+               e.before.pools[e.config.groups[copy.group].pool].droppable;
+           return std::ranges::count(order, copy.source) == 0;
+         });
 }
 
 bool replaces_hosted_block(const Evidence& e) {

@@ -73,6 +73,8 @@ class GroupRunner {
   // Neither waits for the device.
   virtual void write(const Pass& pass) = 0;
   virtual void read(const Pass& pass) = 0;
+  // In the place of `collect`, puts what it should find on the tape.
+  virtual void expect(const Evidence& /*evidence*/, TapeDevice& /*tape*/) {}
   // These wait for it.
   virtual void collect(DeviceEvidence& /*evidence*/) {}
   // What a report in the `wrong` word means.

@@ -28,6 +28,7 @@ constexpr Stage kManager = Stage::kManager;
 constexpr Stage kDevice = Stage::kDevice;
 
 #define NAMED(function) #function, function
+#define IN_A_SWEEP(function) #function, function, nullptr, true
 #define ON_EVERY_RANK(function) #function, on_every_rank<function>
 
 constexpr Invariant kInvariants[] = {
@@ -48,10 +49,10 @@ constexpr Invariant kInvariants[] = {
     {"REQ-4", kManager, NAMED(snapshots_are_held_until_resume)},
     {"REQ-5", kManager, NAMED(requests_only_go_forward)},
     {"TIER-1", kManager, NAMED(active_blocks_are_on_device)},
-    {"OWN-2", kManager, NAMED(block_has_one_purpose)},
-    {"TREE-1", kManager, NAMED(tree_has_no_empty_branch)},
-    {"TREE-2", kManager, NAMED(used_block_is_never_evicted)},
-    {"OWN-3", kManager, NAMED(no_block_leaks)},
+    {"OWN-2", kManager, IN_A_SWEEP(block_has_one_purpose)},
+    {"TREE-1", kManager, IN_A_SWEEP(tree_has_no_empty_branch)},
+    {"TREE-2", kManager, IN_A_SWEEP(used_block_is_never_evicted)},
+    {"OWN-3", kManager, IN_A_SWEEP(no_block_leaks)},
     {"REFUSE-1", kManager, NAMED(refusal_changes_nothing)},
     {"REFUSE-2", kManager, NAMED(refusal_says_why)},
     {"STEP-1", kManager, NAMED(batch_is_the_step)},
@@ -59,10 +60,10 @@ constexpr Invariant kInvariants[] = {
     {"INDEX-5", kManager, NAMED(cell_is_updated_once)},
     {"MODEL-1", kManager, NAMED(results_agree)},
     {"MODEL-2", kManager, NAMED(requests_agree)},
-    {"MODEL-3", kManager, NAMED(trees_agree)},
-    {"MODEL-4", kManager, NAMED(sharing_agrees)},
+    {"MODEL-3", kManager, IN_A_SWEEP(trees_agree)},
+    {"MODEL-4", kManager, IN_A_SWEEP(sharing_agrees)},
     {"MODEL-6", kManager, NAMED(tiers_agree)},
-    {"MODEL-5", kManager, NAMED(eviction_orders_agree)},
+    {"MODEL-5", kManager, IN_A_SWEEP(eviction_orders_agree)},
     {"EVENT-1", kManager, NAMED(events_rebuild_the_tree)},
     {"MEM-1", kDevice, ON_EVERY_RANK(accesses_are_in_bounds)},
     {"MEM-2", kDevice, ON_EVERY_RANK(warps_do_not_conflict)},

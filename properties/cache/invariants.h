@@ -20,6 +20,7 @@ struct Invariant {
   Violation (*check)(const Evidence& evidence);
   // In its place at kKernelsAlone, where there is no operation yet.
   Violation (*check_alone)(const KernelInput& input, kernels::Device& device) = nullptr;
+  bool needs_sweep = false;  // It reads the tree or the pools.
 };
 
 // In the order of checking: each check may assume those before it.

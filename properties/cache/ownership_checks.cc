@@ -30,6 +30,7 @@ Violation compare_pool(const Evidence& evidence, const std::vector<Claim>& claim
   const PoolConfig& config = evidence.config.pools[pool];
   int32_t free = config.blocks_in(tier);
   std::vector<BlockId> unused;
+  unused.reserve(evidence.after.pools_in(tier)[pool].droppable.size());
   for (size_t at = 0; at < claims.size(); ++at) {
     if (claims[at].pool != pool || config.tier_of(claims[at].block) != tier) continue;
     if (at > 0 && claims[at - 1].id() == claims[at].id()) continue;
@@ -61,7 +62,8 @@ Violation blocks_are_in_their_pool(const Evidence& evidence) {
   };
   for (const Tier tier : kTiers) {
     const int64_t pools = std::ssize(view.pools_in(tier));
-    if (pools != config.pool_count()) return StrCat(pools, " pools on the ", words(tier));
+    if (evidence.is_sweep && pools != config.pool_count())
+      return StrCat(pools, " pools on the ", words(tier));
   }
   for (const auto& [id, request] : view.requests) {
     for (const BlockUse& use : request.blocks) {
@@ -82,7 +84,7 @@ Violation blocks_are_in_their_pool(const Evidence& evidence) {
 }
 
 Violation block_has_one_purpose(const Evidence& evidence) {
-  const std::vector<Claim> claims = claims_of(evidence.config, evidence.after);
+  const std::vector<Claim>& claims = evidence.claims_after();
   const auto clash = std::ranges::adjacent_find(claims, [](const Claim& a, const Claim& b) {
     return a.id() == b.id() && (a.group != b.group || a.ordinal != b.ordinal || a.writable ||
                                 b.writable || a.node != nullptr);
@@ -94,7 +96,7 @@ Violation block_has_one_purpose(const Evidence& evidence) {
 }
 
 Violation no_block_leaks(const Evidence& evidence) {
-  const std::vector<Claim> claims = claims_of(evidence.config, evidence.after);
+  const std::vector<Claim>& claims = evidence.claims_after();
   for (int32_t pool = 0; pool < evidence.config.pool_count(); ++pool) {
     for (const Tier tier : kTiers) {
       if (Violation violation = compare_pool(evidence, claims, pool, tier)) return violation;
@@ -105,6 +107,7 @@ Violation no_block_leaks(const Evidence& evidence) {
 
 Violation tree_has_no_empty_branch(const Evidence& evidence) {
   const auto& tree = evidence.after.tree;
+  if (tree == evidence.before.tree) return {};
   std::set<const Prefix*> parents;
   for (const auto& [prefix, blocks] : tree) {
     const Ordinal ordinal = model::last_ordinal(evidence.config, prefix.tokens.size());
@@ -125,7 +128,7 @@ Violation tree_has_no_empty_branch(const Evidence& evidence) {
 // covers its hit, so those may leave the tree under it.
 Violation used_block_is_never_evicted(const Evidence& evidence) {
   if (evidence.before.tree == evidence.after.tree) return {};
-  const std::vector<Claim> claims = claims_of(evidence.config, evidence.before);
+  const std::vector<Claim>& claims = evidence.claims_before();
   for (auto user = claims.begin(); user != claims.end(); ++user) {
     const Claim& published = std::ranges::upper_bound(claims, user->id(), {}, &Claim::id)[-1];
     if (user->node != nullptr || published.node == nullptr) continue;
@@ -161,7 +164,7 @@ Violation active_blocks_are_on_device(const Evidence& evidence) {
 Violation events_rebuild_the_tree(const Evidence& evidence) {
   const Config& config = evidence.config;
   if (evidence.senseless_event) return evidence.senseless_event;
-  if (!config.kv_events) return {};
+  if (!config.kv_events || !evidence.is_sweep) return {};
   const auto describe = [&](const std::map<int32_t, Tier>& tiers) {
     std::vector<std::string> blocks;
     blocks.reserve(tiers.size());

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "properties/cache/expected_results.h"
 #include "properties/cache/expected_writes.h"
 
 namespace kvproof::properties {
@@ -65,8 +66,8 @@ void Rank::enqueue(const Evidence& evidence) {
   }
   Results& results = *results_[queued_++];
   results.has_step = false;
-  const kernels::ErrorWords& words = results.words;
-  executor_.run(evidence.commands, {words[kMapWord], words[kUpdateWord], words[kCopyWord]},
+  executor_.run(evidence.commands,
+                {word(results, kMapWord), word(results, kUpdateWord), word(results, kCopyWord)},
                 [&] { run_step(*evidence.step(), evidence.commands.batch, results); });
   for (const auto& [group, tier, range] : expected_writes(evidence, rank_)) {
     memories_[static_cast<size_t>(tier)]->expect_write(group, range);
@@ -95,7 +96,7 @@ void Rank::run_step(const Step& step, const std::vector<BatchRow>& batch, Result
        ++group) {
     results.runners.push_back(make_runner(
         {device_, *launcher_, config_, executor_.tables(), *memories_[0], provenance_, rank_, group,
-         results.words[kernel_word(group)], results.words[wrong_word(group)]}));
+         word(results, kernel_word(group)), word(results, wrong_word(group))}));
   }
   for (const auto phase : {&GroupRunner::write, &GroupRunner::read}) {
     for (const auto& runner : results.runners) {
@@ -117,6 +118,23 @@ std::vector<DeviceEvidence> Rank::drain() {
       all.back().stray_write = stray;
   }
   return all;
+}
+
+void Rank::expect(std::span<const Evidence> queued) {
+  executor_.join();
+  const auto cells = expected_cells(queued.back(), cells_.layouts);
+  if (!cells) throw UnfitForTape();
+  judge_->expect(executor_.tables().cells(), *cells);
+  for (size_t at = 0; at < queued.size(); ++at) {
+    const Results& results = *results_[at];
+    if (!results.has_step) continue;
+    judge_->expect<Slot>(results.slots.span(), expected_slots(queued[at], rank_));
+    for (const auto& runner : results.runners) {
+      if (runner != nullptr) runner->expect(queued[at], *judge_);
+    }
+  }
+  queued_ = 0;
+  for (const auto& memory : memories_) memory->find_stray_write();
 }
 
 DeviceEvidence Rank::collect(Results& results) {

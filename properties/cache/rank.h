@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "properties/cache/group_runners.h"
@@ -22,6 +23,8 @@ class Rank {
   void enqueue(const Evidence& evidence);
   // Waits for all work. Returns what came of each operation since the last call, of at least one.
   std::vector<DeviceEvidence> drain();
+  // In the place of `drain`, on a tape that judges itself. Takes the evidence of those operations.
+  void expect(std::span<const Evidence> queued);
   // Whether the sweep that a large pool may still owe finds nothing.
   bool sweeps_clean();
 
@@ -36,10 +39,14 @@ class Rank {
   };
 
   std::vector<impl::Layer> layers() const;
+  ErrorWord word(const Results& results, int32_t index) const {
+    return judge_ != nullptr ? judge_->alarm() : results.words[index];
+  }
   void run_step(const Step& step, const std::vector<BatchRow>& batch, Results& results);
   DeviceEvidence collect(Results& results);
 
   kernels::Device& device_;
+  TapeDevice* judge_ = TapeDevice::judging(device_);
   std::shared_ptr<const Launcher> launcher_;
   const Config& config_;
   int32_t rank_;

@@ -1,5 +1,4 @@
 // The subject against the model, up to a renaming of block ids.
-#include <absl/container/flat_hash_map.h>
 #include <absl/strings/str_cat.h>
 #include <absl/strings/str_join.h>
 
@@ -9,7 +8,6 @@
 
 #include "base/words.h"
 #include "properties/cache/checks.h"
-#include "properties/cache/claims.h"
 
 namespace kvproof::properties {
 namespace {
@@ -37,14 +35,34 @@ void for_each_purpose(const Evidence& evidence, Pair pair) {
   }
 }
 
-// From a pool and one side's id to the other side's.
-using Renaming = absl::flat_hash_map<std::pair<int32_t, int32_t>, BlockId>;
+// The subject's id for each of the model's, which takes the lowest ids of a tier first.
+class Renaming {
+ public:
+  explicit Renaming(const Config& config) : config_(config), ids_(2 * config.pools.size()) {}
 
-Renaming new_renaming(const Evidence& evidence) {
-  Renaming renaming;
-  renaming.reserve(most_claims(evidence.config, evidence.after));
-  return renaming;
-}
+  // kNoBlock at first.
+  BlockId& of(int32_t pool, BlockId expected) {
+    const Tier tier = config_.pools[pool].tier_of(expected);
+    std::vector<BlockId>& ids = ids_[2 * pool + static_cast<int32_t>(tier)];
+    const size_t at = expected.value - config_.pools[pool].first_in(tier);
+    if (at >= ids.size()) ids.resize(2 * at + 32, kNoBlock);
+    return ids[at];
+  }
+
+  // One of the subject's ids that stands for two of the model's. It forgets the pool.
+  std::optional<BlockId> take_shared(int32_t pool) {
+    std::vector<BlockId>& ids = ids_[size_t{2} * pool];
+    ids.insert(ids.end(), ids_[2 * pool + 1].begin(), ids_[2 * pool + 1].end());
+    std::erase(ids, kNoBlock);
+    std::ranges::sort(ids);
+    const auto twice = std::ranges::adjacent_find(ids);
+    return twice == ids.end() ? std::nullopt : std::optional(*twice);
+  }
+
+ private:
+  const Config& config_;
+  std::vector<std::vector<BlockId>> ids_;  // By pool and tier.
+};
 
 }  // namespace
 
@@ -94,21 +112,24 @@ Violation trees_agree(const Evidence& evidence) {
 }
 
 Violation sharing_agrees(const Evidence& evidence) {
-  Renaming to_subject = new_renaming(evidence);
-  Renaming to_model = new_renaming(evidence);
+  Renaming renaming(evidence.config);
   Violation violation;
   for_each_purpose(evidence, [&](int32_t pool, BlockId expected, BlockId found) {
-    const BlockId twin = to_subject.try_emplace({pool, expected.value}, found).first->second;
-    if (twin != found) {
+    BlockId& twin = renaming.of(pool, expected);
+    if (twin == kNoBlock) twin = found;
+    if (twin != found)
       violation = StrCat("pool ", pool, ": ", words(twin), " and ", words(found), " should be one");
-    } else if (to_model.try_emplace({pool, found.value}, expected).first->second != expected) {
-      violation = StrCat("pool ", pool, ": ", words(found), " is shared, where the model has two");
-    }
   });
+  for (int32_t pool = 0; pool < evidence.config.pool_count() && !violation; ++pool) {
+    if (const std::optional<BlockId> shared = renaming.take_shared(pool))
+      violation =
+          StrCat("pool ", pool, ": ", words(*shared), " is shared, where the model has two");
+  }
   return violation;
 }
 
 Violation tiers_agree(const Evidence& evidence) {
+  if (!evidence.config.has_host_tier()) return {};
   Violation violation;
   for_each_purpose(evidence, [&](int32_t pool, BlockId expected, BlockId found) {
     const PoolConfig& config = evidence.config.pools[pool];
@@ -121,15 +142,15 @@ Violation tiers_agree(const Evidence& evidence) {
 }
 
 Violation eviction_orders_agree(const Evidence& evidence) {
-  Renaming to_subject = new_renaming(evidence);
+  Renaming renaming(evidence.config);
   for_each_purpose(evidence, [&](int32_t pool, BlockId expected, BlockId found) {
-    to_subject.try_emplace({pool, expected.value}, found);
+    renaming.of(pool, expected) = found;
   });
   for (int32_t pool = 0; pool < evidence.config.pool_count(); ++pool) {
     for (const Tier tier : kTiers) {
       const std::vector<BlockId>& order = evidence.model_view.pools_in(tier)[pool].droppable;
       for (size_t rank = 0; rank < order.size(); ++rank) {
-        const BlockId expected = to_subject.at({pool, order[rank].value});
+        const BlockId expected = renaming.of(pool, order[rank]);
         const BlockId found = evidence.after.pools_in(tier)[pool].droppable[rank];
         if (found == expected) continue;
         return mismatch(StrCat(pool_words(pool, tier), ", victim ", rank + 1, " of ", order.size()),

@@ -2,7 +2,6 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
-#include <set>
 #include <tuple>
 
 #include "base/words.h"
@@ -25,17 +24,25 @@ std::string use_words(const BlockUse* use) {
                         : StrCat(words(use->block), use->locked ? ", locked" : ", held");
 }
 
-// Where the request must have a block.
-std::vector<model::Place> needed_places(const Config& config, const RequestView& request) {
-  std::vector<model::Place> places;
-  if (request.active || request.has_resumed) places = model::live_places(config);
+// The first place at which the request must have a block, and has none or has it wrongly locked.
+std::optional<model::Place> missing_place(const Config& config, const RequestView& request) {
+  const auto is_missing = [&](model::Place place) {
+    const BlockUse* use = find_use(request, place.group, place.ordinal, place.beside);
+    return use == nullptr || use->locked != request.active;
+  };
+  if (request.active || request.has_resumed) {
+    for (const model::Place place : model::live_places(config)) {
+      if (is_missing(place)) return place;
+    }
+  }
   const Ordinal last = model::last_ordinal(config, request.capacity_tokens);
   for (const int32_t group : model::groups_with_block_lists(config)) {
     for (model::Place place{Ordinal{0}, group}; place.ordinal <= last; ++place.ordinal.value) {
-      if (!model::is_stale(config, place, request.history_tokens)) places.push_back(place);
+      if (!model::is_stale(config, place, request.history_tokens) && is_missing(place))
+        return place;
     }
   }
-  return places;
+  return {};
 }
 
 std::string row_words(const std::vector<BatchRow>& batch, size_t index) {
@@ -71,12 +78,13 @@ Violation keeps_blocks(const Evidence& evidence, RequestId id) {
 }  // namespace
 
 Violation lengths_are_ordered(const Evidence& evidence) {
-  std::set<int32_t> rows;
+  std::vector<bool> is_taken(evidence.config.max_requests);
   for (const auto& [id, request] : evidence.after.requests) {
     if (request.table_row < 0 || request.table_row >= evidence.config.max_requests ||
-        !rows.insert(request.table_row).second) {
+        is_taken[request.table_row]) {
       return StrCat(words(id), " has table row ", request.table_row, ", which is taken or absent");
     }
+    is_taken[request.table_row] = true;
     const int32_t lengths[] = {0,
                                request.committed_tokens,
                                request.history_tokens,
@@ -112,11 +120,11 @@ Violation only_live_blocks_have_bad_ordinal(const Evidence& evidence) {
 Violation needed_blocks_are_pinned(const Evidence& evidence) {
   const Config& config = evidence.config;
   for (const auto& [id, request] : evidence.after.requests) {
-    for (const auto [ordinal, group, draft] : needed_places(config, request)) {
-      const BlockUse* use = find_use(request, group, ordinal, draft);
-      if (use != nullptr && use->locked == request.active) continue;
-      return mismatch(place_words(config, id, group, ordinal),
-                      request.active ? "a locked block" : "a held block", use_words(use));
+    if (!evidence.has_changed(id, request)) continue;
+    if (const std::optional<model::Place> place = missing_place(config, request)) {
+      return mismatch(place_words(config, id, place->group, place->ordinal),
+                      request.active ? "a locked block" : "a held block",
+                      use_words(find_use(request, place->group, place->ordinal, place->beside)));
     }
     for (const BlockUse& use : request.blocks) {
       if (int64_t{use.ordinal.value} * config.block_tokens < request.capacity_tokens) continue;
@@ -131,6 +139,7 @@ Violation needed_blocks_are_pinned(const Evidence& evidence) {
 Violation stale_blocks_are_released(const Evidence& evidence) {
   const Config& config = evidence.config;
   for (const auto& [id, request] : evidence.after.requests) {
+    if (!evidence.has_changed(id, request)) continue;
     for (const BlockUse& use : request.blocks) {
       if (use.beside == kRetired) continue;  // It goes when its steps settle.
       if (!model::is_stale(config, {use.ordinal, use.group}, request.history_tokens)) continue;

@@ -3,7 +3,7 @@
 #include <absl/strings/str_cat.h>
 
 #include <algorithm>
-#include <set>
+#include <array>
 
 #include "model/addresses.h"
 #include "model/blocks.h"
@@ -124,9 +124,10 @@ bool drops_subtree(const Evidence& e) {
 }
 
 bool evicts_among_priorities(const Evidence& e) {
-  std::set<int32_t> priorities;
-  for (const auto& [key, published] : e.model.published) priorities.insert(published.priority);
-  return priorities.size() > 1 && evicts(e);
+  const auto& published = e.model.published;
+  return evicts(e) && any_of(published, [&](const auto& one) {
+           return one.second.priority != published.begin()->second.priority;
+         });
 }
 
 bool shares_block(const Evidence& e) {
@@ -299,11 +300,13 @@ void Reached::count(const Evidence& evidence, std::span<const Meeting> meetings,
   const auto add = [&](bool is_reached) { *next++ += is_reached ? 1 : 0; };
   for_each_situation([&](const Situation& one) { add(one.is_reached(evidence)); });
   add(queued > 0 && !evidence.commands.offloads.empty());
-  for_each_pair_of_features([&](size_t a, size_t b) {
-    add(any_of(meetings, [&](const Meeting& one) {
-      return (one.now[a] && one.so_far[b]) || (one.now[b] && one.so_far[a]);
-    }));
-  });
+  std::array<Features, kFeatureCount> met;  // What each feature in use now has met.
+  for (const Meeting& one : meetings) {
+    for (size_t feature = 0; feature < kFeatureCount; ++feature) {
+      if (one.now[feature]) met[feature] |= one.so_far;
+    }
+  }
+  for_each_pair_of_features([&](size_t a, size_t b) { add(met[a][b] || met[b][a]); });
 }
 
 Reached& Reached::operator+=(const Reached& other) {

@@ -77,11 +77,10 @@ class WritesToRowItGaveUp final : public Wrapper {
     return result;
   }
 
-  CacheView view() const override {
-    CacheView cache = Wrapper::view();
-    for (auto& [id, request] : cache.requests)
+  void view_requests(CacheView& seen) const override {
+    Wrapper::view_requests(seen);
+    for (auto& [id, request] : seen.requests)
       request.table_row = device_rows_.at(request.table_row);
-    return cache;
   }
 
  private:

@@ -49,7 +49,7 @@ class Chooser {
   Operation advance(RequestId id) {
     const model::Request& request = cache_.requests.at(id);
     const int32_t history = request.history.size();
-    const int32_t end = history + model::tokens_ahead(cache_, id).size();
+    const int32_t end = history + model::count_tokens_ahead(cache_, id);
     if (dice_.percent(habits_.close_chance)) return Close{id};
     if (request.committing && dice_.percent(habits_.stop_chance)) return StopCommitting{id};
     if (!request.active) {

@@ -24,7 +24,7 @@ struct ExpectedEntry {
 // How far a dequantized value may be from the model's. FP8 rounds by up to 1/16 of a value; the
 // rest allows for fp32 and approximate exponentials.
 constexpr float entry_tolerance(float value, float largest) {
-  return (value < 0 ? -value : value) * (1.0F / 16 + 1.0F / 64) + largest / 128;
+  return __builtin_fabsf(value) * (1.0F / 16 + 1.0F / 64) + largest / 128;
 }
 
 double value_of(Bf16 value);

@@ -1,11 +1,5 @@
 #include "properties/histories/generator.h"
 
-#include <rapidcheck.h>
-#include <rapidcheck/state.h>
-
-#include <memory>
-#include <utility>
-
 #include "model/cache.h"
 #include "properties/histories/chooser.h"
 #include "properties/histories/kernel_inputs/generator.h"
@@ -21,20 +15,6 @@ constexpr uint64_t kHistoriesPerKernelCheck = 31;
 // the others too.
 constexpr uint64_t kPlainHistories = 50;
 constexpr uint64_t kHistoriesPerVariedOne = 5;
-
-// The subject is not run here: the checker takes the finished history, and so does the shrinker,
-// since RapidCheck's own costs up to n^3 steps and cannot shrink a config.
-struct Command final : rc::state::Command<model::Cache, History> {
-  explicit Command(Operation chosen) : operation(std::move(chosen)) {}
-
-  void apply(model::Cache& cache) const override {
-    cache = model::apply(std::move(cache), operation).cache;
-  }
-
-  Operation operation;
-};
-
-using CommandPointer = std::shared_ptr<const Command::CommandType>;
 
 }  // namespace
 
@@ -56,20 +36,17 @@ History generate_history(uint64_t seed, uint64_t index, const std::optional<Conf
 History generate_history(const rc::Random& random, Dice& dice, const Geometry& geometry) {
   const Habits habits = random_habits(dice, geometry);
 
-  const auto next = [&habits](const model::Cache& cache) {
-    return rc::Gen<CommandPointer>([&](const rc::Random& own, int /*size*/) {
-      Dice own_dice(own);
-      return rc::shrinkable::just<CommandPointer>(
-          std::make_shared<const Command>(choose_operation(own_dice, habits, cache)));
-    });
-  };
-  const auto commands = rc::state::gen::commands(model::Cache{geometry.config}, next);
   History history{geometry.config};
   if (geometry.features[kOverlap] || (geometry.features[kHostTier] && dice.percent(50))) {
     history.queue = {dice.one_of({1, 3, 7, 15}), static_cast<uint64_t>(dice.between(0, 11))};
   }
-  for (const CommandPointer& command : commands(random, geometry.most_operations).value()) {
-    history.operations.push_back(static_cast<const Command&>(*command).operation);
+  rc::Random rest = random;
+  const uint64_t count = rest.split().next() % (geometry.most_operations + 1) + 1;
+  history.operations.reserve(count);
+  for (model::Cache cache{geometry.config}; history.operations.size() < count;) {
+    Dice own_dice(rest.split().split());
+    model::apply_in_place(
+        cache, history.operations.emplace_back(choose_operation(own_dice, habits, cache)));
   }
   return history;
 }

@@ -2,12 +2,13 @@
 // The search does all else, and sees a case only as the text of its file.
 //
 // With a worker there are two copies of a domain. Only the worker's copy touches the subject, in
-// `load`, `run` and `film`.
+// `load`, `run`, `run_together` and `film`.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -38,6 +39,7 @@ struct Identity {
   // Loading may take this long, or as long as the time-out if that is more.
   Seconds load_time{10};
   bool has_film = false;
+  bool may_take_threads = false;  // Its profile may say so.
 };
 
 // Of a subject that is a whole engine.
@@ -54,6 +56,10 @@ struct Profile {
   std::string device;
   std::string declaration;  // In the domain's own form.
   std::optional<EngineName> engine = {};
+  int32_t most_together = 1;  // The cases that are worth giving to `run_together`, for each thread.
+  // Processes take turns at a GPU. So all jobs but one are left out, and that one gets a thread for
+  // each.
+  bool takes_threads = false;
 };
 
 // A case that no seed makes, and the size that it is there to reach.
@@ -111,6 +117,8 @@ class AnyDomain {
 
   virtual void check_text(std::string_view text, const std::string& name) const = 0;
   virtual Verdict run_trial(const Trial& trial) = 0;
+  // The verdicts of the first few trials, and of at least one. Only the last may be a failure.
+  virtual std::vector<Verdict> run_together(std::span<const Trial> trials, int32_t threads);
   virtual std::string text_of(const Trial& trial) = 0;
   virtual std::string extra_text(const Extra& extra) const = 0;
   virtual std::string mutated_text(std::string_view text, uint64_t seed, int64_t index) const = 0;

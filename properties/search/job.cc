@@ -19,6 +19,7 @@ using nlohmann::json;
 
 json result_of(AnyDomain& domain, const json& request) {
   if (request.contains("run")) return domain.run_trial(request.at("run"));
+  if (request.contains("batch")) return run_batch(domain, request.at("batch"));
   if (request.contains("film")) {
     return domain.film(request.at("film").get<std::string>(),
                        request.at("failure").get<std::optional<Failure>>(), request.at("title"));
@@ -89,6 +90,40 @@ Verdict Job::run(const Trial& trial, Seconds timeout) {
     verdict.failure = std::get<Failure>(std::move(reply));
     verdict.failure->rule = domain_->identity().trouble_rule;
   }
+  return settled(std::move(verdict));
+}
+
+std::vector<Verdict> Job::run(const Batch& batch, Seconds timeout) {
+  if (batch.trials.size() == 1) return {run(batch.trials[0], timeout)};
+  std::vector<Verdict> verdicts;
+  if (!worker_) {
+    verdicts = run_batch(*domain_, batch);
+  } else if (Worker::Reply reply = ask(packed({{"batch", batch}}), timeout); is_loaded_) {
+    verdicts = result_or_throw(std::get<std::string>(reply));
+  } else {
+    return blame(batch, std::get<Failure>(std::move(reply)), timeout);
+  }
+  verdicts.back() = settled(std::move(verdicts.back()));
+  if (worker_ && !is_loaded_) return blame(batch, verdicts.back().failure.value(), timeout);
+  return verdicts;
+}
+
+std::vector<Verdict> Job::blame(const Batch& batch, Failure trouble, Seconds timeout) {
+  std::vector<Verdict> verdicts;
+  for (const Trial& trial : batch.trials) {
+    if (verdicts.emplace_back(run(trial, timeout)).failure) return verdicts;
+  }
+  trouble.rule = domain_->identity().trouble_rule;
+  trouble.operations = verdicts.back().operations;
+  trouble.detail =
+      absl::StrCat("of ", verdicts.size(),
+                   " that ran together and each pass alone, this is the last: ", trouble.detail);
+  make_name_plain(trouble);
+  verdicts.back().failure = std::move(trouble);
+  return verdicts;
+}
+
+Verdict Job::settled(Verdict verdict) {
   if (!verdict.failure) return verdict;
   Failure& failure = *verdict.failure;
   make_name_plain(failure);

@@ -7,6 +7,7 @@
 
 #include "properties/search/domain.h"
 #include "properties/search/known_failures.h"
+#include "properties/search/together.h"
 #include "properties/search/worker.h"
 
 namespace kvproof::search {
@@ -26,6 +27,8 @@ class Job {
   // From now on, a case that has other failures too gives one of those.
   void look_past(KnownFailures known) { known_ = std::move(known); }
   Verdict run(const Trial& trial, Seconds timeout);
+  // As AnyDomain::run_together. If that costs the worker its life, the cases run one by one.
+  std::vector<Verdict> run(const Batch& batch, Seconds timeout);
   // The page names `file`, unless that is empty.
   std::string picture(const std::string& text, const std::optional<Failure>& failure,
                       const std::string& file, Seconds timeout);
@@ -38,6 +41,8 @@ class Job {
 
  private:
   Worker::Reply ask(const std::string& request, Seconds timeout);
+  Verdict settled(Verdict verdict);
+  std::vector<Verdict> blame(const Batch& batch, Failure trouble, Seconds timeout);
 
   std::shared_ptr<AnyDomain> domain_;
   std::unique_ptr<Worker> worker_;

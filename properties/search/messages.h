@@ -6,6 +6,7 @@
 #include <string>
 
 #include "properties/search/domain.h"
+#include "properties/search/together.h"
 
 template <class Value>
 struct nlohmann::adl_serializer<std::optional<Value>> {
@@ -36,7 +37,9 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, seed, index, text, time_left)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Verdict, operations, has_checked, reached, sizes, totals, marks,
                                    failure, further_failures)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(EngineName, name, version)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, backend, device, declaration, engine)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Profile, backend, device, declaration, engine, most_together,
+                                   takes_threads)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Batch, trials, threads, operations, keeps_coverage_apart)
 
 inline std::string packed(const nlohmann::json& message) {
   std::string bytes;

@@ -39,6 +39,8 @@ struct Plan {
   std::string corpus;  // Empty for none.
   std::string out;     // Likewise.
 
+  // For a subject that takes threads in the place of jobs. Without it, as many as there are jobs.
+  std::optional<int32_t> threads;
   // Otherwise each job gets a thread. There must be just one job.
   bool stays_on_this_thread = false;
   // Called on this thread, before the start and then up to ten times a second.

@@ -7,13 +7,14 @@
 namespace kvproof::search {
 
 void Progress::show(const std::string& text) {
-  if (terminal_ == nullptr || seconds() - shown_at_ < 0.1) return;
+  if (!is_due()) return;
   shown_at_ = seconds();
-  *terminal_ << absl::StrFormat("\r%5.0f s  %s\x1b[K", shown_at_, text) << std::flush;
+  const std::string line = absl::StrFormat("%5.0f s  %s", shown_at_, text);
+  *out_ << (is_terminal_ ? "\r" + line + "\x1b[K" : line + "\n") << std::flush;
 }
 
 void Progress::erase() {
-  if (std::exchange(shown_at_, 0) > 0) *terminal_ << "\r\x1b[K" << std::flush;
+  if (is_terminal_ && std::exchange(shown_at_, 0) > 0) *out_ << "\r\x1b[K" << std::flush;
 }
 
 }  // namespace kvproof::search

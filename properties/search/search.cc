@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <deque>
 #include <future>
 #include <mutex>
+#include <ranges>
 #include <system_error>
 
 #include "base/files/text_input.h"
@@ -23,6 +25,9 @@ using absl::StrCat;
 // With a corpus, one case in so many is a mutant.
 constexpr int64_t kCasesPerMutant = 3;
 constexpr Seconds kTimeBetweenWatches{0.1};
+// A batch of cases grows by this factor while it passes and takes less than this time.
+constexpr size_t kBatchGrowth = 4;
+constexpr Seconds kLongBatch{0.5};
 
 // Where cases come from. Each source is used up before the next.
 enum class Source : uint8_t { kGiven, kCorpus, kSeed, kExtras };
@@ -61,11 +66,7 @@ class Search {
     if (plan_.given) domain().check_text(plan_.given->text, plan_.given->name);
     watch();
     if (corpus_) stored_ = corpus_->stored_files();
-    on_jobs(jobs_, [&](Job& job) {
-      job.look_past(plan_.known);
-      const Profile& profile = job.load(plan_.timeout);
-      ledger_.note_loaded(profile, job.domain().aims());
-    });
+    load();
     if (is_stopping()) return;
     aims_ = domain().aims();
     start_ = Clock::now();
@@ -81,19 +82,79 @@ class Search {
       shrink_first(jobs_.front());
   }
 
-  // The loop.
+  void load() {
+    const auto load_one = [&](Job& job) {
+      job.look_past(plan_.known);
+      const Profile& profile = job.load(plan_.timeout);
+      ledger_.note_loaded(profile, job.domain().aims());
+      if (&job == &jobs_.front()) profile_ = profile;
+    };
+    const size_t first = domain().identity().may_take_threads ? 1 : jobs_.size();
+    on_jobs(jobs_.first(first), load_one);
+    if (profile_.takes_threads) {
+      threads_ = plan_.threads.value_or(static_cast<int32_t>(jobs_.size()));
+      jobs_ = jobs_.first(1);
+    } else if (first < jobs_.size()) {
+      on_jobs(jobs_.subspan(first), load_one);
+    }
+  }
+
+  // The loop. A job holds the turns that it has taken, in order, until they have run.
   void work(Job& job, Source source) {
-    while (const std::optional<int64_t> number = take_turn(source)) {
-      const Turn turn = turn_of(job, source, *number);
-      std::optional<Verdict> verdict = attempt(job, turn);
-      if (!verdict) return;
-      count(turn, *verdict);
-      if (verdict->failure) {
-        take_failure(job, turn, std::move(*verdict->failure));
-      } else if (corpus_) {
-        offer_to_corpus(job, turn, *verdict);
+    // A mutant's parent should be as new as can be, which only a GPU has reason to give up.
+    const bool runs_together = source == Source::kSeed && (!corpus_ || profile_.takes_threads);
+    const size_t most = runs_together ? profile_.most_together * threads_ : 1;
+    std::deque<Turn> turns;
+    for (size_t at_once = 1; top_up(turns, at_once, job, source);) {
+      const Clock::time_point start = Clock::now();
+      const std::vector<Verdict> verdicts = job.run(batch_of(turns, at_once), plan_.timeout);
+      // The signal may have reached the subject too.
+      if (is_stopping()) return;
+      const bool was_long = Clock::now() - start > kLongBatch;
+      at_once = verdicts.back().failure ? 1
+                : was_long ? std::clamp<size_t>(at_once / 2, std::min<size_t>(threads_, most), most)
+                           : std::min(at_once * kBatchGrowth, most);
+      for (const Verdict& verdict : verdicts) {
+        take_verdict(job, turns.front(), verdict);
+        turns.pop_front();
       }
       if (plan_.stays_on_this_thread) watch();
+    }
+  }
+
+  // Returns whether there are any.
+  bool top_up(std::deque<Turn>& turns, size_t count, Job& job, Source source) {
+    if (!turns.empty() && !is_still_due(turns.front())) turns.clear();
+    while (turns.size() < count) {
+      const std::optional<int64_t> number = take_turn(source);
+      if (!number) break;
+      turns.push_back(turn_of(job, source, *number));
+    }
+    return !turns.empty();
+  }
+
+  bool is_still_due(const Turn& turn) {
+    const std::lock_guard lock(mutex_);
+    return first_ ? turn.number < first_->first.number : has_turn(turn.source, turn.number);
+  }
+
+  Batch batch_of(const std::deque<Turn>& turns, size_t most) {
+    Batch batch{.threads = threads_, .keeps_coverage_apart = corpus_.has_value()};
+    for (const Turn& turn : turns | std::views::take(most)) {
+      Trial& trial = batch.trials.emplace_back(turn.trial);
+      if (turn.source == Source::kSeed && plan_.time && !plan_.keeps_going)
+        trial.time_left = *plan_.time - elapsed();
+    }
+    if (plan_.operations) batch.operations = *plan_.operations - spent_operations();
+    return batch;
+  }
+
+  void take_verdict(Job& job, const Turn& turn, const Verdict& verdict) {
+    count(turn, verdict);
+    if (verdict.failure) {
+      take_failure(job, turn, *verdict.failure);
+    } else if (corpus_) {
+      offer_to_corpus(job, turn, verdict);
     }
   }
 
@@ -125,10 +186,13 @@ class Search {
   }
 
   // Operations that a subject only refuses do not spend the budget.
+  int64_t spent_operations() {
+    return ledger_.with_report(
+        [](const Report& report) { return std::max(report.operations, report.histories); });
+  }
   bool has_operations() {
     if (!plan_.operations) return true;
-    const int64_t spent = ledger_.with_report(
-        [](const Report& report) { return std::max(report.operations, report.histories); });
+    const int64_t spent = spent_operations();
     return spent < *plan_.operations ||
            (spent > 0 && domain().identity().most_idle_cases > 0 && ledger_.is_idle());
   }
@@ -153,7 +217,6 @@ class Search {
       const int64_t index = trial.index.emplace(index_of(number));
       turn.label =
           StrCat(domain().identity().nouns.of_case, " ", index + 1, " of seed ", plan_.seed);
-      if (plan_.time && !plan_.keeps_going) trial.time_left = *plan_.time - elapsed();
       const bool is_due = corpus_ && (number + 1) % kCasesPerMutant == 0;
       if (const auto parent = is_due ? corpus_->parent(index) : std::nullopt) {
         turn.label = "a mutant";
@@ -161,12 +224,6 @@ class Search {
       }
     }
     return turn;
-  }
-
-  // None if the search is stopping: the signal may have reached the subject too.
-  std::optional<Verdict> attempt(Job& job, const Turn& turn) {
-    Verdict verdict = job.run(turn.trial, plan_.timeout);
-    return is_stopping() ? std::nullopt : std::optional(std::move(verdict));
   }
 
   void count(const Turn& turn, const Verdict& verdict) {
@@ -213,11 +270,10 @@ class Search {
           Clock::now() - start >= plan_.shrink_time / 10) {
         return;
       }
-      Turn turn = turn_of(job, Source::kSeed, number);
-      turn.trial.time_left.reset();
-      const std::optional<Verdict> verdict = attempt(job, turn);
-      if (verdict && verdict->failure && !plan_.known.contains(*verdict->failure))
-        ledger_.record(failing_case(job, turn, *verdict->failure), job);
+      const Turn turn = turn_of(job, Source::kSeed, number);
+      const std::optional<Failure> next = job.run(turn.trial, plan_.timeout).failure;
+      if (next && !is_stopping() && !plan_.known.contains(*next))
+        ledger_.record(failing_case(job, turn, *next), job);
     }
   }
 
@@ -291,7 +347,9 @@ class Search {
   }
 
   const Plan& plan_;
-  const std::span<Job> jobs_;
+  std::span<Job> jobs_;
+  Profile profile_;
+  int32_t threads_ = 1;  // Of each job.
   Ledger ledger_{plan_, domain().identity(), [this] { return is_stopping(); }};
   std::optional<Corpus> corpus_;
   std::vector<std::string> stored_;

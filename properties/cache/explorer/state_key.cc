@@ -98,7 +98,7 @@ void mark_published(const Cache& cache, std::span<const Block> named, std::vecto
     const Tier tier = model::tier_of(cache.config, key.group, block.id);
     const auto name = std::ranges::find(named, block);
     if (name == named.end()) {
-      droppable.emplace_back(Age{block.pool, tier, published.priority, cache.released_at.at(block)},
+      droppable.emplace_back(Age{block.pool, tier, published.priority, published.released_at},
                              marks.size());
     }
     put(marks.emplace_back(Mark{path_of(key.prefix.tokens)}).label, key.group, tier,
