@@ -75,10 +75,26 @@ class Run {
       if (serving_.most_time && processor_time() - start > share * *serving_.most_time)
         return false;
       search::note_operation(++begun_);
-      recorded(server, begun_, [&] { std::visit([&](auto& op) { server.apply(op); }, operation); });
+      recorded(server, begun_, [&] { apply(server, operation); });
     }
     recorded(server, 0, [&] { server.drain(); });
     return true;
+  }
+
+  // A manager that leaks stalls once its pool is empty. The leak is the cause, so that is reported.
+  void apply(Server& server, const Operation& operation) {
+    try {
+      std::visit([&](auto& known) { server.apply(known); }, operation);
+    } catch (const Stall&) {
+      Story until_stall = notes_.story;
+      try {
+        server.drain();
+      } catch (const Broken& broken) {
+        if (broken.rule == "MGR-7") throw;
+      }
+      notes_.story = std::move(until_stall);
+      throw;
+    }
   }
 
   template <class Action>

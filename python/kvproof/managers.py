@@ -113,6 +113,10 @@ class Request:
     adapter_name: str = ""
     """What clients call the adapter. Other weights may be loaded under the same name."""
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        # An older pickle has no images.
+        self.__dict__.update({"images": []} | state)
+
 
 class Copy(NamedTuple):
     source: int | None

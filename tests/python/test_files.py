@@ -134,6 +134,7 @@ def test_every_help_has_an_example_that_runs():
     np.savez("dump", seq_lens=[2], query_start_loc=[0, 2], block_table=[[1]], page_tokens=4)
     Path("config.json").write_text(json.dumps(MODEL | {"num_attention_heads": 8}))
     Path("conversation_trace.jsonl").write_text(text_of("trace"))
+    Path("crash.log").symlink_to(ROOT / "tests/dumps/crash.log")
     for folder in ("tests", "examples"):
         Path(folder).symlink_to(ROOT / folder)
     kvproof("check --backend cpu --histories 1 --keep-going --out shards")
@@ -147,7 +148,7 @@ def test_every_help_has_an_example_that_runs():
             assert line.startswith(command)
             if " -- " in line:
                 continue  # It needs an engine and the Hub. test_*_deployed.py run such lines.
-            shows_a_bug = {"--fault", "--kernel-block-size"} & set(shlex.split(line))
+            shows_a_bug = {"--fault", "--kernel-block-size", "crash.log"} & set(shlex.split(line))
             if line.startswith("check") and not shows_a_bug:
                 line += " --histories 4"
             kvproof(line, 1 if shows_a_bug else 0, input=text_of("trace"))

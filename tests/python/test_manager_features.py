@@ -225,7 +225,8 @@ MISTAKES = {
 @pytest.mark.parametrize("name", MISTAKES)
 def test_a_mistake_is_caught_by_default_and_replays(name, tmp_path):
     factory, rule, words = MISTAKES[name]
-    failure = failure_of(factory, out=tmp_path)
+    # The words are those of the shrunk history, so shrinking must have time to end.
+    failure = failure_of(factory, out=tmp_path, shrink_seconds=30)
     assert failure.invariant.startswith(rule), failure
     assert words in str(failure)
     assert failure_of(factory, replay=failure.file).invariant == failure.invariant

@@ -5,7 +5,7 @@ import pickle
 import zlib
 
 import kvproof
-from kvproof.managers import Declaration, Group
+from kvproof.managers import Declaration, Group, Request
 
 # The values below, and then a dict of every public class and function.
 STORED = """
@@ -37,3 +37,9 @@ def test_an_old_pickle_loads():
     ]
     assert len(names) == 19
     assert names == {name: getattr(kvproof, name) for name in names}
+
+
+def test_a_request_that_was_pickled_before_images_has_none():
+    old = Request(1, 2)
+    del old.images
+    assert pickle.loads(pickle.dumps(old)).images == []

@@ -28,6 +28,10 @@ class Step:
     draft_tokens: list[int] = field(default_factory=list)
     """How many of the row's last tokens are drafts. A later step may write there again."""
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # An older pickle has no drafts.
+        self.__dict__.update({"draft_tokens": []} | state)
+
 
 class Pipeline(Protocol):
     """One cache group of an engine, with the engine's own tables and slots.
