@@ -118,8 +118,9 @@ class CpuWarp {
 
 inline constexpr Backend kThisBackend = Backend::kCpu;
 
+// As one function, in which the compiler can join the checks of neighbouring accesses.
 template <int32_t kLanes, class Kernel>
-void run_warps(CpuDevice& cpu, const Kernel& kernel) {
+[[gnu::flatten]] void run_warps(CpuDevice& cpu, const Kernel& kernel) {
   const int64_t items = kernel.items();
   for (int64_t item = 0; item < items; ++item) {
     CpuWarp<kLanes> warp(cpu, item);

@@ -72,17 +72,26 @@ std::vector<BlockId> named_by_requests(const Cache& cache, int32_t pool, Tier ti
   return named;
 }
 
-std::vector<BlockId> droppable_blocks(const Cache& cache, int32_t pool, Tier tier, size_t most) {
-  const PublishedBlocks::Shelf* shelf = cache.published.shelf(pool, tier);
-  if (shelf == nullptr || shelf->by_age.empty()) return {};
-  const std::vector<BlockId> named = named_by_requests(cache, pool, tier);
+namespace {
+
+std::vector<BlockId> droppable_beside(const PublishedBlocks::Shelf* shelf,
+                                      const std::vector<BlockId>& named, size_t most) {
   std::vector<BlockId> droppable;
+  if (shelf == nullptr) return droppable;
   droppable.reserve(std::min(most, shelf->by_age.size()));
   for (auto at = shelf->by_age.begin(); at != shelf->by_age.end() && droppable.size() < most;
        ++at) {
     if (!std::ranges::binary_search(named, at->block)) droppable.push_back(at->block);
   }
   return droppable;
+}
+
+}  // namespace
+
+std::vector<BlockId> droppable_blocks(const Cache& cache, int32_t pool, Tier tier, size_t most) {
+  const PublishedBlocks::Shelf* shelf = cache.published.shelf(pool, tier);
+  return shelf == nullptr ? std::vector<BlockId>()
+                          : droppable_beside(shelf, named_by_requests(cache, pool, tier), most);
 }
 
 int32_t count_free_blocks(const Cache& cache, int32_t pool, Tier tier) {
@@ -93,6 +102,15 @@ int32_t count_free_blocks(const Cache& cache, int32_t pool, Tier tier) {
   return static_cast<int32_t>(
       blocks - (shelf == nullptr ? 0 : std::ssize(shelf->by_age)) -
       std::ranges::count_if(named_by_requests(cache, pool, tier), is_private));
+}
+
+PoolView view_pool(const Cache& cache, int32_t pool, Tier tier) {
+  const int32_t blocks = cache.config.pools[pool].blocks_in(tier);
+  if (blocks == 0) return {};
+  const std::vector<BlockId> named = named_by_requests(cache, pool, tier);
+  std::vector<BlockId> droppable =
+      droppable_beside(cache.published.shelf(pool, tier), named, blocks);
+  return {static_cast<int32_t>(blocks - named.size() - droppable.size()), std::move(droppable)};
 }
 
 std::vector<BlockId> some_free_blocks(const Cache& cache, int32_t pool, Tier tier, int64_t count) {

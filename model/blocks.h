@@ -44,6 +44,8 @@ std::vector<BlockId> named_by_requests(const Cache& cache, int32_t pool, Tier ti
 std::vector<BlockId> droppable_blocks(const Cache& cache, int32_t pool, Tier tier,
                                       size_t most = std::numeric_limits<size_t>::max());
 int32_t count_free_blocks(const Cache& cache, int32_t pool, Tier tier);
+// Both of those.
+PoolView view_pool(const Cache& cache, int32_t pool, Tier tier);
 // Which free blocks are chosen is no part of the contract. At least `count` must be free.
 std::vector<BlockId> some_free_blocks(const Cache& cache, int32_t pool, Tier tier, int64_t count);
 

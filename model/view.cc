@@ -53,10 +53,8 @@ void view_pools(const Cache& cache, CacheView& seen) {
   seen.pools.resize(cache.config.pool_count());
   seen.host_pools.resize(cache.config.pool_count());
   for (int32_t pool = 0; pool < cache.config.pool_count(); ++pool) {
-    for (const Tier tier : kTiers) {
-      (tier == Tier::kDevice ? seen.pools : seen.host_pools)[pool] = {
-          count_free_blocks(cache, pool, tier), droppable_blocks(cache, pool, tier)};
-    }
+    seen.pools[pool] = view_pool(cache, pool, Tier::kDevice);
+    seen.host_pools[pool] = view_pool(cache, pool, Tier::kHost);
   }
 }
 

@@ -54,7 +54,8 @@ TEST_P(Tapes, compare_the_slots_of_a_top_k_selection) {
   const History history{preset("everything"),
                         {Create{kA}, Resume{kA}, Resize{kA, 5}, step(kA, run(0, 5))}};
   Deck deck(device());
-  EXPECT_THAT(verdict_of(check_on_tape(history, spoiled, deck)), testing::StartsWith("TOPK-1"));
+  EXPECT_THAT(verdict_of(check_on_tape(history, spoiled, deck)),
+              HasSubstr("query at position 4, column 0"));
 }
 
 TEST_P(Tapes, set_the_alarm_of_the_wrong_history_and_of_no_other) {

@@ -31,8 +31,8 @@ struct StampedRows {
   template <class Warp, class Body>
   KVPROOF_DEVICE void piece(Warp& warp, int64_t item, Body body) const {
     const int32_t pieces = kernels::ceil_div(row_bytes, kItemBytes);
-    const int64_t row = item / pieces;
-    const int32_t first = kernels::narrow(item % pieces) * kItemBytes;
+    const int64_t row = pieces == 1 ? item : item / pieces;
+    const int32_t first = kernels::narrow(item - row * pieces) * kItemBytes;
     const int64_t count = row_bytes - first < kItemBytes ? row_bytes - first : kItemBytes;
     const kernels::Slice<uint8_t> slice = bytes.slice(row * row_bytes + first, count);
     const Stamp stamp(load(warp, digests, row), group, part);

@@ -18,13 +18,25 @@ namespace {
 
 using kernels::Buffer;
 
+using CodeValues = std::array<float, 256>;
+
+const CodeValues& values_of_codes(Fp8Format format) {
+  const auto list = [](Fp8Format its_format) {
+    CodeValues values{};
+    for (size_t code = 0; code < values.size(); ++code)
+      values[code] = static_cast<float>(model::fp8_value(its_format, code));
+    return values;
+  };
+  static const CodeValues fn = list(Fp8Format::kE4m3fn);
+  static const CodeValues fnuz = list(Fp8Format::kE4m3fnuz);
+  return format == Fp8Format::kE4m3fn ? fn : fnuz;
+}
+
 class EntryRunner final : public GroupRunner {
  public:
   explicit EntryRunner(const RunnerContext& context) : context_(context) {
     bias_.assign(gate_bias(shape_.entry_tokens));
-    for (size_t code = 0; code < code_values_.size(); ++code) {
-      code_values_[code] = static_cast<float>(model::fp8_value(shape_.fp8_format, code));
-    }
+
     device_code_values_.assign(code_values_);
   }
 
@@ -175,7 +187,7 @@ class EntryRunner final : public GroupRunner {
 
   RunnerContext context_;
   const GroupConfig& shape_ = context_.config.groups[context_.group];
-  std::array<float, 256> code_values_{};
+  const CodeValues& code_values_ = values_of_codes(shape_.fp8_format);
   std::vector<ExpectedEntry> expected_;
   std::vector<Origin> origins_;  // Of those.
   std::vector<Selection> selections_;

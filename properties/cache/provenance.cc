@@ -72,7 +72,8 @@ std::span<const ExpectedEntry> Provenance::entries(RequestId id, int32_t group) 
   const int32_t entry_tokens = config_.groups[group].entry_tokens;
   const auto complete = static_cast<int32_t>(request.digests.size()) / entry_tokens;
   if (std::ssize(entries) == complete) return entries;
-  const std::vector<float> bias = gate_bias(entry_tokens);
+  std::vector<float>& bias = biases_[group];
+  if (bias.empty()) bias = gate_bias(entry_tokens);
   std::vector<RawToken> tokens(entry_tokens);
   for (auto entry = static_cast<int32_t>(entries.size()); entry < complete; ++entry) {
     for (int32_t index = 0; index < entry_tokens; ++index) {

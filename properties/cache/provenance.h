@@ -50,6 +50,7 @@ class Provenance {
   const Config& config_;
   std::map<RequestId, Request> requests_;
   std::vector<Computed> computed_;
+  std::map<int32_t, std::vector<float>> biases_;  // By group; made when first asked for.
 };
 
 }  // namespace kvproof::properties

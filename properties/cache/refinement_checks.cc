@@ -142,6 +142,7 @@ Violation tiers_agree(const Evidence& evidence) {
 }
 
 Violation eviction_orders_agree(const Evidence& evidence) {
+  if (evidence.after.tree.empty()) return {};
   Renaming renaming(evidence.config);
   for_each_purpose(evidence, [&](int32_t pool, BlockId expected, BlockId found) {
     renaming.of(pool, expected) = found;
