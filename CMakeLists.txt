@@ -22,7 +22,7 @@ set(warnings -Wall -Wextra -Wshadow -Wno-missing-field-initializers
              $<$<BOOL:${KVPROOF_WERROR}>:-Werror>)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings};-fno-semantic-interposition>")
 
-find_package(absl REQUIRED)
+include(cmake/Libraries.cmake)
 include(cmake/Backends.cmake)
 include(cmake/Package.cmake)
 
@@ -59,9 +59,6 @@ if(KVPROOF_ENGINE_ONLY)
   return()
 endif()
 
-find_package(rapidcheck REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
-find_package(CLI11 2.1 REQUIRED)
 find_package(Threads REQUIRED)
 include(cmake/BuildTime.cmake)
 add_subdirectory(base)

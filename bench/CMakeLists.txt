@@ -1,5 +1,3 @@
-find_package(benchmark REQUIRED)
-
 add_executable(kvproof_bench allocations.cc kernel_cases.cc kernels.cc main.cc manager.cc)
 kvproof_kernel_source(kvproof_bench plain_copy.cc)
 target_link_libraries(kvproof_bench PRIVATE kvproof::cli benchmark::benchmark)

@@ -1,7 +1,3 @@
-# libzip's own CMake package needs its command-line tools, which Debian packs apart.
-find_library(ZIP_LIBRARY zip REQUIRED)
-find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
-
 kvproof_layer(cli
   SOURCES check_flags.cc checking.cc crash_log.cc logged_value.cc engine_layout.cc engine_proofs.cc engines.cc exploring.cc fault_trials.cc faults.cc
           geometry_flags.cc inspecting.cc layout.cc listing.cc merging.cc

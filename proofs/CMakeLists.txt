@@ -1,7 +1,3 @@
-# Debian's Z3 has no CMake package. For another Z3, set Z3_INCLUDE_DIR and Z3_LIBRARY.
-find_path(Z3_INCLUDE_DIR z3++.h REQUIRED)
-find_library(Z3_LIBRARY z3 REQUIRED)
-
 kvproof_layer(solver SOURCES solver.cc term.cc USES absl::cleanup absl::strings Threads::Threads ${Z3_LIBRARY})
 target_include_directories(kvproof_solver SYSTEM PRIVATE ${Z3_INCLUDE_DIR})
 

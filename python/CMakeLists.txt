@@ -1,12 +1,20 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE
+# A wheel has its own C++ runtime, so it must share no state with the nanobind of other packages.
+if(SKBUILD)
+  set(domain NB_DOMAIN kvproof)
+endif()
+# nanobind has the stable ABI from Python 3.12 on, and ignores the wish before that.
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE ${domain}
   bind_cache.cc bind_device.cc bind_engine.cc bind_formula.cc bind_kernel.cc bind_manager.cc bind_search.cc bind_triton.cc
   bind_triton_proof.cc bind_triton_runner.cc bind_wiring.cc hosting.cc module.cc)
-target_compile_options(nanobind-static PRIVATE -w)
+foreach(library nanobind-static nanobind-static-abi3)
+  if(TARGET ${library})
+    target_compile_options(${library} PRIVATE -w)
+  endif()
+endforeach()
 target_link_libraries(_core PRIVATE kvproof::cli kvproof::executor kvproof::kernel kvproof::guessing kvproof::wiring)
 # The process may hold another CUDA runtime, which must not be mixed with ours.
 target_link_options(_core PRIVATE LINKER:--exclude-libs,ALL)

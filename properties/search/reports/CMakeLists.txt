@@ -1,5 +1,3 @@
-find_package(pugixml REQUIRED)
-
 kvproof_layer(reports
   SOURCES junit.cc merge.cc report_file.cc
   USES kvproof::search pugixml::pugixml)
