@@ -1,8 +1,8 @@
 """Copies into a wheel the libraries that it needs, under private names, and their licences.
 
 auditwheel renames a library's file but not its symbols, and the loader prefers the symbols of any
-library that was loaded with RTLD_GLOBAL. So an engine's Z3 would answer our calls, and the system's
-libstdc++ would be mixed with ours. Here every symbol gets a private name too.
+library that was loaded with RTLD_GLOBAL. The system's libstdc++ often is, and would be mixed with
+ours. Here every symbol gets a private name too.
 """
 
 import argparse

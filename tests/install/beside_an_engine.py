@@ -3,16 +3,21 @@
 The argument says which is imported first: "kvproof" or "engine". scripts/test-install runs both.
 """
 
+import ctypes
 import importlib
 import json
 import os
 import sys
 import tempfile
+from pathlib import Path
 
-# tilelang puts its Z3 among the process's global symbols, and torch does that with libstdc++.
-ENGINE = ["torch", "triton", "z3", "tilelang"]
-for name in {"kvproof": ["kvproof", *ENGINE], "engine": [*ENGINE, "kvproof"]}[sys.argv[1]]:
+if sys.argv[1] == "kvproof":
+    importlib.import_module("kvproof")
+for name in "torch", "triton", "tilelang":
     importlib.import_module(name)
+# The worst case: the engine's Z3 is among the process's global symbols, as libstdc++ is by now.
+folder = Path(importlib.import_module("z3").__file__).parent
+ctypes.CDLL(str(folder / "lib/libz3.so"), ctypes.RTLD_GLOBAL)
 
 import torch  # noqa: E402
 import triton  # noqa: E402
