@@ -32,9 +32,7 @@ KVPROOF_DEVICE void copy_bytes(Warp& warp, Slice<To> to, Slice<From> from) {
   } else if (are_multiples_of<uint32_t>(to.address(), from.address(), to.bytes())) {
     copy_words<uint32_t>(warp, to, from);
   } else {  // Only packed heads have such sizes.
-    const auto source = warp.read(as<const uint8_t>(from));
-    const auto destination = warp.write(as<uint8_t>(to));
-    warp.for_each(narrow(to.bytes()), [&](int32_t byte) { destination[byte] = source[byte]; });
+    copy_words<uint8_t>(warp, to, from);
   }
 }
 
