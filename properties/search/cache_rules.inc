@@ -26,7 +26,9 @@
   "K tokens, within FP8's rounding.\n"
   "An entry that spans two steps takes its first tokens from the ring. If the ring held other "
   "tokens, the entry still looks plausible, and top-k silently picks worse.",
-  "gather-finds-the-entry ring-keeps-needed-rows ring-bound-is-exact values-avoid-scales",
+  "gather-finds-the-entry ring-keeps-needed-rows ring-bound-is-exact values-avoid-scales "
+  "entry-items-cover-once entry-has-one-maker entry-reads-its-tokens ring-gets-the-last-tokens "
+  "lanes-cover-the-channels tiles-cover-the-entries",
   "Entries have 2 tokens, and the ring only 2 rows. A step computes position 0 and drafts at 1 "
   "and 2, so position 2 overwrites position 0 in the ring. Both drafts are rejected. Entry 0 is "
   "then made from a rejected draft."},
@@ -112,7 +114,8 @@
   "aligned for its type. Only the cpu backend can check this.\n"
   "A GPU lets most stray accesses pass, and faults only when the memory happens to be unmapped. "
   "So the bug hides until production.",
-  "column-in-row update-in-row slot-in-pool byte-in-page page-in-block ring-rows-are-distinct",
+  "column-in-row update-in-row slot-in-pool byte-in-page page-in-block ring-rows-are-distinct "
+  "pieces-cover-once grid-cells-are-distinct element-finds-its-row",
   "A write multiplies page and stride in 32 bits. For a high page the product overflows, and the "
   "address lies before the buffer."},
  {"properties/cache/device_checks.cc", "accesses_are_in_bounds"}},
@@ -131,7 +134,8 @@
   "was.\n"
   "A writer and a reader that share one mistake agree with each other, so reading back shows "
   "nothing. Meanwhile they overwrite another request's data.",
-  "rows-do-not-overlap page-in-block overlays-do-not-collide padding-has-no-address",
+  "rows-do-not-overlap page-in-block overlays-do-not-collide padding-has-no-address "
+  "copy-moves-its-block runs-keep-their-heads",
   "Ring blocks have a padded stride, but a kernel takes them to be tightly packed. It writes the "
   "ring of block 3 into block 0."},
  {"properties/cache/device_checks.cc", "nothing_else_is_written"}},
@@ -232,7 +236,7 @@
   "With context parallelism, each token that a paged group stores must get a slot on exactly one "
   "rank, and -1 on all others. The same holds for each token in a top-k list.\n"
   "Attention never sees a token that is on no rank. It counts a token on two ranks twice.",
-  "token-has-one-owner runs-keep-their-order",
+  "token-has-one-owner runs-keep-their-order rank-has-every-block",
   "There are two ranks, and both take themselves for rank 0. Position 0 gets a slot on both."},
  {"properties/cache/device_checks.cc", "each_token_has_one_owner"}},
 {"REFUSE-1", "contract", "a refusal or a probe changes nothing and asks for no work",
@@ -371,7 +375,8 @@
   "may lie after the query. Every unused column must be -1.\n"
   "Attention skips only negative slots. Any other filler makes it attend to somebody else's "
   "token.",
-  "top-k-lists-own-tokens top-k-in-own-pages",
+  "top-k-lists-own-tokens top-k-in-own-pages top-k-stays-in-its-row plain-table-is-unchanged "
+  "fast-top-k-agrees",
   "A query has 3 tokens to attend to, in a list of 8 columns. The other 5 columns hold slot 0 in "
   "place of -1."},
  {"properties/cache/device_checks.cc", "top_k_selects_own_tokens"}},
