@@ -30,7 +30,9 @@ std::vector<BlockId> BlockPool::eviction_order(Tier tier) const {
   if (queued_count(tier) == 0) return order;
   order.reserve(queued_count(tier));
   for (const Queue& queue : level(tier).queues) {
-    for (Handle next = queue.oldest; next != kNoHandle; next = (*this)[next].newer) {
+    // A check must get to see even a queue that a bug has closed to a circle.
+    for (Handle next = queue.oldest; next != kNoHandle && std::ssize(order) <= handle_count();
+         next = (*this)[next].newer) {
       order.push_back(id_of(next));
     }
   }

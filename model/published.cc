@@ -99,6 +99,18 @@ const PublishedBlocks::Shelf* PublishedBlocks::shelf(int32_t pool, Tier tier) co
   return found == shelves_.end() ? nullptr : &found->second;
 }
 
+// Any start of a word stands before it in a dictionary, and also starts every word between the two.
+int32_t PublishedBlocks::longest_start(Prefix prefix) const {
+  for (int32_t most = prefix.tokens.size() - 1; most > 0;) {
+    prefix.tokens = prefix.tokens.slice(0, most);
+    auto before = dictionary_.lower_bound({prefix, kMaxGroups});
+    if (before == dictionary_.begin() || (--before)->prefix.scope != prefix.scope) break;
+    most = before->prefix.tokens.common_prefix(prefix.tokens);
+    if (most == before->prefix.tokens.size()) return most;
+  }
+  return 0;
+}
+
 // In a dictionary, the words most like a word stand next to it.
 int32_t PublishedBlocks::longest_match(const Prefix& prefix) const {
   const auto match = [&](const Key& key) {

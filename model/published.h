@@ -83,6 +83,8 @@ class PublishedBlocks {
                     key.prefix.tokens.starts_with(prefix.tokens);
            });
   }
+  // The length of the longest key that this prefix starts with and is longer than, or 0.
+  int32_t longest_start(Prefix prefix) const;
   // No key has more leading tokens in common with this prefix, in its scope.
   int32_t longest_match(const Prefix& prefix) const;
 

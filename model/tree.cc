@@ -111,17 +111,12 @@ int32_t hit_length(const Cache& cache, const Probe& probe) {
 
 void publish(Cache& cache, const Key& key, Published block) {
   const Config& config = cache.config;
-  std::vector<Key> covered;
-  if (config.partial_reuse) {
-    // They all have the first token of its block.
-    const int32_t start =
-        last_ordinal(config, key.prefix.tokens.size()).value * config.block_tokens;
-    for (const Key& other :
-         cache.published.starting_with({key.prefix.tokens.slice(0, start + 1), key.prefix.scope})) {
-      if (covers(config, key, other)) covered.push_back(other);
-    }
+  for (Key shorter = key; config.partial_reuse;) {
+    shorter.prefix.tokens =
+        shorter.prefix.tokens.slice(0, cache.published.longest_start(shorter.prefix));
+    if (!covers(config, key, shorter)) break;
+    if (cache.published.contains(shorter)) cache.published.remove(config, shorter);
   }
-  for (const Key& other : covered) cache.published.remove(config, other);
   cache.published.add(config, key, block);
 }
 

@@ -203,6 +203,21 @@ TEST(Batches, do_not_pass_if_their_cases_crash_only_together) {
   EXPECT_THAT(report.findings[0].failure.detail, HasSubstr("ran together"));
 }
 
+TEST(Batches, keep_a_failure_that_lies_behind_a_case_for_which_there_was_no_time) {
+  std::vector<search::Trial> trials(4);
+  for (int64_t index = 0; index < 4; ++index) trials[index].index = index;
+  trials[1].time_left = Seconds(0);
+  const auto verdicts =
+      search::share_out(trials, 2, 2, [](int32_t, std::span<const search::Trial> some) {
+        search::Verdict verdict{.operations = some[0].index.value()};
+        if (verdict.operations == 3) verdict.failure = {"DATA-1"};
+        return std::vector{verdict};
+      });
+  ASSERT_EQ(verdicts.size(), 4);
+  EXPECT_EQ(verdicts[1].operations, 1);
+  EXPECT_TRUE(verdicts[3].failure);
+}
+
 TEST(Progress, gives_a_log_whole_lines) {
   std::ostringstream log;
   search::Progress progress(&log, false, Seconds(0.01));

@@ -47,7 +47,7 @@ TEST(Sweeps, of_a_growing_tree_look_at_a_bounded_number_of_nodes_for_each_operat
     ASSERT_EQ(verdict_of(checker.apply(operation)), "ok");
   EXPECT_EQ(verdict_of(checker.sweep()), "ok");
   EXPECT_EQ(checker.view().tree.size(), 6000);
-  EXPECT_LT(nodes, 25 * std::ssize(history.operations));
+  EXPECT_LT(nodes, Sweeps::kFirstCreditBlocks + 25 * std::ssize(history.operations));
 }
 
 // Once, it touches a cached block, which shows only in the order of eviction.
@@ -81,6 +81,42 @@ TEST(Sweeps, blame_the_very_operation_that_spoils_a_tree_of_any_size) {
   EXPECT_EQ(blamed(properties::with_manager<ReordersOnce<1800>>()), "MODEL-5 at 1800");
 }
 
+// So many requests use up the credit, so that what follows is seldom swept.
+History behind_a_large_tree(const std::vector<Operation>& operations) {
+  History history = growing_tree(400, 8192);
+  history.config.partial_reuse = true;
+  history.operations.insert(history.operations.end(), operations.begin(), operations.end());
+  return history;
+}
+
+TEST(Sweeps, follow_at_once_when_a_request_has_a_block_that_should_be_only_the_trees) {
+  const Tokens cached = run(900'000, 3);
+  const History history =
+      behind_a_large_tree({Create{kA}, Resume{kA}, Resize{kA, 3}, step(kA, cached), Commit{kA, 3},
+                           Close{kA}, Create{kB, {cached.slice(0, 2)}}, Resume{kB}, Resize{kB, 3},
+                           step(kB, run(7, 1)), Close{kB}});
+  kernels::CpuDevice device(32);
+  const auto& faulty = properties::find_fault("no-copy-on-write")->implementation;
+  const properties::Verdict verdict = check_history(history, faulty, device);
+  EXPECT_THAT(verdict_of(verdict.failure), testing::StartsWith("OWN-2"));
+  EXPECT_EQ(verdict.operations, std::ssize(history.operations) - 3);
+  const properties::Verdict sound =
+      check_history(history, properties::shipped_implementation(), device);
+  EXPECT_EQ(verdict_of(sound.failure), "ok");
+  EXPECT_GT(sound.unswept_moves, 100);
+}
+
+TEST(Sweeps, end_though_a_queue_of_blocks_has_become_a_circle) {
+  const Tokens cached = run(100 * 398, 4);
+  const History history = behind_a_large_tree(
+      {Create{kA}, Resume{kA}, Resize{kA, 4}, step(kA, cached), Commit{kA, 4}, Close{kA}});
+  kernels::CpuDevice device(32);
+  const auto& faulty = properties::find_fault("pinned-block-stays-queued")->implementation;
+  const properties::Verdict verdict = check_history(history, faulty, device);
+  EXPECT_THAT(verdict_of(verdict.failure), testing::StartsWith("OWN-3"));
+  EXPECT_EQ(verdict.operations, std::ssize(history.operations) - 1);
+}
+
 TEST(Sweeps, pass_a_large_pool_that_evicts) {
   kernels::CpuDevice device(32);
   const auto shipped = properties::shipped_implementation();
@@ -109,17 +145,21 @@ TEST(Sweeps, give_every_fault_the_verdict_of_a_sweep_after_each_operation) {
 void expect_orders_to_agree_with_a_walk(const model::Cache& cache, const Prefix& prefix) {
   std::set<model::Key> below;
   int32_t longest = 0;
+  int32_t start = 0;
   for (const auto& [key, published] : cache.published) {
     const model::Key* owner =
         cache.published.key_of({model::pool_of(cache.config, key.group), published.block});
     EXPECT_TRUE(owner != nullptr && *owner == key);
     if (key.prefix.scope != prefix.scope) continue;
     if (key.prefix.tokens.starts_with(prefix.tokens)) below.insert(key);
+    if (key.prefix != prefix && prefix.tokens.starts_with(key.prefix.tokens))
+      start = std::max(start, key.prefix.tokens.size());
     longest = std::max(longest, key.prefix.tokens.common_prefix(prefix.tokens));
   }
   for (const model::Key& key : cache.published.starting_with(prefix))
     EXPECT_EQ(below.erase(key), 1);
   EXPECT_TRUE(below.empty());
+  EXPECT_EQ(cache.published.longest_start(prefix), start);
   EXPECT_EQ(cache.published.longest_match(prefix), longest);
 }
 

@@ -18,7 +18,7 @@ Config with_deep_checks(Config config) {
 
 std::optional<Failure> check_stage(Stage stage, const Evidence& evidence) {
   for (const Invariant& invariant : invariants()) {
-    if (invariant.stage != stage || (invariant.needs_sweep && !evidence.is_sweep)) continue;
+    if (invariant.stage != stage || !invariant.applies_to(evidence)) continue;
     if (Violation violation = invariant.check(evidence)) {
       return Failure{invariant.id, std::move(*violation)};
     }
@@ -58,9 +58,9 @@ std::optional<Failure> Checker::check(Stage stage, const Evidence& evidence) con
 template <class Then>
 std::optional<Failure> Checker::judge(const Operation& operation, bool must_sweep, Then then) {
   const auto [expected, shortage] = model::apply_in_place(model_, operation);
-  // A manager that runs short may have evicted on the way, and a commit may go wrong in the tree
-  // alone.
-  const bool moves_blocks = model_view_.follow(model_) || shortage != model::Shortage::kNone ||
+  // A refusal, a probe or a commit may go wrong in the tree alone.
+  const bool moves_blocks = model_view_.follow(model_) || !expected.ok() ||
+                            std::holds_alternative<Probe>(operation) ||
                             std::holds_alternative<Commit>(operation);
   const bool is_sweep = must_sweep || !views_.can_be_partial() ||
                         sweeps_.is_due(operations_, moves_blocks, std::ssize(model_.published));
@@ -82,13 +82,20 @@ std::optional<Failure> Checker::judge(const Operation& operation, bool must_swee
                     hear_events(),
                     shortage,
                     {},
-                    is_sweep};
+                    is_sweep,
+                    moves_blocks};
   if (std::optional<Failure> failure = check(Stage::kManager, evidence)) return failure;
   if (is_sweep) sweeps_.note_clean(operations_);
+  is_suspected_ = moves_blocks && !Sweeps::is_small(std::ssize(model_.published)) &&
+                  lookout_.suspects(evidence);
   return then(evidence);
 }
 
 std::optional<Failure> Checker::apply(const Operation& operation) {
+  // Not sooner, as the caller may want the last operation's result and commands.
+  if (is_suspected_) {
+    if (std::optional<Failure> failure = sweep()) return failure;
+  }
   ++operations_;
   return judge(operation, false, [&](Evidence& evidence) -> std::optional<Failure> {
     reached_.count(evidence, meetings_.observe(evidence), std::ssize(queued_));

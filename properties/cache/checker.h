@@ -13,6 +13,7 @@
 #include "properties/cache/engine.h"
 #include "properties/cache/implementation.h"
 #include "properties/cache/invariants.h"
+#include "properties/cache/lookout.h"
 #include "properties/cache/situations.h"
 #include "properties/cache/sweeps.h"
 #include "properties/cache/views.h"
@@ -81,6 +82,8 @@ class Checker {
   std::unique_ptr<Subject> subject_;
   SubjectViews views_{*subject_};
   Sweeps sweeps_;
+  Lookout lookout_;
+  bool is_suspected_ = false;  // By the lookout, since the last sweep.
   model::Cache model_;
   ModelView model_view_;
   model::Listener listener_;
@@ -98,6 +101,7 @@ struct Verdict {
   int64_t operations = 0;
   Reached reached;
   std::optional<Failure> failure;
+  int64_t unswept_moves = 0;  // The operations that were owed a sweep and got none.
 };
 
 // Told of each operation that passed. Returning false ends the run early.

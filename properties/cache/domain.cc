@@ -92,10 +92,17 @@ class CacheDomain final : public search::Domain<History> {
   }
 
   std::vector<std::string> remarks(const search::Counts& totals) const override {
-    const auto taped = totals.find(kOnlyOnTape);
-    if (taped == totals.end()) return {};
-    return {counted(taped->second, "history") +
-            " ran on tapes, many in a launch, and the rest with launches of their own"};
+    std::vector<std::string> lines;
+    if (totals.contains(kOnlyOnTape)) {
+      lines.push_back(counted(totals.at(kOnlyOnTape), "history") +
+                      " ran on tapes, many in a launch, and the rest with launches of their own");
+    }
+    if (totals.contains(kUnsweptMoves)) {
+      lines.push_back("the tree was large, so after " +
+                      counted(totals.at(kUnsweptMoves), "operation") +
+                      " it and the pools were left for a later sweep");
+    }
+    return lines;
   }
 
   search::Verdict run(const History& history, const search::Trial& trial) override {

@@ -92,6 +92,7 @@ struct Evidence {
 
   // Otherwise the three views have only their requests. See sweeps.h.
   bool is_sweep = true;
+  bool moves_blocks = true;  // Otherwise it should leave every block with its owners.
 
   // The claims of `before` and of `after`, made when first asked for.
   const std::vector<Claim>& claims_before() const { return claims_in(before, old_claims); }

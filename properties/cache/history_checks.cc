@@ -42,19 +42,20 @@ Attempt check_operations(const History& history, const Implementation& implement
       failure = checker.apply(operation);
       if (failure || (observer && !observer(operation, checker))) break;
     }
+    if (!failure) failure = checker.sweep();
   } catch (const std::logic_error&) {
     // The checks trust a state that has passed, and this one may not have been looked at.
     if (!checker.sweeps().may_be_late(checker.operations())) throw;
     return check_operations(history, implementation, device, beat, guard,
                             checker.sweeps().closer());
   }
-  if (!failure) failure = checker.sweep();
   if (!failure) failure = checker.drain();
   // The cpu backend logs each write, and so is never late.
   const bool swept_clean = dynamic_cast<kernels::CpuDevice*>(&device) != nullptr ||
                            (failure ? failure->rule != kStrayWrite : checker.sweeps_clean());
-  return {
-      {checker.operations(), checker.reached(), std::move(failure)}, checker.sweeps(), swept_clean};
+  return {{checker.operations(), checker.reached(), std::move(failure), checker.sweeps().unpaid()},
+          checker.sweeps(),
+          swept_clean};
 }
 
 Verdict traced(const std::function<Attempt(Guard, Sweeps)>& run, Guard guard) {

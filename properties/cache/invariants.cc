@@ -28,7 +28,8 @@ constexpr Stage kManager = Stage::kManager;
 constexpr Stage kDevice = Stage::kDevice;
 
 #define NAMED(function) #function, function
-#define IN_A_SWEEP(function) #function, function, nullptr, true
+#define IN_A_SWEEP(function) #function, function, nullptr, Need::kSweep
+#define WHEN_BLOCKS_MOVE(function) #function, function, nullptr, Need::kMovedBlocks
 #define ON_EVERY_RANK(function) #function, on_every_rank<function>
 
 constexpr Invariant kInvariants[] = {
@@ -49,7 +50,7 @@ constexpr Invariant kInvariants[] = {
     {"REQ-4", kManager, NAMED(snapshots_are_held_until_resume)},
     {"REQ-5", kManager, NAMED(requests_only_go_forward)},
     {"TIER-1", kManager, NAMED(active_blocks_are_on_device)},
-    {"OWN-2", kManager, IN_A_SWEEP(block_has_one_purpose)},
+    {"OWN-2", kManager, WHEN_BLOCKS_MOVE(block_has_one_purpose)},
     {"TREE-1", kManager, IN_A_SWEEP(tree_has_no_empty_branch)},
     {"TREE-2", kManager, IN_A_SWEEP(used_block_is_never_evicted)},
     {"OWN-3", kManager, IN_A_SWEEP(no_block_leaks)},

@@ -12,6 +12,13 @@ namespace kvproof::properties {
 // What has been observed by the time of the check.
 enum class Stage : uint8_t { kKernelsAlone, kManager, kDevice };
 
+// What makes a check worth running. A sweep runs all.
+enum class Need : uint8_t {
+  kNothing,
+  kMovedBlocks,  // Outside a sweep, it compares the requests with each other.
+  kSweep,        // It is about the tree or the pools.
+};
+
 struct Invariant {
   const char* id;
   Stage stage;
@@ -20,7 +27,12 @@ struct Invariant {
   Violation (*check)(const Evidence& evidence);
   // In its place at kKernelsAlone, where there is no operation yet.
   Violation (*check_alone)(const KernelInput& input, kernels::Device& device) = nullptr;
-  bool needs_sweep = false;  // It reads the tree or the pools.
+  Need need = Need::kNothing;
+
+  bool applies_to(const Evidence& evidence) const {
+    return need == Need::kNothing || evidence.is_sweep ||
+           (need == Need::kMovedBlocks && evidence.moves_blocks);
+  }
 };
 
 // In the order of checking: each check may assume those before it.

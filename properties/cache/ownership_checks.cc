@@ -25,6 +25,11 @@ bool has_a_block(const std::vector<BlockId>& blocks) {
   return std::ranges::any_of(blocks, [](BlockId block) { return block != kNoBlock; });
 }
 
+bool has_same_shape(const std::pair<const Prefix, std::vector<BlockId>>& one,
+                    const std::pair<const Prefix, std::vector<BlockId>>& other) {
+  return one.first == other.first && has_a_block(one.second) == has_a_block(other.second);
+}
+
 Violation compare_pool(const Evidence& evidence, const std::vector<Claim>& claims, int32_t pool,
                        Tier tier) {
   const PoolConfig& config = evidence.config.pools[pool];
@@ -107,7 +112,8 @@ Violation no_block_leaks(const Evidence& evidence) {
 
 Violation tree_has_no_empty_branch(const Evidence& evidence) {
   const auto& tree = evidence.after.tree;
-  if (tree == evidence.before.tree) return {};
+  // The model's tree has none.
+  if (std::ranges::equal(tree, evidence.model_view.tree, has_same_shape)) return {};
   std::set<const Prefix*> parents;
   for (const auto& [prefix, blocks] : tree) {
     const Ordinal ordinal = model::last_ordinal(evidence.config, prefix.tokens.size());

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/mix.h"
 #include "properties/cache/tapes/taped_checks.h"
 #include "properties/search/errors.h"
 #include "properties/search/whereabouts.h"
@@ -13,8 +14,8 @@ namespace kvproof::properties {
 namespace {
 
 // A tape has no real streams or pinned memory, and the player has its own copy of each kernel. So
-// one history in so many gets launches of its own too. It is prime, as the generator has cycles.
-constexpr int64_t kHistoriesPerUntapedOne = 97;
+// one history in so many gets launches of its own too.
+constexpr uint64_t kHistoriesPerUntapedOne = 100;
 
 // Which situations one operation reached together, and with which kinds of groups.
 class Marks {
@@ -70,6 +71,7 @@ class Coverage {
       if (const int64_t times = checked.reached.counts[at])
         verdict.reached[situations()[at]] = times;
     }
+    if (checked.unswept_moves > 0) verdict.totals[kUnsweptMoves] = checked.unswept_moves;
     if (context_tokens_ >= 0) {
       verdict.sizes = {{search::kContextTokens, context_tokens_},
                        {search::kStepTokens, step_tokens_},
@@ -168,7 +170,7 @@ search::Verdict Station::run(const History& history, const search::Trial& trial)
 
 std::optional<search::Verdict> Station::tape(const History& history, const search::Trial& trial) {
   search::note_operation(0);
-  if (trial.index.value_or(0) % kHistoriesPerUntapedOne == 0 ||
+  if (mix(trial.seed, trial.index.value_or(0)) % kHistoriesPerUntapedOne == 0 ||
       or_thrown(*devices_[0], 0, [&] { return check_kernel_inputs(history, *devices_[0]); })) {
     return {};
   }
@@ -200,13 +202,16 @@ std::vector<search::Verdict> Station::run_on_tapes(std::span<const search::Trial
   std::optional<size_t> unexplained;
   auto alarm = alarms.begin();
   for (std::optional<search::Verdict>& verdict : taped) {
-    const search::Trial& trial = trials[verdicts.size()];
+    search::Trial trial = trials[verdicts.size()];
     const bool is_suspect = verdict && *alarm++;
+    if (is_suspect) trial.time_left.reset();
     if (!verdict || is_suspect)
       verdict = run_on(*devices_[0], history_of(trial), trial, is_suspect);
     if (is_suspect && !unexplained) unexplained = verdicts.size();
-    // A wild write of this one may be what set an earlier alarm.
-    if (verdicts.emplace_back(std::move(*verdict)).failure) return verdicts;
+    if (!verdicts.emplace_back(std::move(*verdict)).failure) continue;
+    // A wild write of this tape may be what set an earlier alarm.
+    if (is_suspect) return verdicts;
+    break;
   }
   if (!unexplained) return verdicts;
   verdicts.resize(*unexplained + 1);

@@ -12,8 +12,9 @@
 
 namespace kvproof::properties {
 
-// A key of `Verdict::totals`: the histories that ran only on a tape.
+// The keys of `Verdict::totals`.
 inline constexpr char kOnlyOnTape[] = "only_on_tape";
+inline constexpr char kUnsweptMoves[] = "unswept_moves";
 
 class Station {
  public:

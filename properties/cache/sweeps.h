@@ -1,11 +1,13 @@
 // When the checker sweeps: looks at the whole tree and all pools, and has the manager recount them.
 // Results, requests, commands and the device are judged after every operation.
 //
-// A small tree is swept after each operation that should change who has which block. A large one is
-// swept so seldom that an operation costs the same at any size. A history always ends with a sweep.
-// After a failure it runs again with closer sweeps, until the first wrong operation is known.
+// A sweep is owed after all but an operation that succeeds and moves no block. It costs as much as
+// the tree has blocks, so a large tree gets only as many as the history's length pays for. A
+// history always ends with one. After a failure it runs again with closer sweeps, until the first
+// wrong operation is known.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 
@@ -13,22 +15,30 @@ namespace kvproof::properties {
 
 class Sweeps {
  public:
+  // With this, a short history gets every sweep that it is owed. It is about a second's worth.
+  static constexpr int64_t kFirstCreditBlocks = 300'000;
+
   Sweeps() = default;
   static Sweeps always() { return {0, std::numeric_limits<int32_t>::max()}; }
 
+  static bool is_small(int64_t published_blocks) { return published_blocks <= kSmallTreeBlocks; }
+
   // Is asked once for each operation. They count from 1.
-  bool is_due(int64_t operation, bool moves_blocks, int64_t published_blocks) {
+  bool is_due(int64_t operation, bool is_owed, int64_t published_blocks) {
     const bool is_close = operation > close_after_;
     credit_ += is_close ? close_rate_ : kBlocksPerOperation;
-    const bool is_affordable = published_blocks <= kSmallTreeBlocks || credit_ >= published_blocks;
-    const bool is_due = operation == close_after_ || (is_affordable && (moves_blocks || is_close));
-    if (!is_due) last_skipped_ = operation;
-    return is_due;
+    const int64_t cost = is_small(published_blocks) ? 0 : published_blocks;
+    if (operation == close_after_ || (credit_ >= cost && (is_owed || is_close))) {
+      credit_ -= std::min(cost, credit_);
+      return true;
+    }
+    last_skipped_ = operation;
+    unpaid_ += is_owed ? 1 : 0;
+    return false;
   }
-  void note_clean(int64_t operation) {
-    credit_ = 0;
-    last_clean_ = operation;
-  }
+  void note_clean(int64_t operation) { last_clean_ = operation; }
+  // The sweeps that were owed and left out.
+  int64_t unpaid() const { return unpaid_; }
 
   // Whether a failure at this operation could have been found sooner, or under an earlier rule.
   bool may_be_late(int64_t operation) const {
@@ -47,9 +57,10 @@ class Sweeps {
 
   int64_t close_after_ = std::numeric_limits<int64_t>::max();
   int64_t close_rate_ = kBlocksPerOperation;
-  int64_t credit_ = 0;  // In blocks.
+  int64_t credit_ = kFirstCreditBlocks;
   int64_t last_clean_ = 0;
   int64_t last_skipped_ = 0;
+  int64_t unpaid_ = 0;
 };
 
 }  // namespace kvproof::properties

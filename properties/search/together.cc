@@ -40,9 +40,13 @@ std::vector<Verdict> share_out(std::span<const Trial> trials, int32_t threads, s
   };
   if (const auto fatal = std::ranges::find_if(slots, is_fatal); fatal != slots.end())
     return {std::move(**fatal)};
+  const bool has_failure =
+      std::ranges::any_of(slots, [](const auto& one) { return one && one->failure; });
   std::vector<Verdict> verdicts;
-  for (std::optional<Verdict>& slot : slots) {
-    if (!slot || verdicts.emplace_back(std::move(*slot)).failure) break;
+  for (size_t at = 0; at < slots.size(); ++at) {
+    // One thread may have run out of time before another failed.
+    if (!slots[at] && has_failure) slots[at] = std::move(run(0, trials.subspan(at, 1))[0]);
+    if (!slots[at] || verdicts.emplace_back(std::move(*slots[at])).failure) break;
   }
   return verdicts;
 }
