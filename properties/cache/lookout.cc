@@ -6,8 +6,11 @@ namespace kvproof::properties {
 
 void Lookout::learn_tree(const Evidence& evidence) {
   published_.clear();
+  // Both are in the order of their prefixes.
+  auto node = evidence.after.tree.begin();
   for (const auto& [key, published] : evidence.model.published) {
-    const BlockId own = evidence.after.tree.at(key.prefix)[key.group];
+    while (node->first != key.prefix) ++node;
+    const BlockId own = node->second[key.group];
     published_.emplace(model::Block{model::pool_of(evidence.config, key.group), own},
                        Twin{key, published.block});
   }

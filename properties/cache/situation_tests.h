@@ -27,8 +27,12 @@ inline bool has_kind(const Evidence& e, GroupKind kind) {
 template <class Test>
 bool any_evicted(const Evidence& e, Test test) {
   if (done<Step>(e) || done<Create>(e) || !e.result.ok()) return false;
+  auto next = e.after.tree.begin();
   return std::ranges::any_of(e.before.tree, [&](const auto& node) {
-    const auto now = e.after.tree.find(node.first);
+    // The trees mostly have the same nodes, in the same order.
+    const bool is_next = next != e.after.tree.end() && next->first == node.first;
+    const auto now = is_next ? next : e.after.tree.find(node.first);
+    if (now != e.after.tree.end()) next = std::next(now);
     for (int32_t group = 0; group < e.config.group_count(); ++group) {
       const BlockId block = node.second[group];
       const bool stays = now != e.after.tree.end() && now->second[group] != kNoBlock;

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <limits>
 
@@ -27,7 +28,7 @@ class Sweeps {
   bool is_due(int64_t operation, bool is_owed, int64_t published_blocks) {
     const bool is_close = operation > close_after_;
     credit_ += is_close ? close_rate_ : kBlocksPerOperation;
-    const int64_t cost = is_small(published_blocks) ? 0 : published_blocks;
+    const int64_t cost = cost_of(published_blocks);
     if (operation == close_after_ || (credit_ >= cost && (is_owed || is_close))) {
       credit_ -= std::min(cost, credit_);
       return true;
@@ -51,6 +52,13 @@ class Sweeps {
   static constexpr int64_t kSmallTreeBlocks = 256;
   static constexpr int64_t kBlocksPerOperation = 16;
   static constexpr int64_t kCloser = 32;
+
+  // In a larger tree each block costs more: its maps are deeper, and leave the processor's caches.
+  static int64_t cost_of(int64_t blocks) {
+    const auto doublings = static_cast<int64_t>(
+        std::bit_width(static_cast<uint64_t>(blocks / (4 * kSmallTreeBlocks))));
+    return is_small(blocks) ? 0 : blocks * (1 + doublings);
+  }
 
   Sweeps(int64_t close_after, int64_t close_rate)
       : close_after_(close_after), close_rate_(close_rate) {}
