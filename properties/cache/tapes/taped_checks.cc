@@ -2,8 +2,6 @@
 
 #include <absl/cleanup/cleanup.h>
 
-#include <utility>
-
 #include "properties/cache/tapes/tape_device.h"
 
 namespace kvproof::properties {
@@ -11,17 +9,14 @@ namespace kvproof::properties {
 std::optional<Verdict> put_on_tape(const History& history, const Implementation& implementation,
                                    Deck& deck, const Observer& observer) {
   deck.start_tape();
-  absl::Cleanup drop = [&] { deck.drop_tape(); };
   try {
     TapeDevice device(deck, TapeDevice::Judge::kDevice);
     Verdict verdict = check_operations(history, implementation, device, observer).verdict;
-    if (verdict.failure) return {};
-    std::move(drop).Cancel();
-    return verdict;
-  } catch (const std::exception&) {
-    // If it is the subject that throws, it does so again in a run of its own.
-    return {};
+    if (!verdict.failure) return verdict;
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): a subject throws again alone.
   }
+  deck.drop_tape();
+  return {};
 }
 
 std::optional<Failure> check_on_tape(const History& history, const Implementation& implementation,
