@@ -81,6 +81,11 @@ def test_a_window_that_is_a_token_short_is_confirmed_and_hides_no_other(tmp_path
     compile(script, "script", "exec")
 
 
+def test_a_backend_without_a_model_is_refused_by_its_kernels_name():
+    complaint = command(f"{QUICK} --gpu b200 -- sglang serve llama.json", 3).stderr
+    assert re.search(r"no model of flashinfer\S*trtllm\S*, which is compiled", complaint)
+
+
 def test_the_layout_is_the_engines_own():
     flags = "--tp-size 4 --page-size 32 --kv-cache-dtype fp8_e4m3"
     (group,) = json.loads(command(f"layout --json -- sglang serve llama.json {flags}").stdout)[

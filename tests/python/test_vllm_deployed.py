@@ -103,6 +103,22 @@ def test_a_missing_wait_in_an_outside_connector_is_caught_and_drawn(serve, show)
     assert page.locator("#streams .marked.in-flight").count() == 2
 
 
+def test_a_model_with_a_specialized_decode_runs_at_its_own_sizes_and_says_so(serve):
+    config = Path(os.environ.get("KVPROOF_DATA", ""), "models/glm-5.3-flash.json")
+    if not config.exists():
+        pytest.skip("KVPROOF_DATA does not name a folder with GLM-5.3-Flash's config")
+    engine = {"command": ["vllm", "serve", str(config), "-tp", "8"], "gpu": "h100"}
+    history = [
+        {"version": 1, "engine": engine, "sizes": {"max_model_len": 1024, "max_requests": 2}},
+        {"op": "arrive", "request": 0, "prompt": list(range(100, 120)), "output": [7, 8]},
+        {"op": "drain"},
+    ]
+    Path("history.jsonl").write_text("\n".join(map(json.dumps, history)))
+    report = report_of("replay history.jsonl", 0)
+    assert report["reached"]["sizes as deployed"] == 1
+    assert any("specialized decode" in what for what in report["not_checked"])
+
+
 def test_what_has_no_model_is_refused(serve):
     complaint = command(f"check -- {serve} --enable-dbo", 3).stderr
     assert "no model of microbatches (--enable-dbo)" in complaint

@@ -17,6 +17,7 @@ import torch
 
 NEAR_FRAMES = 2
 _callers: set[types.CodeType] = set()
+_last_called = [""]
 watchers: list[Callable[[str], None]] = []  # Each is told the name of whatever is called.
 
 
@@ -36,6 +37,7 @@ class Absent(type):
             frame.f_code
             for frame, _ in itertools.islice(traceback.walk_stack(sys._getframe(1)), NEAR_FRAMES)
         )
+        _last_called[0] = cls.__name__
         for watcher in watchers:
             watcher(cls.__name__)
         if cls.__name__.endswith(("size", "bytes")):
@@ -76,6 +78,11 @@ def may_have_caused(error: BaseException) -> bool:
         or "Absent" in str(error)
         or any(frame.f_code in _callers for frame in frames[-NEAR_FRAMES:])
     )
+
+
+def blamed_for(error: BaseException) -> str:
+    """The function that was last stood in for, if the error speaks of such an answer."""
+    return _last_called[0] if "Absent" in str(error) else ""
 
 
 class _Module(types.ModuleType):

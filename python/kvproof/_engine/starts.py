@@ -77,6 +77,18 @@ def sizes_of(history: bytes, declaration: str) -> tuple[Sizes, tuple[int, int]]:
     return sizes, (told["spare_blocks"], told["chunk_tokens"])
 
 
+def _why_it_does_not_start(error: BaseException, first_refusal: str, refusal: str) -> str:
+    from kvproof._engine.absent import blamed_for
+
+    if function := blamed_for(error):
+        return (
+            f"kvproof has no model of {function}, which is compiled, and the engine does not "
+            "start without its result. Another --attention-backend may run"
+        )
+    later = f"; and without any quantization, {refusal}" * (refusal != first_refusal)
+    return f"the engine does not start: {first_refusal}{later}"
+
+
 class Starts:
     def __init__(self, adapter: Adapter, fails_on_drafts: bool) -> None:
         self.adapter, self.fails_on_drafts = adapter, fails_on_drafts
@@ -127,8 +139,7 @@ class Starts:
             first = self.concessions.first_refusal or refusal
             if conceded := self.concessions.with_another_config():
                 return conceded._replace(first_refusal=first)
-            later = f"; and without any quantization, {refusal}" * (refusal != first)
-            raise Undecided(f"the engine does not start: {first}{later}") from None
+            raise Undecided(_why_it_does_not_start(error, first, refusal)) from None
         self.declaration = json.dumps(self.adapter.declaration()._asdict())
         if not started.layers():
             raise Undecided("it has no cache of a form that kvproof knows")

@@ -90,6 +90,8 @@ def _not_checked(served: Served, all_scaled: list[Scaled], streams: bool) -> lis
         missing.append("adapters, priorities and images, unless both engines take them")
     for builder, why in scaled.concessions.builders.items():
         missing.append(f"{builder}, as {why}; the runner's tables are checked in its place")
+    if any(probe.has_specialized_decode for probe in served.last.probes):
+        missing.append("the model's specialized decode, where vLLM chooses it; the stock one runs")
     if not streams and served.proxy is None:
         missing.append(
             "streaming input, which its server does not take, and its states cannot bear"

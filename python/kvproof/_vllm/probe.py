@@ -35,6 +35,7 @@ class Probe:
         self.config, self.runner = config, runner
         self.passes = Passes(config, runner, stamps)
         self.weight_bytes = 0
+        self.has_specialized_decode = False
         self.hidden: Any = None
         self._run_model = _outside_piecewise_graphs(self.passes.run_model)
         self._run_drafter = _outside_piecewise_graphs(self.passes.run_drafter)
@@ -57,7 +58,15 @@ class Probe:
         piece: Callable[..., Any] = CUDAGraphWrapper(copy, self.config, CUDAGraphMode.PIECEWISE)
         return piece
 
+    def _choose_the_stock_decode(self, model: Any) -> None:
+        """At a model's own sizes vLLM may choose another, which it compiles from the weights."""
+        for module in model.modules():
+            if hasattr(module, "specialized_decode_config"):
+                module.specialized_decode_config = None
+                self.has_specialized_decode = True
+
     def _take_over(self, model: Any, model_config: Any) -> None:
+        self._choose_the_stock_decode(model)
         self.weight_bytes += sum(weight.nbytes for weight in model.parameters())
         width, dtype = model_config.get_hidden_size(), model_config.dtype
         make = functools.partial(encoded, width, dtype)
