@@ -1,6 +1,7 @@
 """Checks each model with its defaults, and deployments across an engine's features.
 
-It fails on a cause that known/DEPLOYMENT.txt does not list, and on a deployment that does not run.
+It fails on a cause that known/ does not list for the engine or the deployment, and on a deployment
+that does not run.
 """
 
 import argparse
@@ -56,6 +57,27 @@ def with_transfers_and_ranks():
     }
 
 
+def with_other_models_and_crossings():
+    llama, compressed, nemotron, glm = MODELS[0], MODELS[4], MODELS[6], MODELS[7]
+    scout, kimi = "llama-4-scout-17b-16e-instruct", "kimi-k2.6-nvfp4"
+    nixl = transfers(connector("NixlConnector"))
+    return {
+        "compressed-with-ranks": Line(compressed, "-tp 8"),
+        "compressed-with-mtp": Line(compressed, f"-tp 8 {drafts('mtp')}"),
+        "million-tokens": Line(scout, "-tp 8 --max-model-len 1048576"),
+        "chunks-with-offload": Line(scout, f"-tp 8 {offload()}"),
+        "states-with-latents": Line("kimi-k3", "-tp 8"),
+        "unequal-heads": Line("mimo-v2-flash", "-tp 4"),
+        "shared-indexer-with-mtp": Line("glm-5.2", f"-tp 8 {drafts('mtp')}"),
+        "ring-uncached": Line(glm, "-tp 8 --no-enable-prefix-caching"),
+        "ring-with-offload": Line(glm, f"-tp 8 {offload()}"),
+        "pair-with-indexer": Line("deepseek-v3.2", f"-tp 8 {nixl}"),
+        "shared-latents": Line(kimi, f"-tp 8 -dcp 2 {offload()}"),
+        "mamba-with-priority": Line(nemotron, "--scheduling-policy priority"),
+        "synchronous-pipeline": Line(llama, f"-pp 2 --no-async-scheduling {drafts('ngram')}"),
+    }
+
+
 def deployments():
     llama, oss, qwen, nemotron = MODELS[0], MODELS[1], MODELS[5], MODELS[6]
     priority = "--scheduling-policy priority --long-prefill-token-threshold 2048"
@@ -86,14 +108,21 @@ def deployments():
         "mamba-with-drafts": Line(nemotron, drafts("ngram")),
         "ring-with-mtp": Line("glm-5.3-flash", drafts("mtp") + " --tensor-parallel-size 8"),
         **with_transfers_and_ranks(),
+        **with_other_models_and_crossings(),
     }
 
 
+def known_flags(name, line, folder):
+    files = [KNOWN / f"{one}.txt" for one in (line.engine, name)]
+    known = Path(folder, "known.txt")
+    known.write_text("".join(file.read_text() for file in files if file.exists()))
+    return ["--known", str(known)]
+
+
 def run(name, line, steps, paths, seed):
-    flags = ["--operations", str(steps), "--jobs", "1", "--seed", str(seed)]
-    if (known := KNOWN / f"{name}.txt").exists():
-        flags += ["--known", str(known)]
-    outcome = check(line, paths, [*flags, "--shrink-time", "10"])
+    flags = ["--operations", str(steps), "--jobs", "1", "--seed", str(seed), "--shrink-time", "10"]
+    with tempfile.TemporaryDirectory() as folder:
+        outcome = check(line, paths, flags + known_flags(name, line, folder))
     report = outcome.report
     causes = [name_of(one) + " (known)" * one["known"] for one in report.get("failures", ())]
     rate = report.get("steps", 0) / max(report.get("seconds", 0), 0.001)

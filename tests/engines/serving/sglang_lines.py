@@ -67,5 +67,11 @@ def deployments():
         "pair-with-windows": pair(OSS, "--page-size 16"),
         "pair-with-states": pair(QWEN),
         "pair-with-drafts": pair(LLAMA, drafts("EAGLE")),
+        "pair-with-indexer": pair(DEEPSEEK, "--tp-size 8"),
+        "b200": line(LLAMA, FLASHINFER, gpu="b200"),
+        "window-with-sessions": line(OSS, "--enable-streaming-session --page-size 16"),
+        "states-with-priority": line(QWEN, "--enable-priority-scheduling"),
+        "hicache-with-drafts": line(LLAMA, f"{HICACHE} {drafts('EAGLE')} --page-size 16"),
+        "hicache-with-sessions": line(LLAMA, f"{HICACHE} {storage} --enable-streaming-session"),
     }
     return {f"sglang-{name}": one for name, one in lines.items()}
