@@ -45,8 +45,8 @@ const Host& host_of(const Flags& flags) {
   if (flags.host) return *flags.host;
   throw InputError(absl::StrCat(flags.subject.is_engine() ? "an engine" : "--subject",
                                 " needs the kvproof command of the Python package: in the "
-                                "environment of your engine, install "
-                                "kvproof's wheel, or run `pip install .` in its folder"));
+                                "environment of your engine, install kvproof's wheel, or run "
+                                "`pip install .` in its folder"));
 }
 
 nlohmann::ordered_json ask_engine(const Flags& flags, const std::string& question) {

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <iterator>
 #include <numeric>
 #include <span>
 #include <string>
@@ -24,10 +25,14 @@ void join_writes(std::vector<Access>& writes) {
   if (!std::ranges::is_sorted(writes, {}, &Access::begin)) {
     // Warps that take turns at two arrays mostly leave each of them in order.
     const auto [least, most] = std::ranges::minmax(writes, {}, &Access::begin);
-    std::ranges::stable_partition(
-        writes, [middle = std::midpoint(least.begin, most.begin)](const Access& write) {
-          return write.begin <= middle;
-        });
+    const auto is_high = [middle = std::midpoint(least.begin, most.begin)](const Access& write) {
+      return write.begin > middle;
+    };
+    thread_local std::vector<Access> high;
+    high.clear();
+    std::ranges::copy_if(writes, std::back_inserter(high), is_high);
+    std::erase_if(writes, is_high);
+    writes.insert(writes.end(), high.begin(), high.end());
     if (!std::ranges::is_sorted(writes, {}, &Access::begin))
       std::ranges::sort(writes, {}, &Access::begin);
   }
