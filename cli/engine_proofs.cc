@@ -1,5 +1,7 @@
 #include "cli/engine_proofs.h"
 
+#include <absl/strings/str_cat.h>
+
 #include <algorithm>
 
 #include "cli/engines.h"
@@ -39,10 +41,18 @@ std::optional<EngineProofs> engine_proofs(const Flags& flags) {
   if (!flags.subject.is_engine()) return {};
   EngineProofs proofs{.answer = ask_engine(flags, "prove")};
   proofs.scope = proofs.answer.at("scope");
-  if (const auto& config = proofs.answer.at("config"); !config.is_null()) {
+  const auto& config = proofs.answer.at("config");
+  if (config.is_null()) return proofs;
+  try {
     files::read_json_text("the engine's layout", config.dump(), [&](const files::Field& root) {
       proofs.config = properties::read_config(root);
     });
+  } catch (const InputError& refusal) {
+    // The user did not write this config, and the kernels' verdicts hold without it.
+    proofs.answer.at("left_out")
+        .push_back(absl::StrCat("the address formulas, which do not hold such sizes. A shorter "
+                                "context or fewer running requests may fit (",
+                                refusal.what(), ")"));
   }
   return proofs;
 }

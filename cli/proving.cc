@@ -221,6 +221,7 @@ Exit prove(const Flags& flags, Console& console) {
     object["offsets"] = {{"bits", layout.index_bits},
                          {"unit", layout.element_bytes == 1 ? "bytes" : "elements"},
                          {"element_bytes", layout.element_bytes}};
+    object["obligations"] = ordered_json::array();
     for (const Outcome& outcome : outcomes)
       object["obligations"].push_back(to_json(outcome, fault));
     if (engine) engine->add_to(object);

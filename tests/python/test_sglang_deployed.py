@@ -86,6 +86,15 @@ def test_a_backend_without_a_model_is_refused_by_its_kernels_name():
     assert re.search(r"no model of flashinfer\S*trtllm\S*, which is compiled", complaint)
 
 
+def test_a_table_past_the_limits_is_not_proved_and_the_kernels_keep_their_verdicts():
+    flags = "--context-length 131072 --max-running-requests 16384"
+    report = json.loads(command(f"prove --json -- sglang serve llama.json {flags}", 3).stdout)
+    (reason,) = report["not_proved"]
+    assert "more than 1073741824 cells" in reason
+    assert not report["obligations"]
+    assert "proved" in {kernel["status"] for kernel in report["kernels"]}
+
+
 def test_the_layout_is_the_engines_own():
     flags = "--tp-size 4 --page-size 32 --kv-cache-dtype fp8_e4m3"
     (group,) = json.loads(command(f"layout --json -- sglang serve llama.json {flags}").stdout)[

@@ -33,10 +33,14 @@ PROVED = (
     "sglang-chunked-attention",
 )
 
-# A proof is at full size, where the weights must fit the cards.
-RANKS_FOR_A_PROOF = {"sglang-states": 2, "glm-5.3-flash": 8} | dict.fromkeys(
-    ("indexer-with-mtp", "dense-latents", "sglang-latents-in-triton", "sglang-indexer"), 16
-)
+# A proof is at full size, where the weights and the tables must fit the cards.
+FLAGS_FOR_A_PROOF = {
+    "glm-5.3-flash": "-tp 8",
+    "sglang-states": "--tp-size 2",
+    "sglang-chunked-attention": "--context-length 131072",
+    **dict.fromkeys(("indexer-with-mtp", "dense-latents"), "-tp 16"),
+    **dict.fromkeys(("sglang-latents-in-triton", "sglang-indexer"), "--tp-size 16"),
+}
 
 
 def deployments():
@@ -64,8 +68,8 @@ def run(verb, name, given):
     if verb == "check":
         flags = ["--seed", str(seed), "--time", str(seconds), "--shrink-time", "10"]
         flags += ["--timeout", "5m", *matrix.known_flags(name, line, out)]
-    elif name in RANKS_FOR_A_PROOF:
-        line = line._replace(flags=f"{line.flags} --tensor-parallel-size {RANKS_FOR_A_PROOF[name]}")
+    else:
+        line = line._replace(flags=f"{line.flags} {FLAGS_FOR_A_PROOF.get(name, '')}")
     command = line.command(verb, [*flags, "--jobs", "1", "--out", str(out)])
     began, used = time.monotonic(), processor_seconds()
     with (out / "output.txt").open("w") as output, (out / "errors.txt").open("w") as errors:
