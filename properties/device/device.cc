@@ -148,6 +148,7 @@ void Device::land_if(const std::function<bool(const Landing&)>& is_time) {
     for (const auto [target, source, bytes] : one.pieces) {
       std::memmove(bytes_at(target), bytes_at(source), bytes);
     }
+    if (one.held.empty()) ++landed_copies_;
     if (!one.held.empty() || one.deed.turn == turn_) continue;
     if (one.deed.turn + 1 < turn_) ++reached[situations::kLateCopy];
     if (tell) tell(log.what(one.deed.label) + " lands");

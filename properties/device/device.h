@@ -87,6 +87,7 @@ class Device {
   void next_turn();
   int64_t turn() const { return turn_; }
   bool is_waiting_for_a_turn() const;
+  int64_t landed_copies() const { return landed_copies_; }
 
   Accesses noted;
   Log log;
@@ -124,6 +125,7 @@ class Device {
   Pace pace_;
   std::map<int32_t, Pace> paces_of_cards_;
   int64_t turn_ = 0;
+  int64_t landed_copies_ = 0;
   int64_t queries_in_vain_ = 0;
   int64_t failures_to_come_ = 0;
 };

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from toy_engine import MISTAKES, checked
-from toy_offload import OFFLOAD_MISTAKES, Offloading
+from toy_offload import OFFLOAD_MISTAKES, Backlogged, Offloading
 
 import kvproof
 
@@ -133,3 +133,11 @@ def test_a_history_may_be_saved_by_any_editor(tmp_path):
 def test_a_bad_history_is_refused_at_its_place(change, complaint, tmp_path):
     with pytest.raises(ValueError, match=complaint):
         checked(replay=saved(tmp_path, HEADER, ARRIVE | change))
+
+
+def test_a_backlog_of_copies_is_no_deadlock_unless_it_never_ends(tmp_path):
+    file = saved(tmp_path, HEADER, ARRIVE, {"op": "drain"})
+    checked(kind=Backlogged, replay=file)
+    failure = failure_of("copies for ever", kind=Backlogged, replay=file)
+    assert failure.invariant == "ENGINE-9"
+    assert re.search(r"no token was returned in 3,0\d\d steps", str(failure))

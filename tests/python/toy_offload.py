@@ -88,3 +88,22 @@ class Offloading(Engine):
             self.device.release(address_of(buffer))
         self.on_host.clear()
         return super().reset(preempts)
+
+
+class Backlogged(Offloading):
+    """Once idle, it copies a block in each of 200 steps."""
+
+    backlog = 200
+
+    def step(self):
+        if super().is_busy():
+            return super().step()
+        if self.mistake != "copies for ever":
+            self.backlog -= 1
+        self.device.synchronize(self.device.record_card(0))
+        self.store("spare", 0)
+        self.device.synchronize(self.stores[0])
+        return []
+
+    def is_busy(self):
+        return super().is_busy() or self.backlog > 0

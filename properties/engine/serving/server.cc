@@ -192,9 +192,10 @@ class Server {
       }
       if (open.empty() && !engine_.is_busy()) break;
       const int32_t passes = judge_.step;
+      const int64_t copies = device_.landed_copies();
       const bool has_returned = step(Side::kBoth);
-      const bool only_waits =
-          device_.is_waiting_for_a_turn() && !has_returned && judge_.step == passes;
+      const bool is_copying = device_.is_waiting_for_a_turn() || device_.landed_copies() > copies;
+      const bool only_waits = is_copying && !has_returned && judge_.step == passes;
       waits = only_waits ? waits + 1 : judge_.step == passes ? waits : 0;
       if (only_waits && waits <= kMostStepsWaiting) continue;
       stalled = has_returned ? 0 : stalled + 1;
@@ -205,10 +206,13 @@ class Server {
         if (++time_outs < kTimeOutsPerRequest * std::ssize(open)) stalled = idle = 0;
       }
       if (stalled <= patience && idle <= kMostIdleSteps) continue;
-      violate(kMakesProgress, idle > kMostIdleSteps ? "nothing runs" : "nothing ends",
-              StrCat("no token was returned in ", counted(stalled, "step"), ", with ",
-                     counted(engine_.pools()[0].counted_free, "block"), " free\nstill open: ",
-                     open.empty() ? "none, yet it has work" : absl::StrJoin(open, ", ")));
+      const char* place = idle > kMostIdleSteps ? "nothing runs" : "nothing ends";
+      violate(
+          kMakesProgress, waits > kMostStepsWaiting ? "copies never end" : place,
+          StrCat("no token was returned in ",
+                 counted(stalled + std::min<int64_t>(waits, kMostStepsWaiting), "step"), ", with ",
+                 counted(engine_.pools()[0].counted_free, "block"), " free\nstill open: ",
+                 open.empty() ? "none, yet it has work" : absl::StrJoin(open, ", ")));
     }
     if (declaration_.transfers) let_transfers_end();
     for (const Pool& pool : engine_.pools()) require_all_free(pool);
