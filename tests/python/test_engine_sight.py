@@ -1,6 +1,7 @@
 """The judge of an engine that stores its stamps itself, on one scripted request."""
 
 import json
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -83,6 +84,19 @@ class Scripted:
         )
 
 
+class Converting(Scripted):
+    """It reads a copy of its whole pool, as a backend does that converts it to another type."""
+
+    def be_judged_by(self, judge):
+        self.judge = mock.Mock(wraps=judge, look=lambda *told: self.look(judge, *told))
+
+    def look(self, judge, device, layer, _keys, _values, *told):
+        self.pool[:, 12] = self.pool[:, 5]
+        pool, self.pool = self.pool, self.pool.copy()
+        judge.look(device, layer, self.grid(0), self.grid(1), *told)
+        self.pool = pool
+
+
 def with_last(slots):
     return Scripted([*RIGHT[:-1], slots]).verdict()
 
@@ -90,6 +104,13 @@ def with_last(slots):
 def test_a_tree_with_a_window_passes_in_any_order():
     assert Scripted(RIGHT).verdict().rule == ""
     assert with_last(RIGHT[-1][::-1]).rule == ""
+
+
+@pytest.mark.parametrize(("slot", "is_a_copy"), [(5, False), (12, True)])
+def test_a_read_of_copied_keys_counts_in_a_converted_pool_too(slot, is_a_copy):
+    verdict = Converting([*RIGHT[:-1], [slot, 6, 8, 9]]).verdict()
+    assert verdict.rule == ""
+    assert (b"a read of copied keys and values" in verdict.packed()) == is_a_copy
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,11 @@ const Write* Sight::key_at(const Look& look, int64_t slot) {
   const int32_t owner = layer_.reads_layer.value_or(id_);
   const int32_t of_values = memory_.layers[owner].values_layer.value_or(owner);
   if (!holds(owner, look.keys) || (look.values && !holds(of_values, *look.values))) return nullptr;
-  if (layer_.grid.spans(cell)) has_read_a_copy |= memory_.is_a_copy(*write, owner, cell);
+  // A backend may convert the whole pool to the queries' type, which keeps every slot's number.
+  const Grid& pool = layer_.grid;
+  if (!pool.spans(cell) && look.keys.pages * look.keys.rows == pool.pages * pool.rows)
+    cell = cell_of(pool, slot);
+  if (pool.spans(cell)) has_read_a_copy |= memory_.is_a_copy(*write, owner, cell);
   return write;
 }
 
