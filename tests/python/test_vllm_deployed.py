@@ -103,14 +103,16 @@ def test_a_missing_wait_in_an_outside_connector_is_caught_and_drawn(serve, show)
     assert page.locator("#streams .marked.in-flight").count() == 2
 
 
-def test_a_model_with_a_specialized_decode_runs_at_its_own_sizes_and_says_so(serve):
+def test_a_specialized_decode_and_a_prefill_shared_among_ranks_run_at_their_own_sizes(serve):
     config = Path(os.environ.get("KVPROOF_DATA", ""), "models/glm-5.3-flash.json")
     if not config.exists():
         pytest.skip("KVPROOF_DATA does not name a folder with GLM-5.3-Flash's config")
     engine = {"command": ["vllm", "serve", str(config), "-tp", "8"], "gpu": "h100"}
     history = [
-        {"version": 1, "engine": engine, "sizes": {"max_model_len": 1024, "max_requests": 2}},
+        {"version": 1, "engine": engine, "sizes": {"max_model_len": 4200, "max_requests": 2}},
         {"op": "arrive", "request": 0, "prompt": list(range(100, 120)), "output": [7, 8]},
+        # Ranks share out a prefill only if it is longer than the indexer's top-k.
+        {"op": "arrive", "request": 1, "prompt": list(range(200, 900)) * 3, "output": [7, 8]},
         {"op": "drain"},
     ]
     Path("history.jsonl").write_text("\n".join(map(json.dumps, history)))

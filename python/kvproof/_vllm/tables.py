@@ -34,6 +34,27 @@ def _by_request(starts: Numbers, lengths: Any, table: Any) -> Reads:
     return Reads(starts[:rows], starts[1 : rows + 1], told, numbers(table)[:rows])
 
 
+def _tokens_of_this_rank(prefill: Any) -> Numbers | None:
+    """Tensor ranks may share out the tokens of a long prefill. Its chunks then count only these."""
+    if (gathered := getattr(prefill, "shardq_gather_indices", None)) is not None:
+        return numbers(gathered)
+    split = getattr(prefill, "shardq_split", None)
+    return None if split is None else np.asarray(split.local_token_ids, np.int64)
+
+
+def _of_a_shared_chunk(chunk: Any, tokens: Numbers, starts: Numbers) -> Iterator[Reads]:
+    """Other ranks' tokens have no length here. Each run of this rank's has that of its last."""
+    whole = _by_request(starts[chunk.req_start :][: chunk.num_reqs + 1], None, chunk.block_table)
+    yield whole
+    scored = tokens[chunk.token_start : chunk.token_end]
+    rows = np.searchsorted(whole.end_tokens, scored, side="right")
+    is_last = (np.diff(scored, append=-1) != 1) | (np.diff(rows, append=-1) != 0)
+    if is_last.any():
+        lengths = numbers(chunk.cu_seqlen_ke) - numbers(chunk.cu_seqlen_ks)
+        last = scored[is_last]
+        yield Reads(last, last + 1, lengths[is_last], whole.table[rows[is_last]])
+
+
 def _of_indexer(metadata: Any, starts: Numbers) -> Iterator[Reads]:
     if (decode := metadata.decode) is not None:
         counts = numbers(decode.decode_lens)
@@ -42,7 +63,11 @@ def _of_indexer(metadata: Any, starts: Numbers) -> Iterator[Reads]:
         # A row has a length for each of its tokens, or for its last alone.
         last = lengths.max(axis=1)
         yield Reads(ends - counts, ends, last, numbers(decode.block_table)[: len(counts)])
+    tokens = _tokens_of_this_rank(metadata.prefill)
     for chunk in metadata.prefill.chunks if metadata.prefill is not None else ():
+        if tokens is not None:
+            yield from _of_a_shared_chunk(chunk, tokens, starts)
+            continue
         row = np.searchsorted(starts, chunk.token_start, side="right") - 1
         own = np.clip(starts[row : row + chunk.num_reqs + 1], chunk.token_start, chunk.token_end)
         lengths = numbers(chunk.cu_seqlen_ke) - numbers(chunk.cu_seqlen_ks)
