@@ -141,3 +141,26 @@ def test_a_backlog_of_copies_is_no_deadlock_unless_it_never_ends(tmp_path):
     failure = failure_of("copies for ever", kind=Backlogged, replay=file)
     assert failure.invariant == "ENGINE-9"
     assert re.search(r"no token was returned in 3,0\d\d steps", str(failure))
+
+
+class StuckAfterEither(Offloading):
+    declares = ("has_transfers_that_fail",)
+    is_stuck = False
+
+    def reset(self, preempts):
+        self.is_stuck |= preempts
+        return super().reset(preempts)
+
+    def step(self):
+        self.is_stuck |= self.device.fails()
+        return [] if self.is_stuck else super().step()
+
+
+def test_a_failure_that_either_of_two_rare_things_brings_is_named_for_one(tmp_path):
+    rare = [{"op": "reset", "preempts": True}, {"op": "fail"}]
+    first = ARRIVE | {"request": 1}
+    file = saved(tmp_path, HEADER, first, {"op": "drain"}, *rare, ARRIVE, {"op": "drain"})
+    assert failure_of("", kind=StuckAfterEither, replay=file).invariant == "ENGINE-9"
+    known = tmp_path / "known.txt"
+    known.write_text("ENGINE-9 @ a failed transfer\n")
+    checked(kind=StuckAfterEither, replay=file, known=known)

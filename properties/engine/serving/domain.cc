@@ -119,8 +119,9 @@ class EngineDomain final : public search::Domain<History> {
   search::Verdict run(const History& history, const search::Trial& /*trial*/) override {
     search::Verdict verdict = subject_.run(write(history));
     const bool may_be_rare = verdict.failure && !names_its_cause(*verdict.failure);
+    History plainer = may_be_rare ? up_to(history, *verdict.failure) : History();
     for (const Rarity& rarity : kRarities) {
-      if (!may_be_rare || !needs(rarity, history, *verdict.failure)) continue;
+      if (!may_be_rare || !needs(rarity, plainer, *verdict.failure)) continue;
       verdict.failure->place = rarity.words;
       break;
     }
@@ -158,9 +159,9 @@ class EngineDomain final : public search::Domain<History> {
   }
 
  private:
-  bool needs(const Rarity& rarity, History history, const Failure& failure) const {
+  // It stays taken out, since either of two may be enough for the failure.
+  bool needs(const Rarity& rarity, History& history, const Failure& failure) const {
     bool has_it = false;
-    history.operations.resize(failure.operations);
     for (Operation& operation : history.operations) has_it |= rarity.take_out(operation);
     if (!has_it) return false;
     const std::optional<Failure> without = subject_.run(write(history)).failure;
