@@ -17,10 +17,11 @@ FOLDER = Path(__file__).with_name("reproducers")
 # How each cause begins.
 CAUSES = {
     "vllm-unwritten-hit": "ENGINE-1 @ full attention, after a hit",
-    "vllm-streaming-deadlock": "ENGINE-9",
+    "vllm-streaming-deadlock": "ENGINE-9 @ streaming input",
     "vllm-store-and-transfer": "DEVICE-1 @ a copy to the host in submit, then a transfer",
     "vllm-early-stage": "ENGINE-10: AssertionError in prepare_inputs",
-    "vllm-failed-load-deadlock": "ENGINE-9",
+    "vllm-stage-skips-a-state": "ENGINE-3 @ convolution state, after a hit",
+    "vllm-failed-load-deadlock": "ENGINE-9 @ a failed transfer",
     "vllm-pair-window": "ENGINE-1 @ window attention, after a hit",
     "vllm-streamed-draft": "ENGINE-12 @ streaming input",
     "vllm-early-zeroing": "DEVICE-1 @ a copy to the host in transfer_async, then _zero_kv_blocks",
@@ -28,14 +29,18 @@ CAUSES = {
     "vllm-no-room-for-a-load": "ENGINE-9 @ nothing runs",
     "vllm-no-room-for-a-hit": "ENGINE-9 @ nothing runs",
     "vllm-no-room-for-stages": "ENGINE-9 @ nothing ends",
+    "vllm-endless-stores": "ENGINE-9 @ copies never end",
     "vllm-drafter-temperatures": "DEVICE-1 @ a copy in _copy_request_inputs, then the host",
     "sglang-short-window": "ENGINE-1 @ window attention, misses its oldest token, in a decode",
     "sglang-tree-window": "ENGINE-1 @ window attention, placed by a draft's index",
     "sglang-checkpoint": "ENGINE-3 @ convolution state, after a hit",
+    "sglang-retracted-state": "ENGINE-3 @ convolution state",
+    "sglang-session-deadlock": "ENGINE-9 @ streaming input",
     "sglang-session-node": "ENGINE-10: TypeError in is_backuped",
     "sglang-other-beam": "ENGINE-12 @ full attention, the drafter's, of another beam",
     "sglang-shared-draft": "ENGINE-12 @ full attention, the drafter's, shared though",
     "sglang-draft-chain": "ENGINE-12 @ full attention, misses tokens, in a draft",
+    "sglang-stale-draft": "ENGINE-12 @ full attention, sees too many tokens",
     "sglang-window-mapping": "DEVICE-1 @ a kernel in move_accept_tokens_to_target_kvcache",
 }
 LAST_WITH_IT = {"vllm-early-zeroing": "0.35.0"}
