@@ -40,6 +40,7 @@ CAUSES = {
     "sglang-other-beam": "ENGINE-12 @ full attention, the drafter's, of another beam",
     "sglang-shared-draft": "ENGINE-12 @ full attention, the drafter's, shared though",
     "sglang-draft-chain": "ENGINE-12 @ full attention, misses tokens, in a draft",
+    "sglang-trimmed-draft": "ENGINE-12 @ streaming input",
     "sglang-stale-draft": "ENGINE-12 @ full attention, sees too many tokens",
     "sglang-window-mapping": "DEVICE-1 @ a kernel in move_accept_tokens_to_target_kvcache",
 }
